@@ -1,0 +1,48 @@
+"""What svmqp raises and warns about. Each message names the cause and what to do."""
+
+import sys
+import warnings
+from pathlib import Path
+from types import FrameType
+
+
+class SVMQPError(Exception):
+    """Base class of every error that svmqp raises."""
+
+
+class DataError(SVMQPError, ValueError):
+    """The data or a parameter is invalid, or cannot be read without guessing."""
+
+
+class NotPSDError(SVMQPError):
+    """The Gram matrix breaks Mercer's condition: it is asymmetric or has a negative eigenvalue."""
+
+
+class NotSeparableError(SVMQPError):
+    """A hard margin (C = ∞) was asked for on classes that no hyperplane separates."""
+
+
+class TooLargeError(SVMQPError):
+    """The input is past the stated size limit of the route that was asked to handle it."""
+
+
+class SolveError(SVMQPError):
+    """A solver is missing or gave no answer, or an answer that had to be certified was not."""
+
+
+class UncertifiedWarning(UserWarning):
+    """An answer missed its tolerance. Its certificate says which check failed, and by how much."""
+
+
+class DataWarning(UserWarning):
+    """The input was usable, but svmqp interpreted or changed it in a way that you should know of."""
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Issue a warning that points at the caller's own line, however deep in svmqp it arises."""
+    package = Path(__file__).parent
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
