@@ -1,0 +1,122 @@
+"""Class labels as people write them: stray spellings of one class, and picking one class by name."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from svmqp.errors import DataError
+
+
+def spelling_key(text: str) -> str:
+    """Return what is left of a text when letter case and spacing are ignored."""
+    return "".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def label_text(label: object) -> str:
+    """Return a label as a person would write it: 1.0 is ``1``."""
+    if isinstance(label, float | np.floating) and float(label).is_integer() and abs(float(label)) < 1e15:
+        return str(int(label))
+    return str(label)
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Return labels or names as a list for a message, with text in quotes and a long list cut short."""
+    every = list(items)
+    shown = [
+        repr(str(item if len(item) <= 50 else item[:49] + "…")) if isinstance(item, str) else label_text(item)
+        for item in every[:most]
+    ]
+    return ", ".join(shown) + (f" and {len(every) - most:,} more" if len(every) > most else "")
+
+
+def merge_spellings(y: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Merge text labels that differ only in letter case or spacing.
+
+    Parameters
+    ----------
+    y : ndarray of shape (n,)
+        The labels. It is not changed, and whatever is not text passes through.
+
+    Returns
+    -------
+    y : ndarray of shape (n,)
+        The labels, each class in its commonest spelling (the earliest, on a tie).
+    notices : list of str
+        One sentence for each class that had several spellings. The caller decides whether to warn.
+    """
+    if y.dtype.kind not in "OUT":
+        return y, []
+    labels = y.ravel().tolist()
+    counts = Counter(label for label in labels if isinstance(label, str))
+    classes: dict[str, list[str]] = {}
+    for spelling, _ in counts.most_common():
+        classes.setdefault(spelling_key(spelling), []).append(spelling)
+    renamed = {stray: usual for usual, *strays in classes.values() for stray in strays}
+    if not renamed:
+        return y, []
+    merged = y.copy()
+    for position, label in enumerate(labels):
+        if isinstance(label, str) and label in renamed:
+            merged.flat[position] = renamed[label]
+    notices = [
+        f"Read the label {listing(strays)} as {listing([usual])} in {sum(counts[stray] for stray in strays):,} of "
+        f"{len(labels):,} rows: they differ only in case or spacing."
+        for usual, *strays in classes.values()
+        if strays
+    ]
+    return merged, notices
+
+
+def one_against_rest(y: np.ndarray, positive: str) -> tuple[np.ndarray, str]:
+    """Mark the rows of the one class that `positive` names.
+
+    Parameters
+    ----------
+    y : ndarray of shape (n,)
+        The labels.
+    positive : str
+        A label in any letter case, a number in any spelling (``1``, ``+1``, ``1.0``), or the start or a whole word
+        of exactly one text label.
+
+    Returns
+    -------
+    is_positive : ndarray of bool, shape (n,)
+    name : str
+        The matched label's own text.
+
+    Raises
+    ------
+    DataError
+        If `positive` matches no label, or several.
+    """
+    y = np.asarray(y)
+    labels = sorted(set(y.ravel().tolist()), key=lambda label: (isinstance(label, str), label))
+    wanted = label_text(positive)
+    key, number = spelling_key(wanted), _number(wanted)
+    texts = [label for label in labels if isinstance(label, str) and _number(label) is None and key]
+    word = re.compile(rf"(?<![^\W_]){re.escape(wanted.strip())}(?![^\W_])", re.IGNORECASE)
+    # A start must not split a number: "class 1" does not name "class 10".
+    start = re.compile(re.escape(key) + (r"(?!\d)" if key[-1:].isdigit() else ""))
+    for matches in (
+        [label for label in labels if label_text(label) == wanted],
+        [label for label in labels if spelling_key(label_text(label)) == key],
+        [label for label in labels if number is not None and _number(label) == number],
+        [label for label in texts if word.search(label) or start.match(spelling_key(label))],
+    ):
+        if len(matches) == 1:
+            return y == matches[0], label_text(matches[0])
+        if matches:
+            raise DataError(f"The positive class {wanted!r} could be any of {listing(matches)}. Give it in full.")
+    raise DataError(f"The positive class {wanted!r} is not a label. The labels are {listing(labels, 30)}.")
+
+
+def _number(label: object) -> float | None:
+    if isinstance(label, int | float):
+        return label
+    try:
+        return float(str(label).replace("−", "-"))
+    except ValueError:
+        return None
