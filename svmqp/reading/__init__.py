@@ -1,0 +1,7 @@
+"""Data files as people have them: delimited text, Excel workbooks and LIBSVM text, and the built-in data sets."""
+
+from svmqp.reading.dataset import Dataset
+from svmqp.reading.examples import BUILTIN_NAMES, builtin
+from svmqp.reading.read import read_data, read_like
+
+__all__ = ["BUILTIN_NAMES", "Dataset", "builtin", "read_data", "read_like"]

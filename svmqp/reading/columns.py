@@ -1,0 +1,149 @@
+"""Which columns are the label and the features."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable
+from numbers import Integral
+
+from svmqp.errors import DataError
+from svmqp.labels import listing, spelling_key
+from svmqp.reading.cells import is_number
+from svmqp.reading.dataset import Notices, TableOrigin
+from svmqp.reading.header import LABEL_WORDS
+from svmqp.reading.table import Table
+
+Column = str | int
+Features = str | int | Iterable[Column]
+
+
+class Columns:
+    """Finds columns by name, in any case or spacing, or by their number from 1."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+        self._by_key: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            self._by_key.setdefault(spelling_key(name), []).append(position)
+
+    def named(self, name: str) -> list[int]:
+        """Return the columns of this name. An exact spelling beats one in another case."""
+        loose = self._by_key.get(spelling_key(name), [])
+        return [position for position in loose if self.names[position] == name.strip()] or loose
+
+    def one(self, wanted: Column, option: str) -> int:
+        """Return the position of the one column that `wanted` means. `option` says who asked, for messages."""
+        if isinstance(wanted, bool) or not isinstance(wanted, str | Integral):
+            raise DataError(f"{option} takes a column's name or number, not {wanted!r}.")
+        found = self.named(wanted) if isinstance(wanted, str) else []
+        if len(found) > 1:
+            numbers = listing(position + 1 for position in found)
+            raise DataError(f"{option} names {wanted!r}, which fits the columns {numbers}. Give the number instead.")
+        if found:
+            return found[0]
+        if re.fullmatch(r"\d{1,9}", str(wanted).strip()) and 1 <= int(wanted) <= len(self.names):
+            return int(wanted) - 1
+        raise DataError(
+            f"{option} names {wanted!r}, which is not a column. "
+            f"The columns, numbered 1 to {len(self.names)}, are {listing(self.names, 30)}."
+        )
+
+    def several(self, wanted: Features) -> list[int]:
+        """Return the positions of the features, given as a list or as one comma-separated string."""
+        if isinstance(wanted, str):
+            wanted = self._split(wanted)
+        positions: list[int] = []
+        for item in wanted if isinstance(wanted, Iterable) else [wanted]:
+            span = re.fullmatch(r"(\d{1,9}) *- *(\d{1,9})", item.strip()) if isinstance(item, str) else None
+            if span and not self.named(span[0]) and int(span[1]) <= int(span[2]):
+                first, last = (self.one(int(end), "features (--features)") for end in span.groups())
+                positions += range(first, last + 1)
+            else:
+                positions.append(self.one(item, "features (--features)"))
+        if not positions:
+            raise DataError("features (--features) names no column. Name at least one, or leave it out to use all.")
+        if twice := [self.names[position] for position, count in Counter(positions).items() if count > 1]:
+            raise DataError(f"features (--features) names {listing(twice)} more than once.")
+        return positions
+
+    def _split(self, text: str) -> list[str]:
+        """Split at commas, except those inside a column's name or inside quotes."""
+        if re.search(r'(^|,) *"', text) and not self.named(text):
+            return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True))
+        pieces = text.split(",")
+        longest = max(name.count(",") for name in self.names) + 1
+        items = []
+        while pieces:
+            take = next((k for k in range(longest, 1, -1) if self.named(",".join(pieces[:k]))), 1)
+            item, parts, pieces = ",".join(pieces[:take]), pieces[:take], pieces[take:]
+            if len(parts) > 1 and all(map(self.named, parts)):
+                raise DataError(
+                    f"In features (--features), {item!r} could be one column or several. "
+                    "Put double quotes around each name, or give the columns' numbers."
+                )
+            if item.strip():
+                items.append(item)
+        return items
+
+
+def choose(table: Table, label: Column | None, features: Features | None, notices: Notices) -> tuple[int, list[int]]:
+    """Return the positions of the label and of the features."""
+    columns, names = Columns(table.names), table.names
+    used = [j for j in range(len(names)) if j not in table.empty]
+    target = used[-1] if label is None else columns.one(label, "label (--label)")
+    if features is None:
+        chosen = [j for j in used if j != target]
+        while chosen and chosen[0] in table.unnamed and all(j in table.unnamed for j in range(chosen[0])):
+            _skip_index(table, chosen.pop(0), notices)
+    else:
+        chosen = columns.several(features)
+    if target in chosen:
+        raise DataError(
+            f"{names[target]!r} is both a feature and the label{', as the last column' * (label is None)}. "
+            "Name another label with label (--label), or leave it out of features (--features)."
+        )
+    if not chosen:
+        raise DataError(f"The table has no column of features beside its label, {names[target]!r}.")
+    rivals = [names[j] for j in chosen if spelling_key(names[j]) in LABEL_WORDS]
+    if label is None and features is None and rivals and spelling_key(names[target]) not in LABEL_WORDS:
+        notices.warn(
+            f"The label is the last column, {names[target]!r}, and {rivals[0]!r} is a feature. "
+            "Name the label with label (--label) if that is wrong."
+        )
+    return target, chosen
+
+
+def _skip_index(table: Table, column: int, notices: Notices) -> None:
+    """Pass over a leading unnamed column, unless it seems to hold measurements."""
+    cells = table.select([column])
+    if any(is_number(cell) and not cell.isdecimal() for cell in cells):
+        raise DataError(
+            f"Column {column + 1} has no name, like a row index, but holds numbers like a feature. "
+            "Name it in the file, or choose the columns with features (--features)."
+        )
+    record = notices.note if len(set(cells)) == len(cells) else notices.warn
+    record(f"Skipped column {column + 1}, which has no name, as a row index.")
+
+
+def choose_like(table: Table, origin: TableOrigin, notices: Notices) -> tuple[int, list[int]]:
+    """Return the positions in a test table of the training data's label and features."""
+    if not (table.has_header and origin.has_header):
+        if len(table.names) != len(origin.names):
+            raise DataError(
+                f"The table has {len(table.names)} columns and the training data has {len(origin.names)}, and without "
+                "a header in both they can only be matched by position. Give both the same columns, or headers."
+            )
+        if table.has_header or origin.has_header:
+            notices.warn("Matched the columns by position, because only one of the two tables has a header.")
+    elif table.names != origin.names:
+        columns = Columns(table.names)
+        wanted = [origin.names[j] for j in [origin.label, *origin.features]]
+        found = [columns.named(name) for name in wanted]
+        claims = Counter(position for positions in found for position in positions)
+        if unmatched := [name for name, at in zip(wanted, found, strict=True) if len(at) != 1 or claims[at[0]] > 1]:
+            raise DataError(
+                f"The table needs exactly one column for each of the training data's {listing(unmatched)}. "
+                f"Its columns are {listing(table.names, 30)}."
+            )
+        return found[0][0], [positions[0] for positions in found[1:]]
+    return origin.label, origin.features

@@ -1,0 +1,112 @@
+"""From lines of text to rows of cells: find the separator, and honour quotes."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from svmqp.errors import DataError
+from svmqp.reading import limits
+from svmqp.reading.cells import JOIN, is_number
+from svmqp.reading.dataset import Notices
+from svmqp.reading.grid import Grid, usual_width
+
+SEPARATORS = "\t;|, "  # by preference; a space stands for any run of spaces and tabs
+
+
+def read_delimited(lines: list[str], notices: Notices) -> Grid:
+    """Split the lines of a table into cells."""
+    limits.enforce(max(map(len, lines)), limits.LINE_LENGTH, "characters on a line")
+    if declared := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.IGNORECASE):
+        separator, lines = declared[1], ["", *lines[1:]]
+    else:
+        separator = _find_separator(lines)
+    if separator != " ":
+        limits.enforce(sum(line.count(separator) + 1 for line in lines if line), limits.CELLS, "cells")
+    grid = Grid(doubt_points=separator == ";")
+    reader = csv.reader(_prepared(lines, separator), delimiter=separator, skipinitialspace=True)
+    start = 0
+    try:
+        for cells in reader:
+            if reader.line_num > start + 1 or (cells and cells[-1].endswith("\n")):
+                _check_line_breaks(lines[start : reader.line_num], separator, len(cells), start + 1, notices)
+                cells = [cell.replace("\n", " ") for cell in cells]
+            grid.add(cells, start + 1)
+            start = reader.line_num
+    except csv.Error as error:
+        raise DataError(
+            f"The row on line {start + 1} cannot be split into cells ({error}). Look for a quote that is not closed."
+        ) from None
+    return grid
+
+
+def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
+    for line in lines:
+        yield (" ".join(line.split()) if separator == " " else line.replace(JOIN, " ")) + "\n"
+
+
+def _check_line_breaks(lines: list[str], separator: str, width: int, first: int, notices: Notices) -> None:
+    """Tell a cell with line breaks from a stray quote, which swallows the rows after it."""
+    unpadded = [re.sub(r'" +', '"', line) if separator != " " else line for line in lines]
+    list(csv.reader(_prepared(unpadded, separator), delimiter=separator, skipinitialspace=True, strict=True))
+    if all(line.count(separator) >= width - 1 for line in lines):
+        notices.warn(
+            f"Read lines {first} to {first + len(lines) - 1} as one row, because a quoted cell spans them. "
+            "If they are separate rows, remove the stray quotes."
+        )
+
+
+@dataclass
+class _Split:
+    """The sample rows that one separator cuts into equally many cells."""
+
+    separator: str
+    rows: list[list[str]]
+    share: float
+
+    def digits(self) -> int:
+        return sum(sum(map(str.isdigit, cell)) for row in self.rows for cell in row[:200] if is_number(cell))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """Return the separator that cuts most rows into equally many cells, and leaves the numbers whole."""
+    sample = list(islice((line for line in lines if line.strip() and not line.startswith("# ")), 200))
+    while len(sample) > 4 and sum(map(len, sample)) > 2**20:
+        del sample[len(sample) // 2 :]
+    splits = [split for separator in SEPARATORS if (split := _try(sample, separator))]
+    if not splits:
+        raise DataError(
+            "The file has only one column, but it needs features and a label. "
+            "Separate the cells with commas, semicolons, tabs or spaces."
+        )
+    best_share = max(split.share for split in splits)
+    splits = [split for split in splits if split.share >= 0.7 * best_share]
+    spaces = splits.pop() if splits[-1].separator == " " else None
+    if not splits:
+        return " "
+    best = max(splits, key=_Split.digits)
+    # Spaces are common inside cells, so they win only where tabs merely align or commas are all inside numbers.
+    if spaces and spaces.digits() > best.digits():
+        if best.separator == "\t" and spaces.share > best.share:
+            return " "
+        if best.separator == "," and all(is_number(cell) for row in spaces.rows for cell in row if "," in cell):
+            return " "
+    return best.separator
+
+
+def _try(sample: list[str], separator: str) -> _Split | None:
+    rows: list[list[str]] = []
+    try:
+        for cells in csv.reader(_prepared(sample, separator), delimiter=separator, skipinitialspace=True):
+            rows.append([cell.strip() for cell in cells])
+    except csv.Error:  # a cell past the csv module's limit; judge by the rows before it
+        pass
+    rows = [row for row in rows if any(row)]
+    if not rows:
+        return None
+    width = usual_width([len(row) for row in rows])
+    rows = rows[len(rows) // 2 :]  # clear of any title
+    share = Counter(map(len, rows))[width] / len(rows)
+    return _Split(separator, [row for row in rows if len(row) == width], share) if width > 1 else None

@@ -1,0 +1,79 @@
+"""From the cells of the feature columns to a matrix."""
+
+import csv
+import io
+
+import numpy as np
+
+from svmqp.errors import DataError
+from svmqp.labels import listing
+from svmqp.reading.cells import JOIN, is_ambiguous, is_value, to_feature
+from svmqp.reading.dataset import Notices
+
+_BLOCK = 500_000  # cells parsed at a time
+
+
+def parse_features(
+    rows: list[str], lines: list[int], names: list[str], mark: str, label_hint: str, notices: Notices
+) -> np.ndarray:
+    """Return the rows as float64, with NaN in the holes. Refuse any other cell that is not a finite number."""
+    X = np.empty((len(rows), len(names)))
+    grouped: dict[int, str] = {}
+    step = max(50, _BLOCK // len(names))
+    for start in range(0, len(rows), step):
+        block, out = rows[start : start + step], X[start : start + step]
+        _parse_plain_columns(block, mark, out)
+        rest = np.flatnonzero(~np.isfinite(out).all(axis=0)).tolist()
+        split = [row.split(JOIN) for row in block] if rest else []
+        faults = {}
+        for j in rest:
+            cells = [row[j] for row in split]
+            values = {cell: to_feature(cell, mark) for cell in dict.fromkeys(cells)}
+            if bad := [cell for cell, value in values.items() if value is None]:
+                faults[j] = (bad[0], lines[start + cells.index(bad[0])], any(map(is_value, values)))
+                continue
+            out[:, j] = [values[cell] for cell in cells]
+            if j not in grouped and (cell := next((c for c in values if mark not in c and is_ambiguous(c)), None)):
+                grouped[j] = f"{cell!r} in {names[j]!r} as {values[cell]:.0f}"
+        if faults:
+            raise DataError(_describe(faults, names, label_hint))
+    if grouped:
+        notices.warn(f"Read {next(iter(grouped.values()))}, and others like it, since the decimal mark is {mark!r}.")
+    return X
+
+
+def _parse_plain_columns(rows: list[str], mark: str, out: np.ndarray) -> None:
+    """Fill in the columns that hold nothing but plain numbers, at the speed of pandas, and the others with NaN."""
+    import pandas as pd
+
+    text = "\n".join(rows).replace("−", "-") + "\n"
+    if mark == ",":
+        text = text.replace(".", "_").replace(",", ".")  # a point groups thousands here, so pandas must not read it
+    rounds_loosely = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)  # its default is off in the last digit
+    frame = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=JOIN,
+        names=range(out.shape[1]),
+        quoting=csv.QUOTE_NONE,
+        skip_blank_lines=False,
+        na_filter=False,
+        low_memory=False,
+        **({"float_precision": "round_trip"} if rounds_loosely else {}),
+    )
+    plain = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "fiub"]
+    out[:] = np.nan
+    out[:, plain] = frame[plain].to_numpy(dtype=np.float64)
+
+
+def _describe(faults: dict[int, tuple[str, int, bool]], names: list[str], label_hint: str) -> str:
+    """Word the refusal. Each fault is a cell, its line, and whether its column also holds numbers."""
+    places = [f"{names[j]!r} has {listing([cell])} on line {line}" for j, (cell, line, _) in faults.items()]
+    more = f"; and {len(places) - 10} more columns" if len(places) > 10 else ""
+    message = f"Features must be finite numbers, but the column {'; '.join(places[:10])}{more}."
+    if any(has_numbers for _, _, has_numbers in faults.values()):
+        message += " Correct such a cell, or empty it and pass drop_missing=True (--drop-missing)."
+    elif len(names) == 1:
+        return message + " For a string kernel, pass text=True (--kernel spectrum)."
+    if numeric := [name for j, name in enumerate(names) if j not in faults]:
+        message += f" Choose columns with features (--features): the numeric ones are {listing(numeric)}."
+    return message + label_hint

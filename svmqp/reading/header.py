@@ -1,0 +1,172 @@
+"""Which of a table's first rows names the columns, if any does."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from svmqp.errors import DataError
+from svmqp.labels import listing, spelling_key
+from svmqp.reading.cells import JOIN, is_hole, is_number, is_value
+from svmqp.reading.grid import Grid, filled_width
+
+LABEL_WORDS = {"label", "labels", "class", "target"}
+CHOOSE = "Pass header=True (--header) if it names the columns, or header=False (--no-header) if not."
+_HEAD = 200  # rows in which a header is looked for
+
+
+class Head:
+    """The first rows of a table that is `width` columns wide, judged against the rows below them."""
+
+    def __init__(self, grid: Grid, width: int) -> None:
+        self.grid, self.width = grid, width
+        count = max(10, min(_HEAD, 200_000 // width))
+        self.cells = [self._split(row) for row in grid.rows[:count]]
+        later = grid.rows[len(grid.rows) // 2 :]
+        sample = [self._split(row) for row in later[:: max(1, len(later) // 20)] if self._fits(row)]
+        self.numeric = [
+            j
+            for j in range(width)
+            if sum(is_value(row[j]) for row in sample) > sum(not is_hole(row[j]) for row in sample) / 2
+        ]
+
+    def find(self, header: bool | None, expected: Collection[str]) -> tuple[int | None, int]:
+        """Return the positions of the header (None if there is none) and of the first row of data.
+
+        `expected` holds the spelling keys of names that the caller has reason to find in a header.
+        """
+        positions = range(len(self.cells))
+        first_full = next((i for i in positions if self._is_full(i)), len(self.cells))
+        named = [i for i in range(first_full) if self._is_names(i)]
+        named[1:] = [i for i in named[1:] if not self._shares_a_word(i)]
+        if named and header is not False:
+            best = max(reversed(named), key=lambda i: len(set(self.cells[i]) - {""}))
+            start = best + 1
+            while start < first_full and self._is_caption(start):
+                start += 1
+            return best, start
+        first = next((i for i in positions if self._fits(self.grid.rows[i]) and not self._is_title(i)), 0)
+        if header is not False and first > 0:
+            above = self.grid.rows[first - 1]
+            if self._lacks_only_row_names(first - 1):
+                return first - 1, first
+            is_remark = above.startswith(("#", "%")) or len([cell for cell in above.split(JOIN) if cell]) < 2
+            if not is_remark and not (header is None and self._looks_like_header(first, expected)):
+                self._refuse_mismatch(first - 1, header)
+        is_header = self._looks_like_header(first, expected) if header is None else header
+        return (first, first + 1) if is_header else (None, first)
+
+    def names(self, position: int) -> list[str]:
+        """Return the header's cells, one for each column."""
+        if self._lacks_only_row_names(position):
+            return ["", *self.cells[position][:-1]]
+        return self.cells[position]
+
+    def _split(self, row: str) -> list[str]:
+        cells = row.split(JOIN)
+        if cells[0] == "#" and filled_width(row) == self.width + 1:  # numpy.savetxt's header, between spaces
+            del cells[0]
+        cells[0] = cells[0].removeprefix("# ")
+        return (cells + [""] * self.width)[: self.width]
+
+    def _fits(self, row: str) -> bool:
+        return filled_width(row) <= self.width <= row.count(JOIN) + 1
+
+    def _below(self, position: int, column: int) -> Counter[str]:
+        """Count the spellings in a column, below a row."""
+        rows = (row.split(JOIN, column + 1) for row in self.grid.rows[position + 1 :])
+        spellings = Counter(row[column] for row in rows if len(row) > column)
+        counts: Counter[str] = Counter()
+        for spelling, count in spellings.items():
+            counts[spelling_key(spelling)] += count
+        return counts
+
+    def _recurs(self, position: int, column: int) -> bool:
+        return spelling_key(self.cells[position][column]) in self._below(position, column)
+
+    def _is_odd(self, position: int, column: int) -> bool:
+        """Say whether a cell is the only one of its kind, in a column that repeats a few values."""
+        below = self._below(position, column)
+        repeats = below.total() >= max(4, 2 * len(below))
+        return repeats and spelling_key(self.cells[position][column]) not in below
+
+    def _text_columns(self, position: int) -> list[int]:
+        numeric = set(self.numeric)
+        return [j for j, cell in enumerate(self.cells[position]) if j not in numeric and cell and not is_value(cell)]
+
+    def _shares_a_word(self, position: int) -> bool:
+        return any(self._recurs(position, j) for j in self._text_columns(position)[-20:])
+
+    def _is_full(self, position: int) -> bool:
+        values = sum(is_value(self.cells[position][j]) for j in self.numeric)
+        return self._fits(self.grid.rows[position]) and values > len(self.numeric) / 2
+
+    def _is_title(self, position: int) -> bool:
+        filled = [cell for cell in self.cells[position] if cell]
+        return len(filled) == 1 and not is_value(filled[0]) and not is_hole(filled[0])
+
+    def _is_caption(self, position: int) -> bool:
+        """Say whether a row under the header only describes the columns, as a row of units does."""
+        cells = self.cells[position]
+        words = any(not is_hole(cells[j]) for j in self.numeric) or self._is_title(position)
+        measured = any(is_value(cell) or re.match(r"[-+−<>~]?\s*[.,]?\d", cell) for cell in cells)
+        return words and not measured and not self._shares_a_word(position)
+
+    def _is_names(self, position: int) -> bool:
+        """Say whether a row has names where the rows below it have numbers."""
+        row, cells = self.grid.rows[position], self.cells[position]
+        marked = row.startswith("#" + JOIN) and filled_width(row) == self.width + 1
+        if not (self._fits(row) or marked) or sum(map(bool, cells)) <= self.width / 2:
+            return False
+        values = [j for j in self.numeric if is_value(cells[j])]
+        words = [j for j in self.numeric if _is_name(cells[j])]
+        return len(words) > len(values) and not any(self._recurs(position, j) for j in values[-20:])
+
+    def _lacks_only_row_names(self, position: int) -> bool:
+        """Recognize R's write.table, whose header has no cell above the row names."""
+        cells = self.grid.rows[position].split(JOIN)
+        if len(cells) != self.width - 1 or len(cells) < 2 or not all(map(_is_name, cells[-1:])):
+            return False
+        below = self._below(position, 0)
+        return max(below.values(), default=0) == 1 and all(name.isdecimal() or not is_number(name) for name in below)
+
+    def _looks_like_header(self, position: int, expected: Collection[str]) -> bool:
+        """Judge a first row that may have numbers for names, or sits above text alone. Refuse when in doubt."""
+        cells, last = self.cells[position], self.width - 1
+        keys = [spelling_key(cell) for cell in cells]
+        if len(expected) > 1 and set(expected) <= set(keys):
+            return True
+        text = self._text_columns(position)[-20:]
+        misplaced = [j for j in self.numeric if not is_value(cells[j]) and not is_hole(cells[j])]
+        known = [j for j in text + misplaced if keys[j] in LABEL_WORDS or keys[j] in expected]
+        if any(not self._recurs(position, j) for j in known):
+            return True
+        odd = misplaced + [j for j in text if self._is_odd(position, j)]
+        numbers = [cell for cell in cells if is_number(cell)]
+        counts_from = [start for start in (0, 1) if numbers == [str(start + k) for k in range(len(numbers))]]
+        if not numbers:
+            if not misplaced and (self.numeric or self._shares_a_word(position)):
+                return False
+            if odd and not self._shares_a_word(position):
+                return True
+        elif len(numbers) > 1 and counts_from and (odd or self._is_odd(position, last)):
+            return True
+        elif not odd:
+            like_pandas = counts_from == [0] and len(numbers) >= self.width - (cells[0] == "")
+            if not like_pandas or (self.width == 2 and any(map(str.isdecimal, self._below(position, 0)))):
+                return False
+        raise DataError(f"Line {self.grid.lines[position]} ({listing(cells, 6)}) could be a header or data. {CHOOSE}")
+
+    def _refuse_mismatch(self, position: int, header: bool | None) -> None:
+        if header and not self._is_full(position + 1):
+            return
+        row = self.grid.rows[position]
+        raise DataError(
+            f"Line {self.grid.lines[position]} ({listing(row.rstrip(JOIN).split(JOIN), 6)}) has {filled_width(row)} "
+            f"cells, but the rows below it have {self.width}. If it is a header or data, correct it, and put quotes "
+            "around cells that hold the separator, such as decimal commas. If it is a title, pass header=False "
+            "(--no-header)."
+        )
+
+
+def _is_name(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and not cell[0].isdigit() and not is_value(cell) and not is_hole(cell)

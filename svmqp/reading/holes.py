@@ -1,0 +1,30 @@
+"""What to do with rows that have missing values: refuse them, or drop them and say so."""
+
+import numpy as np
+
+from svmqp.errors import DataError
+from svmqp.reading.dataset import Notices, name_lines
+
+
+def complete_rows(holes: dict[str, np.ndarray], lines: np.ndarray, drop_missing: bool, notices: Notices) -> np.ndarray:
+    """Mark the rows to keep. `holes` gives, for each column that has any, the rows where it is missing."""
+    keep = np.ones(len(lines), dtype=bool)
+    for rows in holes.values():
+        keep[rows] = False
+    if keep.all():
+        return keep
+    count = f"{np.count_nonzero(~keep):,} of {len(lines):,} rows"
+    if drop_missing and keep.any():
+        notices.warn(f"Dropped {count} for missing values: {name_lines(lines[~keep])}.")
+        return keep
+    worst_first = sorted(holes.items(), key=lambda item: -len(item[1]))
+    places = [
+        f"{name!r} " + ("in every row" if len(rows) == len(lines) else f"on {name_lines(lines[rows], 3)}")
+        for name, rows in worst_first[:6]
+    ]
+    more = f"; and {len(holes) - 6} more columns" if len(holes) > 6 else ""
+    drop = "leave those rows out with drop_missing=True (--drop-missing), " if keep.any() else ""
+    raise DataError(
+        f"Values are missing in {count}: the column {'; '.join(places)}{more}. "
+        f"Fill them in, {drop}or choose other columns with features (--features) and label (--label)."
+    )

@@ -1,0 +1,110 @@
+"""The table inside a grid: its names and its rows, without titles, comments or empty margins."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from operator import itemgetter
+
+from svmqp.errors import DataError
+from svmqp.labels import listing
+from svmqp.reading.cells import JOIN, is_hole
+from svmqp.reading.dataset import Notices, name_lines
+from svmqp.reading.grid import Grid, filled_width, usual_width
+from svmqp.reading.header import Head
+
+_UNNAMED = re.compile(r"|#|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # the last two: a blank name after pandas, or readr
+
+
+@dataclass
+class Table:
+    """Rows of equally many cells. Columns keep the file's own numbering."""
+
+    names: list[str]
+    unnamed: set[int]  # columns that the header leaves blank
+    empty: set[int]  # columns with neither a name nor a value
+    has_header: bool
+    rows: list[str]
+    lines: list[int]
+    doubt_points: bool
+
+    def select(self, columns: list[int]) -> list[str]:
+        """Return the rows with only these columns."""
+        if len(columns) == 1:
+            column = columns[0]
+            if column == len(self.names) - 1:
+                return [row.rpartition(JOIN)[2] for row in self.rows]
+            return [row.split(JOIN, column + 1)[column] for row in self.rows]
+        if columns == list(range(len(columns))):
+            return [row.rsplit(JOIN, len(self.names) - len(columns))[0] for row in self.rows]
+        pick = itemgetter(*columns)
+        return [JOIN.join(pick(row.split(JOIN))) for row in self.rows]
+
+
+def find_table(
+    grid: Grid, header: bool | None, expected: Collection[str], drop_missing: bool, notices: Notices
+) -> Table:
+    """Find the header and the rows of data. `expected` holds spelling keys of names that a header may have."""
+    if not grid.rows:
+        raise DataError("The file is empty: no cell has a value.")
+    widths = [row.count(JOIN) + 1 for row in grid.rows]
+    usual = usual_width(widths)
+    width = max(filled_width(row) for row, cells in zip(grid.rows, widths, strict=True) if cells == usual)
+    if width < 2:
+        raise DataError("The table has only one column, but it needs features and a label.")
+    head = Head(grid, width)
+    if len(grid.rows) == 1 and not head.numeric and header is not False:
+        raise DataError("The file has a header but no rows of data.")
+    position, start = head.find(header, expected)
+    if titles := grid.lines[: start if position is None else position]:
+        first = listing([grid.rows[0].replace(JOIN, " ").strip()])
+        notices.note(f"Skipped {name_lines(titles)} above the table, starting {first}.")
+    if position is None:
+        notices.note("The table has no header, so its first row was read as data.")
+    elif captions := grid.lines[position + 1 : start]:
+        notices.warn(f"Skipped {name_lines(captions)} below the header, which held no numbers.")
+    rows, lines = _even_rows(grid, start, widths, width, drop_missing, notices)
+    if not rows:
+        raise DataError("The file has a header but no rows of data.")
+    names = [""] * width if position is None else head.names(position)
+    blank = {j for j, name in enumerate(names) if _UNNAMED.fullmatch(name)}
+    empty = set(blank)
+    for row in rows:
+        if not empty:
+            break
+        cells = row.split(JOIN)
+        empty = {j for j in empty if not cells[j]}
+    names = [name or f"x{j + 1}" for j, name in enumerate(names)]
+    return Table(
+        names, set() if position is None else blank, empty, position is not None, rows, lines, grid.doubt_points
+    )
+
+
+def _even_rows(
+    grid: Grid, start: int, widths: list[int], width: int, drop_missing: bool, notices: Notices
+) -> tuple[list[str], list[int]]:
+    """Return the rows of data at the table's width, and refuse a row whose cells may have shifted."""
+    rows, lines, comments = [], [], []
+    for row, line, cells in zip(grid.rows[start:], grid.lines[start:], widths[start:], strict=True):
+        if cells != width:
+            if cells > width >= filled_width(row):
+                row = row[: width - cells]
+            elif row.startswith("#") and not is_hole(row.partition(JOIN)[0]):
+                comments.append(line)
+                continue
+            elif cells < width and drop_missing:
+                row = JOIN * (width - 1)  # there is no telling which cell is missing
+            else:
+                remedy = (
+                    "Complete or delete it, or leave it out with drop_missing=True (--drop-missing)."
+                    if cells < width
+                    else "Put quotes around any cell that holds the separator."
+                )
+                raise DataError(
+                    f"Line {line} ({listing(row.split(JOIN), 6)}) has {cells} cell{'s' * (cells > 1)}, "
+                    f"but the table has {width} columns. {remedy}"
+                )
+        rows.append(row)
+        lines.append(line)
+    if comments:
+        notices.note(f"Skipped the comment on {name_lines(comments)}.")
+    return rows, lines
