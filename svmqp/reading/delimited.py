@@ -76,6 +76,8 @@ def _find_separator(lines: list[str]) -> str:
     while len(sample) > 4 and sum(map(len, sample)) > 2**20:
         del sample[len(sample) // 2 :]
     splits = [split for separator in SEPARATORS if (split := _try(sample, separator))]
+    if not any(line.strip(SEPARATORS + '"') for line in sample):
+        return ","
     if not splits:
         raise DataError(
             "The file has only one column, but it needs features and a label. "

@@ -1,0 +1,82 @@
+import bz2
+import gzip
+import io
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+
+import pandas as pd
+import pytest
+
+from svmqp.errors import DataError, TooLargeError
+from svmqp.reading import limits, read_data
+
+TABLE = "a,b,y\n" + "1,2,u\n3,4,v\n" * 100
+
+
+def workbook():
+    pd.read_csv(io.StringIO(TABLE)).to_excel(content := io.BytesIO(), engine="openpyxl")
+    return content.getvalue()
+
+
+def archive(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as zipped:
+        for name, text in files.items():
+            zipped.writestr(name, text)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [("BYTES", 1000), ("LINES", 100), ("CELLS", 500), ("COLUMNS", 2), ("LINE_LENGTH", 4)]
+)
+def test_table_limits(write, monkeypatch, limit, value):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(TooLargeError, match=f"more than {value:,} "):
+        read_data(write(TABLE))
+
+
+@pytest.mark.parametrize(("limit", "value"), [("WORKBOOK_BYTES", 20_000), ("LINES", 100), ("CELLS", 500)])
+def test_workbook_limits(write, monkeypatch, limit, value):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(TooLargeError, match=f"more than {value:,} "):
+        read_data(write(workbook()))
+
+
+def test_unpacking_stops_at_the_limit(write, monkeypatch):
+    monkeypatch.setattr(limits, "BYTES", 2**20)
+    path = write(gzip.compress(b"1,2\n" * 2**18) * 200)
+    tracemalloc.start()
+    try:
+        with pytest.raises(TooLargeError, match="once unpacked"):
+            read_data(path)
+        assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("index", [limits.LIBSVM_INDEX + 1, 10**9, 10**25])
+def test_huge_libsvm_index(write, index):
+    with pytest.raises(TooLargeError, match=f"Line 2 has the index {index}"):
+        read_data(write(f"1 1:1\n-1 2:1 {index}:1 # far\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(TABLE.encode())[:-12], "cut short"),
+        (bz2.compress(TABLE.encode())[:-12], "cut short"),
+        (workbook()[:-100], "cut short"),
+        (archive({"xl/workbook.xml": "<"}), "workbook cannot be read"),
+        (archive({"a.csv": TABLE, "b.csv": TABLE}), "archive of 2 files"),
+    ],
+    ids=["gzip", "bzip2", "cut workbook", "broken workbook", "two files"],
+)
+def test_damaged_file(write, content, message):
+    with pytest.raises(DataError, match=message):
+        read_data(write(content))
+
+
+def test_import_leaves_the_parsers_unloaded():
+    code = "import sys, svmqp.reading; print([m for m in ('pandas', 'sklearn', 'openpyxl') if m in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -1,0 +1,75 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from svmqp.errors import DataError, DataWarning
+from svmqp.reading import read_data
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+CLEAN = "+1 1:0.5 3:-2\n-1 2:4\n+1\n"
+FORMS = {
+    "clean": CLEAN,
+    "comments": "# données, 2 classes\n" + CLEAN.replace("\n", " # 9:9\n"),
+    "blank lines": "\n" + CLEAN + " \n\n",
+    "tabs": CLEAN.replace(" ", "\t"),
+    "carriage returns": CLEAN.replace("\n", " \r"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "unicode minus": CLEAN.replace("-", "−"),
+    "query ids": CLEAN.replace("1 ", "1 qid:7 "),
+    "from zero": "1 0:0.5 2:-2\n-1 1:4\n1\n",
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_form_gives_the_clean_data(write, form):
+    data = read_data(write(FORMS[form]))
+    assert data.X.tolist() == [[0.5, 0, -2], [0, 4, 0], [0, 0, 0]]
+    assert (data.y.tolist(), data.y.dtype.kind) == ([1, -1, 1], "i")
+
+
+def test_lines_names_and_features(write):
+    data = read_data(write("# note\n0.5\n\n1.5 1:7 3:9\n"), features="3,x1")
+    assert (data.X.tolist(), data.y.tolist()) == ([[0, 0], [9, 7]], [0.5, 1.5])
+    assert (data.lines.tolist(), data.feature_names) == ([2, 4], ["x3", "x1"])
+
+
+def test_large_and_mostly_zero_stays_sparse(write):
+    X = read_data(write("1 1:2 50000:3\n" * 400)).X
+    assert (X.format, X.shape, X.nnz, X[399, 49999]) == ("csr", (400, 50000), 800, 3)
+    assert X.indices.dtype == X.indptr.dtype == np.int32
+
+
+@pytest.mark.parametrize(
+    "line", ["1 2:1 1:1", "1 1:1 1:2", "1 1:x", "1 1:0,5", "1 1:1 2", "yes 1:1", "1 -1:1", "1 1:inf"]
+)
+@pytest.mark.parametrize("before", [1, 2, 6])
+def test_bad_line_is_named(write, line, before):
+    with pytest.raises(DataError, match=f"[Ll]ine {before + 2}\\b"):
+        read_data(write("# note\n" + "1 1:1\n" * before + line + "\n" + CLEAN))
+
+
+def test_holes(write):
+    path = write(CLEAN + "1 2:nan\nnan 1:1\n")
+    with pytest.raises(DataError, match="'label' on line 5; 'x2' on line 4"):
+        read_data(path)
+    with pytest.warns(DataWarning, match="Dropped 2 of 5"):
+        assert read_data(path, drop_missing=True).lines.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("options", [{"label": "x2"}, {"text": True}])
+def test_table_options_are_not_ignored(write, options):
+    with pytest.raises(DataError, match="LIBSVM text"):
+        read_data(write(CLEAN), **options)
+
+
+def test_precomputed_kernel_is_pointed_out(write):
+    with pytest.warns(DataWarning, match="precomputed"):
+        read_data(write("1 0:1 1:4\n-1 0:2 1:6\n1 0:3 1:1\n"))
+
+
+def test_times_of_day_are_not_libsvm(write):
+    assert read_data(write("2024-05-01 10:30,1,a\n2024-05-01 10:40,2,b\n"), features=[2]).X.tolist() == [[1], [2]]
