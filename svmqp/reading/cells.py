@@ -11,7 +11,7 @@ JOIN = "\x1f"
 
 TRUTH = {"true": True, "false": False}
 HOLES = {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
-HOLES_AMONG_NUMBERS = HOLES | {"-", "--", "–", "—", ".", "none", "n.a.", "-nan", "missing"}  # elsewhere, class names
+_HOLES_AMONG_NUMBERS = HOLES | {"-", "--", "–", "—", ".", "none", "n.a.", "-nan", "missing"}  # elsewhere, class names
 
 _OTHER = {".": ",", ",": "."}
 _GROUPING = " \u00a0\u202f\u2009'’"
@@ -46,7 +46,7 @@ def is_value(cell: str) -> bool:
 
 def is_hole(cell: str) -> bool:
     """Say whether a cell in a column of numbers stands for a missing value."""
-    return cell.lower() in HOLES_AMONG_NUMBERS
+    return cell.lower() in _HOLES_AMONG_NUMBERS and cell != "Na"  # sodium
 
 
 def is_ambiguous(cell: str) -> bool:

@@ -19,7 +19,7 @@ SEPARATORS = "\t;|, "  # by preference; a space stands for any run of spaces and
 def read_delimited(lines: list[str], notices: Notices) -> Grid:
     """Split the lines of a table into cells."""
     limits.enforce(max(map(len, lines)), limits.LINE_LENGTH, "characters on a line")
-    if declared := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.IGNORECASE):
+    if declared := re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', lines[0], re.IGNORECASE):
         separator, lines = declared[1], ["", *lines[1:]]
     else:
         separator = _find_separator(lines)

@@ -19,6 +19,7 @@ class Head:
 
     def __init__(self, grid: Grid, width: int) -> None:
         self.grid, self.width = grid, width
+        self._tails: dict[int, Counter[str]] = {}
         count = max(10, min(_HEAD, 200_000 // width))
         self.cells = [self._split(row) for row in grid.rows[:count]]
         later = grid.rows[len(grid.rows) // 2 :]
@@ -39,7 +40,8 @@ class Head:
         named = [i for i in range(first_full) if self._is_names(i)]
         named[1:] = [i for i in named[1:] if not self._shares_a_word(i)]
         if named and header is not False:
-            best = max(reversed(named), key=lambda i: len(set(self.cells[i]) - {""}))
+            # Group names and units repeat or leave gaps. A blank first cell, above a row index, is no gap.
+            best = max(reversed(named), key=lambda i: len({self.cells[i][0], *filter(None, self.cells[i])}))
             start = best + 1
             while start < first_full and self._is_caption(start):
                 start += 1
@@ -71,17 +73,19 @@ class Head:
     def _fits(self, row: str) -> bool:
         return filled_width(row) <= self.width <= row.count(JOIN) + 1
 
+    def _tail(self, column: int) -> Counter[str]:
+        """Count the spellings in a column below the head. That is a pass over the file, so it is done once."""
+        if column not in self._tails:
+            rows = (row.split(JOIN, column + 1) for row in self.grid.rows[len(self.cells) :])
+            self._tails[column] = Counter(spelling_key(row[column]) for row in rows if len(row) > column)
+        return self._tails[column]
+
     def _below(self, position: int, column: int) -> Counter[str]:
-        """Count the spellings in a column, below a row."""
-        rows = (row.split(JOIN, column + 1) for row in self.grid.rows[position + 1 :])
-        spellings = Counter(row[column] for row in rows if len(row) > column)
-        counts: Counter[str] = Counter()
-        for spelling, count in spellings.items():
-            counts[spelling_key(spelling)] += count
-        return counts
+        return self._tail(column) + Counter(spelling_key(row[column]) for row in self.cells[position + 1 :])
 
     def _recurs(self, position: int, column: int) -> bool:
-        return spelling_key(self.cells[position][column]) in self._below(position, column)
+        key, *rest = (spelling_key(row[column]) for row in self.cells[position:])
+        return key in rest or key in self._tail(column)
 
     def _is_odd(self, position: int, column: int) -> bool:
         """Say whether a cell is the only one of its kind, in a column that repeats a few values."""
@@ -124,7 +128,7 @@ class Head:
     def _lacks_only_row_names(self, position: int) -> bool:
         """Recognize R's write.table, whose header has no cell above the row names."""
         cells = self.grid.rows[position].split(JOIN)
-        if len(cells) != self.width - 1 or len(cells) < 2 or not all(map(_is_name, cells[-1:])):
+        if len(cells) != self.width - 1 or len(cells) < 2 or not _is_name(cells[-1]):
             return False
         below = self._below(position, 0)
         return max(below.values(), default=0) == 1 and all(name.isdecimal() or not is_number(name) for name in below)

@@ -77,9 +77,9 @@ def _parse(lines: list[str]) -> tuple[Any, np.ndarray, np.ndarray]:
     content = [line.partition("#")[0].strip() for line in lines]
     numbers = np.flatnonzero(np.fromiter(map(bool, content), dtype=bool)) + 1
     rows = [row.replace("−", "-").replace("\u00a0", " ") for row in content if row]
-    long_index = re.compile(rf"\s\+?0*(\d{{{len(str(limits.LIBSVM_INDEX))},}}):")
+    long_index = re.compile(rf"\+?0*(\d{{{len(str(limits.LIBSVM_INDEX))},}}):")
     for row, line in zip(rows, numbers, strict=True):
-        last = row[max(row.rfind(" "), row.rfind("\t"), 0) :]  # indices ascend, or the parser refuses the line
+        last = row.rsplit(maxsplit=1)[-1]  # indices ascend, or the parser refuses the line
         if (found := long_index.match(last)) and float(found[1]) > limits.LIBSVM_INDEX:
             raise TooLargeError(
                 f"Line {line} has the index {found[1][:30]}, and the limit is {limits.LIBSVM_INDEX:,}. "

@@ -1,11 +1,14 @@
 """From the cells of the label column to y, and from a test file's labels to the training file's."""
 
+import unicodedata
+from collections import Counter
+
 import numpy as np
 
 from svmqp.errors import DataError
 from svmqp.labels import label_text, listing, merge_spellings, spelling_key
 from svmqp.reading.cells import HOLES, TRUTH, is_hole, is_number, to_number
-from svmqp.reading.dataset import Notices
+from svmqp.reading.dataset import Notices, name_lines
 
 _MOST_CLASSES = 30  # numbers with more distinct values than this are taken for a measurement
 
@@ -15,7 +18,7 @@ def find_holes(cells: list[str]) -> np.ndarray:
     distinct = set(cells)
     holes = {cell for cell in distinct if is_hole(cell)}
     if holes == distinct or not all(map(is_number, distinct - holes)):
-        holes = {cell for cell in holes if cell.lower() in HOLES and cell != "Na"}  # Na is sodium
+        holes = {cell for cell in holes if cell.lower() in HOLES}
     return np.array([cell in holes for cell in cells], dtype=bool)
 
 
@@ -39,7 +42,22 @@ def parse_labels(cells: list[str], lines: np.ndarray, name: str, mark: str, noti
     y, merged = merge_spellings(np.array(cells, dtype=str if max(map(len, distinct)) <= 64 else object))
     for message in merged:
         notices.warn(message)
+    _warn_of_slips(y, lines, notices)
     return y
+
+
+def _warn_of_slips(y: np.ndarray, lines: np.ndarray, notices: Notices) -> None:
+    """Point out a rare label that is a common one but for punctuation. A+ and A- show why it is not merged."""
+    counts = Counter(y.tolist())
+    usual: dict[str, str] = {}
+    for label, count in counts.most_common(1000):
+        letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", label).casefold()))
+        common = usual.setdefault(letters, label)
+        if letters and 5 * count <= counts[common]:
+            notices.warn(
+                f"The label {listing([label])} on {name_lines(lines[y == label])} is a class of its own. "
+                f"Correct it if it means {listing([common])}."
+            )
 
 
 def whole_if_possible(y: np.ndarray) -> np.ndarray:

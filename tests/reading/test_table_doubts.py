@@ -130,7 +130,8 @@ def test_title_above_a_table_without_header(write):
     [
         (HEAD + "mm,kg,\n" + BODY, "line 2 below the header", 4),
         (HEAD + BODY + "1,2,A\n", "'A' as 'a'", 5),
-        (HEAD + BODY + '1,2,"\n3,4,"\n'.replace('"\n3', '"c\n3'), "lines 6 to 7 as one row", 5),
+        (HEAD + BODY + '1,2,"c\n3,4,"\n', "lines 6 to 7 as one row", 5),
+        (HEAD + BODY * 3 + "1,2,a.\n", "'a.' on line 14 is a class of its own", 13),
         ("label,p,q\n1,2,3\n0,4,5\n", "'label' is a feature", 2),
         ("Id,x,y\n" + "".join(f"{i},0.5,{i // 10}\n" for i in range(20)), "'Id' only counts the rows", 20),
     ],

@@ -79,6 +79,7 @@ FORMS = {
     "leading empty column": "".join("," + line for line in CLEAN.splitlines(keepends=True)),
     "pandas index": FRAME.to_csv(),
     "pandas index, saved twice": pd.read_csv(io.StringIO(FRAME.to_csv())).to_csv(),
+    "title as wide as an indexed table": "Survey,spring,north,side\n" + FRAME.to_csv(),
     "R write.csv": FRAME.set_axis(list("abcdef")).to_csv(quoting=2),
     "R write.table": FRAME.to_csv(sep=" ", index_label=False, quoting=2),
     "gzip": gzip.compress(CLEAN.encode()),
