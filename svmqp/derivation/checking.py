@@ -1,0 +1,165 @@
+"""``check_dual``: judge a hand-written dual by its terms and by its certified optimal values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.derivation.comparison import Comparison, compare_terms
+from svmqp.derivation.derivation import Derivation, quietly
+from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.experiment import Experiment, Trial
+from svmqp.derivation.inputs import LABELS, TARGETS, Inputs, ProblemFunction, arguments
+from svmqp.derivation.optimum import TOLERANCE, Optimum
+from svmqp.derivation.reading import read_dual, read_primal
+from svmqp.derivation.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
+from svmqp.derivation.verdict import Counterexample, Verdict
+from svmqp.errors import DataError
+
+MOST_NAMED = 3  # more differences than this suggest another form of the dual, in which they would mislead
+
+
+def check_dual(
+    dual: ProblemFunction,
+    primal: ProblemFunction | None = None,
+    params: Mapping[str, Any] | None = None,
+    recover: Callable[..., Any] | None = None,
+) -> Verdict:
+    """Check that a hand-written problem is the dual of a primal.
+
+    A dual is right when max D = min P on all data. It may be written as min −D, in rescaled or signed variables, and
+    with X in place of K. It is compared with the derived dual term by term, and with the primal itself on test
+    instances, using only solves whose optimality, infeasibility or unboundedness was recomputed from the data.
+
+    Parameters
+    ----------
+    dual : callable
+        Returns a ``cvxpy.Problem``, and asks for data by argument name, as in ``derive``.
+    primal : callable, optional
+        Likewise. By default it is min ½wᵀw + C·1ᵀs s.t. Diag(y)(Xᵀw + b·1) ≥ 1 − s, s ≥ 0, with the slacks weighted
+        if ``dual`` asks for ``sample_weight``.
+    params : dict, optional
+        The other arguments of either function, as in ``derive``.
+    recover : callable, optional
+        Formulas for the primal variables, to be checked too. It asks for the dual's variables and for data by name,
+        and returns ``w``, ``(w, b)``, or a dict such as ``{"w": w, "rho": rho}``.
+
+    Returns
+    -------
+    Verdict
+
+    Raises
+    ------
+    DataError
+        If a function always fails, returns no problem, or asks for an argument that is not declared.
+    """
+    if primal is None:
+        weighted = any(argument.name == "sample_weight" for argument in arguments(dual))
+        primal = _weighted_soft_margin if weighted else _soft_margin
+    if recover is not None:
+        arguments(recover)
+    stated = Inputs.of([primal, dual], params)
+    with quietly():
+        inputs, comparison, obstacle = _compare_terms(dual, primal, stated, params or {})
+        experiment = Experiment.run(primal, dual, inputs)
+        if experiment.counterexample is None:
+            verdict = _accepted(experiment, comparison, obstacle, inputs)
+            return _with_recovery(verdict, recover, experiment, (primal, dual)) if verdict and recover else verdict
+        if inputs != stated and Experiment.run(primal, dual, stated).agrees:
+            return Verdict(
+                "inconclusive",
+                "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "
+                'allows. Say which you mean, with params={"y": {-1, 1}} or params={"y": (-3, 3)}.',
+            )
+        return _refuted(experiment.counterexample, comparison, (primal, dual))
+
+
+def _weighted_soft_margin(X: np.ndarray, y: np.ndarray, C: float, sample_weight: np.ndarray) -> cp.Problem:
+    w, b, s = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b"), cp.Variable(len(y), name="s")
+    value = cp.sum_squares(w) / 2 + C * (sample_weight @ s)
+    return cp.Problem(cp.Minimize(value), [cp.multiply(y, X @ w + b) >= 1 - s, s >= 0])
+
+
+def _soft_margin(X: np.ndarray, y: np.ndarray, C: float) -> cp.Problem:
+    return _weighted_soft_margin(X, y, C, np.ones(len(y)))
+
+
+def _compare_terms(
+    dual: ProblemFunction, primal: ProblemFunction, inputs: Inputs, declared: Mapping[str, Any]
+) -> tuple[Inputs, Comparison | None, str]:
+    """The inputs as the primal uses them, and the comparison, or else why there is none."""
+    side = "primal"
+    try:
+        reading = read_primal(primal, inputs, declared)
+        inputs = reading.inputs
+        derived = Derivation(reading)._dual
+        side = "dual"
+        written = read_dual(dual, inputs)
+    except (NotDerivableError, DataError) as error:
+        return inputs, None, f"The {side} could not be put in symbols. {str(error).split('. ')[0].rstrip('.')}."
+    return inputs, compare_terms(written, derived, inputs), "It differs in form from the derived dual."
+
+
+def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: str, inputs: Inputs) -> Verdict:
+    matches = f"{len(experiment.agreeing)} of {experiment.size} test instances"
+    if comparison and not comparison.differences and experiment.agreeing:
+        change = f", after the change of variables {comparison.change}" if comparison.change else ""
+        return Verdict("proved", f"It equals the derived dual term by term{change}.")
+    rest = f" On the rest, {experiment.troubles.most_common(1)[0][0]}." if experiment.troubles else ""
+    if experiment.agrees:
+        kind = (
+            {LABELS: ", with labels ±1", TARGETS: ", with real targets"}.get(inputs["y"], "") if "y" in inputs else ""
+        )
+        return Verdict("agrees", f"Its optimum is the primal's, to {TOLERANCE:g}, on {matches}{kind}.{rest} {obstacle}")
+    if not experiment.agreeing:
+        return Verdict("inconclusive", f"Nothing was certified, because {experiment.troubles.most_common(1)[0][0]}.")
+    return Verdict(
+        "inconclusive",
+        f"The optimal values agree on {matches}, of which {len(experiment.telling)} have a finite optimum other than "
+        f"zero. That is too few.{rest}",
+    )
+
+
+def _refuted(trial: Trial, comparison: Comparison | None, functions: tuple[ProblemFunction, ...]) -> Verdict:
+    sentences = []
+    if comparison and 0 < len(comparison.differences) <= MOST_NAMED:
+        change = f" (with {comparison.change})" if comparison.change else ""
+        sentences.append(f"Against the derived dual{change}, {'; '.join(comparison.differences)}.")
+    negated = ", negated," if trial.primal.maximize == trial.dual.maximize else ""
+    P, D = trial.primal, trial.dual
+    value = numbers(-D.value if negated else D.value)
+    if D.only_a_bound:
+        dual = f"the dual{negated} reaches {value} at a feasible point, which weak duality forbids ({D.trouble})"
+    else:
+        dual = f"the dual's{negated} is {value}" if np.isfinite(D.value) else f"the dual is {_without_optimum(D)}"
+    primal = f"'s optimum is {numbers(P.value)}" if np.isfinite(P.value) else f" is {_without_optimum(P)}"
+    sentences.append(f"On the counterexample the primal{primal}, but {dual}.")
+    return Verdict("refuted", " ".join(sentences), _counterexample(trial, functions))
+
+
+def _without_optimum(optimum: Optimum) -> str:
+    return "infeasible" if optimum.minimized() > 0 else "unbounded"
+
+
+def _with_recovery(
+    verdict: Verdict, recover: Callable[..., Any], experiment: Experiment, functions: tuple[ProblemFunction, ...]
+) -> Verdict:
+    check = RecoveryCheck.run(recover, experiment.telling)
+    if check.wrong:
+        return Verdict("refuted", check.wrong.complaint(), _counterexample(check.wrong.trial, (*functions, recover)))
+    if check.confirmed < FEWEST_CONFIRMED:
+        only = f"But recover could be tested on only {check.confirmed} instances."
+        return Verdict("inconclusive", f"{verdict.reason} {only}")
+    reason = f"{verdict.reason} recover gave an optimal {' and '.join(check.names)} on {check.confirmed} instances"
+    if check.undefined:
+        reason += f", and no value on {check.undefined}, as happens when no multiplier is strictly between its bounds"
+    return Verdict(verdict.status, reason + ".")
+
+
+def _counterexample(trial: Trial, functions: tuple[Callable[..., Any], ...]) -> Counterexample:
+    asked = {argument.name for function in functions for argument in arguments(function)}
+    names = sorted(asked & set(trial.data), key=lambda name: (-np.ndim(trial.data[name]), name != "X", name))
+    return Counterexample({name: trial.data[name] for name in names}, trial.primal.value, trial.dual.value)

@@ -1,0 +1,196 @@
+"""``derive``: the textbook's steps from a primal to its dual, checked against the user's own function."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.derivation.algebra import Kind
+from svmqp.derivation.compiling import checked, compiled
+from svmqp.derivation.elimination import Elimination
+from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.inputs import Data, Inputs, ProblemFunction, state
+from svmqp.derivation.instances import trials
+from svmqp.derivation.kernel_trick import factors_of, grams_of, kernel_step, kernelized, replaceable
+from svmqp.derivation.lagrangian import Lagrangian, primal_step
+from svmqp.derivation.optimum import compare, optimum
+from svmqp.derivation.reading import Reading, read_primal
+from svmqp.derivation.stationarity import Stationarity
+from svmqp.derivation.steps import Step, program_lines
+from svmqp.errors import DataError
+
+
+def derive(primal: ProblemFunction, params: Mapping[str, Any] | None = None) -> Derivation:
+    """Derive the Lagrange dual of a convex QP, step by step and in matrix notation.
+
+    For ``min f(x) s.t. g(x) ≥ 0``, this forms L = f − λᵀg, solves ∇ₓL = 0, eliminates the multipliers that only take
+    up slack, and replaces XᵀX by K. The result is compared with ``primal`` itself on instances of several sizes.
+
+    Parameters
+    ----------
+    primal : callable
+        Returns a ``cvxpy.Problem``. It asks for data by argument name: ``X`` (one point a row), ``y``, ``K``, ``C``,
+        ``n``, ``d``, ``sample_weight``, further features ``X_name`` with their Gram matrix ``K_name``, and the keys
+        of ``params``.
+    params : dict, optional
+        The other arguments. Each is a range or a set of values, followed by the sizes of an array:
+        ``{"tau": (0, 1), "c": (0.5, 2, "n"), "group": ({0, 1}, "n")}``.
+
+    Returns
+    -------
+    Derivation
+
+    Raises
+    ------
+    NotDerivableError
+        If the problem is not a convex QP in its arguments. The message names the atom or the term.
+    DataError
+        If ``primal`` fails, returns no problem, or asks for an argument that is not declared.
+    """
+    with quietly():
+        return Derivation(read_primal(primal, Inputs.of([primal], params), params or {}))
+
+
+class Derivation:
+    """The steps from a primal to its dual, as ``derive`` returns them. It prints as text, and renders in a notebook.
+
+    Attributes
+    ----------
+    steps : tuple of Step
+        "Primal", "Lagrangian", "Stationarity", "Recovery", "Elimination", "Dual" and "Kernel trick".
+    """
+
+    def __init__(self, reading: Reading) -> None:
+        primal, inputs = reading.program, reading.inputs
+        asked = inputs.asked_by(reading.function)
+        taken = [*inputs, *inputs.sizes, *(variable.name for variable in primal.unknowns)]
+        lagrangian = Lagrangian.of(primal, taken)
+        stationarity = Stationarity.of(lagrangian)
+        elimination = Elimination.of(stationarity.dual, taken)
+        dual = elimination.program.opposed(maximize=not primal.maximize)
+        recovery = {v: elimination.apply(value) for v, value in stationarity.recovery.items()}
+        # A function that takes both X and K may mean K to be another kernel, so XᵀX must stay as it is.
+        grams = grams_of(inputs, [item for item in asked if all(other.gram_of != item.name for other in asked)])
+
+        explanation = "Substitute into the Lagrangian" + (", and undo the negation." if primal.maximize else ".")
+        if any(constraint.label for constraint in dual.constraints):
+            explanation += " A constraint that came from a primal variable has that variable in brackets."
+        self.steps: tuple[Step, ...] = (
+            primal_step(
+                primal,
+                lagrangian,
+                [column.role for column, _ in reading.layout.columns],
+                any(item.points for item in asked),
+            ),
+            lagrangian.step(negated=primal.maximize),
+            stationarity.step(),
+            stationarity.recovery_step(),
+            elimination.step(stationarity.recovery),
+            Step("Dual", explanation, tuple(program_lines(dual))),
+            kernel_step(dual, grams, recovery),
+        )
+        self._reading, self._dual, self._grams = reading, dual, replaceable(dual, grams)
+        self._confirm(inputs, needed=2)
+
+    def dual(self, **data: Any) -> cp.Problem:
+        """Compile the dual on some data. Its optimal value is the primal's.
+
+        Parameters
+        ----------
+        **data
+            The primal's arguments, by name. Sizes are inferred. If the kernel trick applies, ``K`` can replace ``X``.
+
+        Returns
+        -------
+        cvxpy.Problem
+            Its variables are named as in the derivation: ``problem.var_dict["lam"]``.
+
+        Raises
+        ------
+        DataError
+            If data is missing, or breaks an assumption of the derivation, such as that the labels are ±1.
+        NotPSDError
+            If a Gram matrix breaks Mercer's condition.
+        """
+        inputs = self._reading.inputs
+        values = checked(inputs, data)
+        problem = self._compile(values)
+        if stretched := inputs.stretched(values):
+            try:
+                with quietly():
+                    self._reading.confirm(stretched)
+                    self._confirm(stretched, needed=0)
+            except (NotDerivableError, DataError) as error:
+                ranges = ", ".join(
+                    f"{a.name} in ({a.low:g}, {a.high:g})" for a in inputs.values() if a != stretched[a.name]
+                )
+                raise DataError(f"The dual was derived for {ranges}, and does not hold for these values.") from error
+        return problem
+
+    def latex(self) -> str:
+        """The whole derivation as LaTeX source, for the body of a document that loads ``amsmath``."""
+        displays = (f"\n\\[\n{step.latex()}\n\\]" if step.latex() else "" for step in self.steps)
+        pairs = zip(self.steps, displays, strict=True)
+        return "\n\n".join(f"\\paragraph{{{step.title}.}} {step.explanation}{display}" for step, display in pairs)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{number}. {step}" for number, step in enumerate(self.steps, 1))
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(step._repr_markdown_() for step in self.steps)
+
+    def _repr_latex_(self) -> str:
+        rows = (rf"&\textbf{{{step.title}}} \\ &{step._repr_latex_().strip('$')}" for step in self.steps)
+        return "$$\\begin{aligned}\n" + " \\\\[1ex]\n".join(rows) + "\n\\end{aligned}$$"
+
+    def _compile(self, data: Data) -> cp.Problem:
+        inputs = self._reading.inputs
+        program = kernelized(self._dual, {X: K for X, K in self._grams.items() if K.name in data})
+        factors = factors_of(program)
+        needed = {factor.name for factor in factors if factor.kind in (Kind.DATA, Kind.DIAGONAL)}
+        sizes = {size for factor in (*factors, *program.unknowns) for size in (factor.rows, factor.cols)} - {"1"}
+        asked = inputs.asked_by(self._reading.function)
+        for item in (item for item in inputs.values() if item.gram_of):
+            points = data.get(item.gram_of or "")
+            if item.name in data and item not in asked and item.gram_of in needed:
+                if points is None or not np.allclose(data[item.name], points @ points.T, rtol=1e-9, atol=0):
+                    raise DataError(f"The kernel trick does not apply here. Pass {item.gram_of}, not {item.name}.")
+            elif points is not None and item.name in needed and item.name not in data:
+                data = data | {item.name: points @ points.T}
+        if missing := sorted(needed - set(data)) or sorted(sizes - set(data)):
+            either = {X.name: f"{X.name} or {K.name}" for X, K in self._grams.items()}
+            raise DataError(f"The dual also needs {', '.join(either.get(name, name) for name in missing)}.")
+        return compiled(program, inputs.symbols(data))
+
+    def _confirm(self, inputs: Inputs, needed: int) -> None:
+        """Solve the user's own problem and the derived dual, on small and large instances, with X and with K."""
+        function = self._reading.function
+        asked = {item.name for item in inputs.asked_by(function)}
+        usable = {K.name for K in self._grams.values()}
+        confirmed = 0
+        for index, data in enumerate(islice(trials(inputs), 3, None, 3)):
+            unused = {name for name in inputs if name not in asked and (index % 2 or name not in usable)}
+            dual = self._compile({name: value for name, value in data.items() if name not in unused})
+            outcome = compare(optimum(state(function, data).problem), optimum(dual))
+            if outcome == "different":
+                raise NotDerivableError(
+                    f"The dual that was derived misses the primal's optimum on {data['n']} points, so it is withheld. "
+                    "Does the function state a different problem for some data?"
+                )
+            confirmed += outcome == "equal"
+        if confirmed < needed:
+            raise NotDerivableError("No solve could be certified to confirm the derived dual, so it is withheld.")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The user's function runs dozens of times on data that they never see, and so would each of its warnings."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield

@@ -1,0 +1,169 @@
+"""Data to call a user's function with: generic data to read formulas from, and trials to compare optima on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import count, cycle, islice
+
+import numpy as np
+
+from svmqp.derivation.inputs import Data, Input, Inputs
+
+# The first size of each row is n. In the first row, no size is a small multiple of another.
+GENERIC_SIZES = [(31, 13, 17, 19, 23), (11, 7, 5, 13, 6), (13, 5, 11, 7, 9), (7, 11, 13, 5, 8)]
+EXTREME_SIZES = [(4, 2, 3, 5, 6), (5, 9, 2, 3, 4), (40, 3, 4, 2, 5)]
+EXTREME_C = [1e-4, 1e5, 1.0]
+EXTREME_SCALES = [1e4, 1e-4, 1.0]  # of the arrays that have no stated range
+
+# (n, d, share of positives, distance between the classes, scale of the points, C)
+SMALL_TRIALS = [
+    (2, 1, 0.5, 1, 1, 2.0),
+    (3, 1, 0.7, 0, 1, 0.5),
+    (3, 1, 0.3, 0, 1, 2.0),
+    (3, 1, 0.7, 3, 1, 2.0),
+    (4, 1, 0.3, 3, 1, 0.1),
+    (4, 2, 0.7, 1, 1, 4.0),
+    (4, 2, 0.3, 4, 1, 0.5),
+    (5, 2, 0.6, 0, 1, 0.25),
+]
+LARGE_TRIALS = [
+    (n, d, share if flip else 1 - share, distance, scale, C)
+    for n, d, share, distance, scale, penalties in [
+        (10, 2, 0.7, 1.0, 1.0, (0.3, 3.0)),  # overlapping, unbalanced and off centre: every bound binds
+        (20, 3, 0.6, 1.5, 1.0, (0.01, 30.0)),
+        (7, 2, 0.7, 0.5, 1.0, (1000.0, 0.03)),
+        (12, 3, 0.6, 6.0, 1.0, (0.05, 10.0)),  # separable: the margin decides
+        (9, 2, 0.7, 7.0, 0.03, (300.0, 5.0)),  # separable and tiny: the multipliers are large
+        (8, 3, 0.6, 4.0, 8.0, (0.02, 0.7)),
+        (6, 8, 0.7, 1.0, 1.0, (0.1, 100.0)),  # K has full rank
+        (11, 14, 0.55, 0.0, 0.3, (2.0, 0.4)),
+        (5, 6, 0.6, 2.0, 1.0, (1.0, 0.2)),
+        (8, 9, 0.5, 0.5, 3.0, (0.01, 7.0)),
+        (14, 4, 0.5, 5.0, 0.5, (20.0, 0.6)),
+        (30, 2, 0.8, 3.0, 1.0, (1.5, 0.08)),
+    ]
+    for flip, C in enumerate(penalties)
+]
+POSITIONS = (0.5, 0.25, 0.75, 0.1, 0.98, 0.4, 0.02, 0.6, 0.2, 0.9, 0.33)  # where in its range a parameter is tried
+
+
+def generic(inputs: Inputs) -> Iterator[Data]:
+    """Data with no accidental relation among its parts: first at moderate values, then at extreme ones."""
+    rng = np.random.default_rng(0)
+    for index, row in enumerate(GENERIC_SIZES + EXTREME_SIZES):
+        extreme = index - len(GENERIC_SIZES)
+        data: Data = dict(zip(inputs.sizes, cycle(row), strict=False))
+        for item in inputs.values():
+            shape = tuple(data[size] for size in item.sizes)
+            if item.gram_of:
+                points = rng.normal(size=(data["n"], data["n"] + 3))
+                data[item.name] = points @ points.T / data["n"]
+            elif shape:
+                data[item.name] = _array(item, shape, rng, share=(0.3, 0.75, 0.62)[index % 3])
+            elif item.choices:
+                data[item.name] = item.choices[index % len(item.choices)]
+            elif extreme < 0:
+                data[item.name] = float(_within(item, rng.uniform(0.25, 0.6)))
+            elif item.open_ended:
+                data[item.name] = EXTREME_C[extreme]
+            else:
+                data[item.name] = float(_within(item, (0.001, 0.999, 0.8)[extreme]))
+            if shape and item.open_ended and extreme >= 0:
+                data[item.name] = data[item.name] * EXTREME_SCALES[extreme]
+        yield data
+
+
+def trials(inputs: Inputs) -> Iterator[Data]:
+    """Instances on which every constraint of an SVM matters somewhere. The first few have small integer entries."""
+    rng = np.random.default_rng(1)
+    fewest = max([len(item.choices) for item in inputs.values() if item.name == "y"], default=0)
+    for index, (n, d, share, distance, scale, C) in enumerate(SMALL_TRIALS + LARGE_TRIALS):
+        small = index < len(SMALL_TRIALS)
+        data: Data = {size: d + (k if not small and size != "d" else 0) for k, size in enumerate(inputs.sizes, -1)}
+        data["n"] = max(n, fewest)
+        strides = count(1)
+        for item in inputs.values():
+            shape = tuple(data[size] for size in item.sizes)
+            if item.gram_of:
+                continue
+            if shape:
+                values = _array(item, shape, rng, share)
+                data[item.name] = values if item.choices else _rounded(item, values, 0 if small else 2)
+            elif item.choices:
+                data[item.name] = item.choices[int(rng.integers(len(item.choices)))]
+            elif item.open_ended:
+                data[item.name] = C
+            else:
+                value = _within(item, POSITIONS[index * next(strides) % len(POSITIONS)])
+                data[item.name] = float(_rounded(item, value, 1 if small else 2))
+        if "X" in inputs and inputs["X"].open_ended:
+            classes = data["y"] if "y" in inputs and inputs["y"].choices else np.ones(data["n"])
+            points = _points(classes, d, distance, rng)
+            data["X"] = np.round(points) + 0.0 if small else np.round(points, 2) * scale
+        yield with_grams(inputs, data)
+
+
+def smaller(inputs: Inputs, data: Data) -> Iterator[Data]:
+    """Simpler versions of an instance: half of the points, one point or one feature fewer, or rounder numbers."""
+    for size in inputs.sizes:
+        index = np.arange(data[size])
+        halves = [index[::2], index[1::2]] if len(index) > 5 else []
+        for keep in islice([*halves, *(np.delete(index, i) for i in index)], 16):
+            candidate: Data = data | {size: len(keep)}
+            for item in inputs.values():
+                for axis in (axis for axis, name in enumerate(item.sizes) if name == size):
+                    candidate[item.name] = np.take(candidate[item.name], keep, axis=axis)
+            every_class = "y" not in inputs or set(inputs["y"].choices) <= set(candidate["y"])
+            if len(keep) >= (2 if size == "n" else 1) and every_class:
+                yield with_grams(inputs, candidate)
+    for item in inputs.values():
+        for decimals in (0, 1, 2) if item.sizes and not item.choices and not item.gram_of else ():
+            rounder = np.round(data[item.name], decimals) + 0.0
+            if not np.array_equal(rounder, data[item.name]) and (not item.positive or rounder.min() > 0):
+                inside = item.open_ended or item.low <= rounder.min() <= rounder.max() <= item.high
+                if inside:
+                    yield with_grams(inputs, data | {item.name: rounder})
+
+
+def with_grams(inputs: Inputs, data: Data) -> Data:
+    """Set each Gram matrix to that of its points under the linear kernel."""
+    return data | {item.name: data[item.gram_of] @ data[item.gram_of].T for item in inputs.values() if item.gram_of}
+
+
+def _within(item: Input, position: float) -> float:
+    """The value at a position from 0 to 1 in the range, on a logarithmic scale if the range is wide."""
+    if item.low > 0 and item.high >= 50 * item.low:
+        return item.low * (item.high / item.low) ** position
+    return item.low + position * (item.high - item.low)
+
+
+def _rounded(item: Input, values: np.ndarray | float, decimals: int) -> np.ndarray:
+    """Round each value as far as it can be without leaving the range. A bound of 0 is left out of it."""
+    result = np.asarray(values, dtype=float)
+    for places in range(8, decimals - 1, -1):
+        rounder = np.round(values, places) + 0.0
+        inside = (item.low < rounder) & (rounder < item.high)
+        result = np.where(inside, rounder, result)
+    return result
+
+
+def _array(item: Input, shape: tuple[int, ...], rng: np.random.Generator, share: float) -> np.ndarray:
+    """Random entries. Every choice occurs if there is room, and the last of two has about the given share."""
+    if not item.choices:
+        return rng.uniform(item.low, item.high, shape)
+    size, kinds = int(np.prod(shape)), len(item.choices)
+    if kinds == 2:
+        index = (np.arange(size) < np.clip(round(share * size), 1, max(size - 1, 1))).astype(int)
+    else:
+        index = np.concatenate([np.arange(kinds), rng.integers(kinds, size=size)])[:size]
+    return np.array(item.choices, dtype=float if item.labels else None)[rng.permutation(index)].reshape(shape)
+
+
+def _points(classes: np.ndarray, d: int, distance: float, rng: np.random.Generator) -> np.ndarray:
+    """Gaussian clouds, one for each class, about ``distance`` apart and not centred on the origin."""
+    kinds, index = np.unique(classes, return_inverse=True)
+    directions = rng.normal(size=(len(kinds), d))
+    if len(kinds) == 2:
+        directions[1] = -directions[0]
+    centres = directions / np.linalg.norm(directions, axis=1, keepdims=True) * distance / 2
+    return rng.normal(size=(len(classes), d)) + centres[index] + rng.choice([-1.0, 1.0], size=d)

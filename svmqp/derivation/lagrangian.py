@@ -1,0 +1,98 @@
+"""Give each constraint a multiplier, and form the Lagrangian L = f − Σ λᵢᵀgᵢ for constraints gᵢ ≥ 0 or gᵢ = 0."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from svmqp.derivation.algebra import SCALAR, Expr, Factor, Kind, product
+from svmqp.derivation.notation import COMMA, RELATIONS, Math, operand, spell, terms, times
+from svmqp.derivation.program import Constraint, Program, fresh, unknowns
+from svmqp.derivation.steps import Line, Step, labelled, program_lines, summed, tag, words
+
+NAMES = {
+    "main": ["lam", "alpha", "beta"],
+    "side": ["pi", "kappa", "omega"],
+    "bound": ["mu", "eta", "delta"],
+    "equality": ["nu", "theta", "zeta"],
+}
+
+
+@dataclass(frozen=True)
+class Lagrangian:
+    """The Lagrangian of a minimization. ``surpluses[i]`` is the gᵢ that ``multipliers[i]`` multiplies."""
+
+    primal: Program
+    multipliers: tuple[Factor, ...]
+    surpluses: tuple[Expr, ...]
+
+    @classmethod
+    def of(cls, primal: Program, taken: Collection[str]) -> Lagrangian:
+        names = _names(primal, [*taken, *(variable.name for variable in primal.unknowns)])
+        surpluses = tuple(_surplus(constraint) for constraint in primal.constraints)
+        multipliers = (Factor(Kind.MULTIPLIER, name, *g.shape) for name, g in zip(names, surpluses, strict=True))
+        return cls(primal.opposed(maximize=False), tuple(multipliers), surpluses)
+
+    @property
+    def value(self) -> Expr:
+        pairs = zip(self.multipliers, self.surpluses, strict=True)
+        return sum((-product([multiplier]).T * g for multiplier, g in pairs), self.primal.objective)
+
+    @property
+    def nonnegative(self) -> list[Factor]:
+        return [m for m, c in zip(self.multipliers, self.primal.constraints, strict=True) if not c.equality]
+
+    def step(self, negated: bool) -> Step:
+        parts = terms(self.primal.objective)
+        for multiplier, g in zip(self.multipliers, self.surpluses, strict=True):
+            symbol = spell(multiplier.name)
+            parts.append((True, times([symbol if g.shape == SCALAR else symbol.transposed(), operand(g)])))
+        lines = summed(Math(), parts, start=Math("L = ", r"\mathcal{L} = "))
+        if self.nonnegative:
+            signs = (spell(multiplier.name) + RELATIONS["≥"] + "0" for multiplier in self.nonnegative)
+            lines.append(Line(words("with"), COMMA.join(signs)))
+        start = "Negate the objective, to minimize it. " if negated else ""
+        return Step("Lagrangian", f"{start}Subtract each constraint, times its multiplier.", tuple(lines))
+
+
+def primal_step(primal: Program, lagrangian: Lagrangian, introduced: Collection[str], has_points: bool) -> Step:
+    """The problem as it was read, with the multiplier of each constraint beside it."""
+    sentences = ["The points are the columns of the data matrix."] if has_points else []
+    if "maximum" in introduced:
+        sentences.append("Each maximum or absolute value has become a new variable that bounds its pieces.")
+    if "residual" in introduced:
+        sentences.append("Each squared expression has become a new variable that equals it.")
+    if primal.constraints:
+        sentences.append("The multiplier of each constraint is in brackets.")
+    pairs = zip(lagrangian.multipliers, primal.constraints, strict=True)
+    notes = [labelled(tag(multiplier.name), constraint.label) for multiplier, constraint in pairs]
+    return Step("Primal", " ".join(sentences) or "There are no constraints.", tuple(program_lines(primal, notes)))
+
+
+def _surplus(constraint: Constraint) -> Expr:
+    """An equality may face either way. Its first term is made positive, so that w gets a plus sign."""
+    g = constraint.surplus
+    leading = next((coefficient for term, coefficient in g.terms.items() if term.unknowns()), 1)
+    return -g if constraint.equality and leading < 0 else g
+
+
+def _names(primal: Program, taken: list[str]) -> list[str]:
+    """λ for a constraint on each point, μ for bounds, ν for equalities and π for the rest, numbered if need be."""
+
+    def role(constraint: Constraint) -> str:
+        if constraint.equality:
+            return "equality"
+        involved = unknowns(constraint.surplus)
+        is_bound = len(involved) == 1 and constraint.surplus.jacobian(involved[0]).as_scalar() is not None
+        return "bound" if is_bound else "main" if constraint.surplus.shape[0] == "n" else "side"
+
+    roles = [role(constraint) for constraint in primal.constraints]
+    for understudy in ("side", "equality"):
+        if "main" not in roles:
+            roles = ["main" if kind == understudy else kind for kind in roles]
+    names: list[str] = []
+    for index, kind in enumerate(roles):
+        name = fresh(NAMES[kind], taken)
+        number = roles[: index + 1].count(kind) if roles.count(kind) > 1 else ""
+        names.append(fresh([f"{name}{number}"], taken + names))
+    return names

@@ -1,0 +1,164 @@
+"""Read a user's function as a symbolic program: call it on generic data, walk each tree, and name each block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import combinations_with_replacement
+
+from svmqp.derivation.algebra import SCALAR, Expr, Factor, Kind, Shape, identity, product
+from svmqp.derivation.blocks import IRREGULAR, Key, Layout
+from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.inputs import LABELS, Data, Inputs, ProblemFunction, Statement, state
+from svmqp.derivation.instances import generic
+from svmqp.derivation.notation import spell
+from svmqp.derivation.program import Constraint, Program, fresh, unknowns
+from svmqp.derivation.recognition import Recognizer, holds
+from svmqp.derivation.tree import BlockQP, Column, flatten
+from svmqp.errors import DataError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A function's symbolic ``program``, with the formula of each block, so that other data can confirm it."""
+
+    function: ProblemFunction
+    inputs: Inputs
+    program: Program
+    layout: Layout
+    formulas: dict[Key, Expr]
+    name_residuals: bool
+
+    def confirm(self, inputs: Inputs) -> None:
+        """Check that the problem is still convex, and has the same formulas, when the inputs take other values."""
+        data = next(generic(inputs))
+        qp = flatten(state(self.function, data).problem, name_residuals=self.name_residuals)
+        qp.require_convex()
+        blocks = self.layout.cut(qp, data)
+        if not all(holds(formula, blocks[key], inputs.symbols(data)) for key, formula in self.formulas.items()):
+            raise NotDerivableError(IRREGULAR)
+
+
+def read_primal(function: ProblemFunction, inputs: Inputs, declared: Mapping[str, object]) -> Reading:
+    """Read a primal. Unless it is declared, y holds real targets if it never multiplies a variable's coefficients."""
+    reading = _read(function, inputs, Kind.VARIABLE)
+    if "y" in declared or inputs.get("y") != LABELS:
+        return reading
+    varying = [c.surplus - c.surplus.constant() for c in reading.program.constraints]
+    varying.append(reading.program.objective.of_degree(2))
+    if any(LABELS.factor in expression.factors() for expression in varying):
+        return reading
+    try:
+        return _read(function, inputs.with_targets(), Kind.VARIABLE)
+    except (NotDerivableError, DataError):
+        return reading
+
+
+def read_dual(function: ProblemFunction, inputs: Inputs) -> Program:
+    """Read a claimed dual, convex or not, with its squares multiplied out."""
+    reading = _read(function, inputs, Kind.MULTIPLIER)
+    program, layout = reading.program, reading.layout
+    residuals = [
+        u for u, (column, _) in zip(program.unknowns, layout.columns, strict=True) if column.role == "residual"
+    ]
+    definitions = [c for c in program.constraints if c.equality and set(unknowns(c.right)) & set(residuals)]
+    values = {unknowns(c.right)[0]: c.left for c in definitions}
+    constraints = tuple(c for c in program.constraints if c not in definitions)
+    program = replace(program, unknowns=tuple(u for u in program.unknowns if u not in values), constraints=constraints)
+    return program.map(lambda expression: expression.substitute(values))
+
+
+def _read(function: ProblemFunction, inputs: Inputs, kind: Kind) -> Reading:
+    """Try each way of cutting the problem into blocks, until every block has a formula that holds on all instances."""
+    instances = list(generic(inputs))
+    first = state(function, instances[0])
+    for variable in first.problem.variables():
+        if sum(size > 1 for size in variable.shape) > 1:
+            name = first.name(variable) or variable.name()
+            raise NotDerivableError(f"The variable {name} is a matrix. derive handles vectors and scalars.")
+    flatten(first.problem)  # refuses an unsupported atom before more problems are built
+    problems = [first.problem, *(state(function, data).problem for data in instances[1:])]
+    sizes = inputs.sizes_in(function)
+    recognizer = Recognizer(inputs.asked_by(function), sizes, [inputs.symbols(data) for data in instances])
+    refusals = []
+    for name_residuals in (True, False):
+        qps = [flatten(problem, name_residuals=name_residuals) for problem in problems]
+        for qp in qps if kind == Kind.VARIABLE else ():
+            qp.require_convex()
+        for layout in Layout.candidates(qps[0], {size: instances[0][size] for size in sizes}):
+            variables = _variables(first, layout, kind, [*inputs, *inputs.sizes])
+            try:
+                program, formulas = _program(layout, variables, qps, instances, recognizer)
+            except NotDerivableError as refusal:
+                refusals.append(refusal)
+            else:
+                return Reading(function, inputs, program, layout, formulas, name_residuals)
+        if all(column.role != "residual" for column in qps[0].columns):
+            break
+    raise refusals[0]
+
+
+def _program(
+    layout: Layout, variables: list[Factor], qps: list[BlockQP], instances: list[Data], recognizer: Recognizer
+) -> tuple[Program, dict[Key, Expr]]:
+    samples = [layout.cut(qp, data) for qp, data in zip(qps, instances, strict=True)]
+    columns = [identity("1"), *(product([variable]) for variable in variables)]
+    formulas: dict[Key, Expr] = {}
+
+    def formula(key: Key, shape: Shape, place: str, involved: Sequence[int]) -> Expr:
+        found = recognizer.formula(shape, [sample[key] for sample in samples])
+        if found is None:
+            names = " and ".join(spell(variables[j - 1].name).text for j in dict.fromkeys(involved) if j)
+            raise NotDerivableError(
+                f"The {f'coefficient of {names}' if names else 'constant term'} in {place} is not a short sum of "
+                "products of the function's arguments, the same on all data. Compute it outside the function, and "
+                "pass it as an argument that params declares."
+            )
+        formulas[key] = found
+        return found
+
+    objective = Expr(SCALAR)
+    pairs = combinations_with_replacement(range(len(columns)), 2)
+    for i, j in sorted(pairs, key=lambda pair: (pair[1] == 0, pair[1], -pair[0])):
+        u, v = columns[i], columns[j]
+        block = formula(("objective", i, j), (u.shape[0], v.shape[0]), "the objective", [i, j])
+        objective = objective + u.T * block * v * Fraction(1 if i == j else 2)
+
+    constraints = []
+    for i, (row, size) in enumerate(layout.rows):
+        small, large = Expr((size, "1")), Expr((size, "1"))
+        place = f"the constraint {row.label}" if row.label else "a constraint or a loss"
+        for j, v in enumerate(columns):
+            small = small + formula(("small", i, j), (size, v.shape[0]), place, [j]) * v
+            large = large + formula(("large", i, j), (size, v.shape[0]), place, [j]) * v
+        ranks = [min(map(variables.index, unknowns(side)), default=len(variables)) for side in (small, large)]
+        if ranks[0] <= ranks[1]:  # the side with the earliest variable goes on the left
+            constraints.append(Constraint(small, "=" if row.equality else "≤", large, row.label))
+        else:
+            constraints.append(Constraint(large, "=" if row.equality else "≥", small, row.label))
+    return Program(False, tuple(variables), objective, tuple(constraints)).opposed(layout.maximize), formulas
+
+
+def _variables(statement: Statement, layout: Layout, kind: Kind, taken: list[str]) -> list[Factor]:
+    """A symbol for each block of columns, under the user's own name where there is one."""
+    columns = [column for column, _ in layout.columns]
+    given = [statement.name(column.variable) if column.variable is not None else None for column in columns]
+    variables = []
+    for index, (column, size) in enumerate(layout.columns):
+        wish = given[index] or fresh(_usual_names(column, size, kind), [*taken, *filter(None, given)])
+        part = columns[: index + 1].count(column) if columns.count(column) > 1 else ""
+        name = fresh([f"{wish}{part}"], taken)
+        taken = [*taken, name]
+        variables.append(Factor(kind, name, size, "1"))
+    return variables
+
+
+def _usual_names(column: Column, size: str, kind: Kind) -> list[str]:
+    if column.role == "residual":
+        return ["e", "r"]
+    if column.role == "maximum":
+        return ["s", "t", "u"] if size == "n" else ["t", "u"]
+    if kind == Kind.MULTIPLIER:
+        return ["lam", "mu", "nu"]
+    return {"1": ["b", "rho"], "n": ["s", "xi", "t"]}.get(size, ["w", "v"])

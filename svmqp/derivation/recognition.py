@@ -1,0 +1,195 @@
+"""Find the formula of a constant in the expression tree, from its values on several generic instances.
+
+NumPy has already multiplied the data out by the time CVXPY sees it. So products of the data are listed, shortest
+first, until the constant lies in their span. Each coefficient is then matched to powers of the scalars. The instances
+that were not used for this must confirm the formula.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import combinations_with_replacement, islice
+
+import numpy as np
+
+from svmqp.derivation.algebra import (
+    SCALAR,
+    Expr,
+    Kind,
+    Shape,
+    Term,
+    count,
+    dense,
+    identity,
+    inverse,
+    ones,
+    product,
+)
+from svmqp.derivation.inputs import Data, Input
+from svmqp.derivation.instances import GENERIC_SIZES
+
+TOLERANCE = 1e-11  # relative to the largest entry of the constant
+FITTED = len(GENERIC_SIZES)
+MOST_PRODUCTS = 2000
+
+
+class Recognizer:
+    """Names constants in terms of ``inputs``, whose values on each instance are in ``instances``."""
+
+    def __init__(self, inputs: Sequence[Input], sizes: Sequence[str], instances: Sequence[Data]) -> None:
+        self.instances = instances
+        arrays = [item.factor for item in inputs if item.sizes]
+        self.letters = [product([factor]) for factor in dict.fromkeys([*arrays, *(factor.T for factor in arrays)])]
+        self.letters += [inverse(product([f])) for f in arrays if f.kind == Kind.DIAGONAL and f.positive]
+        self.letters += [ones(rows) * ones(cols).T for rows in sizes for cols in sizes if rows == cols]
+        varying = [item.factor for item in inputs if not item.sizes and len(item.choices) != 1]
+        self.scalars = [product([factor]) for factor in (*varying, *map(count, sizes))]
+        for vector in (product([f]) * ones(f.rows) for f in arrays if f.kind == Kind.DIAGONAL):
+            self.scalars += [ones(vector.shape[0]).T * vector, vector.T * vector]
+        self.scalars = list(dict.fromkeys(self.scalars))
+        self.scalar_values = np.array([[self._number(s, data) for data in instances[:FITTED]] for s in self.scalars])
+
+    def formula(self, shape: Shape, values: Sequence[np.ndarray]) -> Expr | None:
+        """The formula with the given value on each instance, or ``None`` if there is no short one."""
+        if not any(value.any() for value in values):
+            return Expr(shape)
+        if not all(np.isfinite(value).all() for value in values):
+            return None
+        words = [identity("1")] if shape == SCALAR else self._span(shape, values[:FITTED])
+        if words is None:
+            return None
+        fits = [self._fit(words, value, data) for value, data in zip(values[:FITTED], self.instances, strict=False)]
+        coefficients, noise = np.transpose(fits, (1, 2, 0))
+        result = Expr(shape)
+        for word, numbers, error in zip(words, coefficients, noise, strict=True):
+            coefficient = self._scalar(numbers, error)
+            if coefficient is None:
+                return None
+            result = result + coefficient * word
+        pairs = zip(values, self.instances, strict=True)
+        return result if all(holds(result, value, data) for value, data in pairs) else None
+
+    def _words(self, shape: Shape) -> Iterator[Expr]:
+        """Products of the data with a given shape, shortest first."""
+        rows, cols = shape
+        if rows == "1":
+            yield from (word.T for word in self._words((cols, rows)))
+            return
+        sizes = dict.fromkeys([rows, *(letter.shape[1] for letter in self.letters)])
+        queue = [ones(size) for size in sizes] if cols == "1" else [identity(cols)]
+        if "1" != cols != rows:
+            queue.append(ones(rows) * ones(cols).T)
+        seen = {term.chain for word in queue for term in word.terms}
+        for word in islice(queue, MOST_PRODUCTS):
+            if word.shape[0] == rows:
+                yield word
+            for letter in self.letters:
+                if letter.shape[1] == word.shape[0]:
+                    longer = letter * word
+                    (term,) = longer.terms
+                    if term.chain not in seen:
+                        seen.add(term.chain)
+                        queue.append(Expr(longer.shape, [(Term((), term.chain), Fraction(1))]))
+
+    def _span(self, shape: Shape, values: Sequence[np.ndarray]) -> list[Expr] | None:
+        """The few products that the constant is a combination of. The first instance, the largest, decides."""
+        data, target = self.instances[0], values[0].ravel()
+        basis = np.empty((0, target.size))
+        words: list[Expr] = []
+        for word in self._words(shape):
+            column = dense(word.evaluate(data)).ravel()
+            new = column - basis.T @ (basis @ column)
+            new -= basis.T @ (basis @ new)
+            if np.linalg.norm(new) <= 1e-6 * np.linalg.norm(column):
+                continue
+            basis = np.vstack([basis, new / np.linalg.norm(new)])
+            words.append(word)
+            if np.abs(target - basis.T @ (basis @ target)).max() <= 1e-13 * np.abs(target).max():
+                coefficients, noise = self._fit(words, values[0], data)
+                return [
+                    word for word, needed in zip(words, np.abs(coefficients) > noise, strict=True) if needed
+                ] or None
+            if len(words) >= min(target.size - 3, 200):
+                break
+        return None
+
+    @staticmethod
+    def _fit(words: list[Expr], value: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficient of each product, and how far rounding may have moved it."""
+        columns = np.array([dense(word.evaluate(data)).ravel() for word in words]).T
+        scale = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+        solver = np.linalg.pinv(columns / scale) / scale[:, None]
+        return solver @ value.ravel(), 1e-13 * np.linalg.norm(solver, axis=1) * np.linalg.norm(value)
+
+    def _scalar(self, numbers: np.ndarray, noise: np.ndarray) -> Expr | None:
+        """A monomial in the scalars, a sum of two, or a monomial over such a sum."""
+        noise = np.maximum(noise, 1e-300)
+        found = self._monomial(numbers, noise) or self._binomial(numbers, noise)
+        if found is None and numbers.all():
+            reciprocal = self._binomial(1 / numbers, noise / numbers**2)
+            return None if reciprocal is None else inverse(reciprocal)
+        return found
+
+    def _monomials(self, degree: int) -> tuple[list[tuple[int, ...]], np.ndarray]:
+        """Products of the scalars and their reciprocals, simplest first, and their values on each instance."""
+        with np.errstate(divide="ignore"):
+            table = np.vstack([self.scalar_values, 1 / self.scalar_values])
+        usable = np.flatnonzero(np.isfinite(table).all(axis=1)).tolist()
+        half = len(self.scalars)
+        picks = [pick for k in range(degree + 1) for pick in combinations_with_replacement(usable, k)]
+        picks = [pick for pick in picks if not any(i + half in pick for i in pick)]
+        return picks, np.array([table[list(pick)].prod(axis=0) for pick in picks])
+
+    def _expression(self, pick: tuple[int, ...], number: float, noise: float) -> Expr:
+        result = identity("1") * _rational(number, noise)
+        for i in pick:
+            result = result * (
+                self.scalars[i] if i < len(self.scalars) else inverse(self.scalars[i - len(self.scalars)])
+            )
+        return result
+
+    def _monomial(self, numbers: np.ndarray, noise: np.ndarray) -> Expr | None:
+        for degree in (0, 2, 4):
+            picks, table = self._monomials(degree)
+            weighted = table / noise
+            squares = np.maximum((weighted**2).sum(axis=1), 1e-300)
+            fitted = weighted @ (numbers / noise) / squares
+            for i in np.flatnonzero((np.abs(fitted[:, None] * table - numbers) <= 2 * noise).all(axis=1)):
+                return self._expression(picks[i], fitted[i], 2 / np.sqrt(squares[i]))
+        return None
+
+    def _binomial(self, numbers: np.ndarray, noise: np.ndarray) -> Expr | None:
+        picks, table = self._monomials(3)
+        weighted, target = table / noise, numbers / noise
+        units = weighted / np.maximum(np.linalg.norm(weighted, axis=1, keepdims=True), 1e-300)
+        for j in range(1, len(picks)):
+            others = units[:j] - np.outer(units[:j] @ units[j], units[j])
+            rest = target - (target @ units[j]) * units[j]
+            squares = (others**2).sum(axis=1)
+            misfit = rest - others * (others @ rest / np.maximum(squares, 1e-300))[:, None]
+            for i in np.flatnonzero((np.abs(misfit).max(axis=1) <= 2) & (squares > 1e-8)):
+                scale = np.linalg.norm(weighted[[i, j]], axis=1)
+                solver = np.linalg.pinv(units[[i, j]].T) / scale[:, None]
+                fitted, errors = solver @ target, 2 * np.linalg.norm(solver, axis=1)
+                first = self._expression(picks[i], fitted[0], errors[0])
+                return first + self._expression(picks[j], fitted[1], errors[1])
+        return None
+
+    @staticmethod
+    def _number(scalar: Expr, data: Data) -> float:
+        return float(dense(scalar.evaluate(data))[0, 0])
+
+
+def holds(formula: Expr, value: np.ndarray, data: Data) -> bool:
+    """Whether a formula gives a value, to rounding in its largest term."""
+    with np.errstate(all="ignore"):
+        terms = [dense(term.evaluate(data)) for term in formula]
+    scale = max(np.abs(array).max() for array in [value, *terms])
+    return bool(np.isfinite(scale) and np.abs(sum(terms) - value).max() <= TOLERANCE * scale)
+
+
+def _rational(number: float, noise: float) -> Fraction:
+    """The simplest fraction, or else the shortest decimal, within ``noise`` of a number."""
+    candidates = [Fraction(number).limit_denominator(1000), *(Fraction(f"{number:.{k}e}") for k in range(16))]
+    return next((c for c in candidates if abs(c - Fraction(number)) <= noise), Fraction(number))

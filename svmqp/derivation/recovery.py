@@ -1,0 +1,146 @@
+"""Test a user's formulas for the primal variables, such as w = X·Diag(y)·λ.
+
+The primal is solved again with those variables held at the recovered values. The formulas are right if that costs
+nothing. So any optimal b passes, although b need not be unique.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.derivation.experiment import Trial
+from svmqp.derivation.inputs import Data, Statement, arguments, call
+from svmqp.derivation.optimum import Outcome, optimum, settle
+from svmqp.errors import DataError
+
+LEEWAY = 1e-4  # how far a recovered value may be from an optimal one, relative to its size
+FEWEST_CONFIRMED = 4
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """The formulas on one trial: the dual ``solution`` put in, and the values that came out."""
+
+    trial: Trial
+    solution: Data
+    values: dict[str, np.ndarray]
+    optimal: dict[str, np.ndarray]
+
+    def outcome(self, names: list[str]) -> Outcome:
+        statement, best = self.trial.statements[0], self.trial.primal
+        variables, problem = _variables(statement), statement.problem
+        held = []
+        for name in names:
+            value = self.values[name]
+            leeway = LEEWAY * (1 + np.abs(value).max())
+            held += [variables[name] >= value - leeway, variables[name] <= value + leeway]
+        found = optimum(cp.Problem(problem.objective, [*problem.constraints, *held]))
+        return settle(found.minimized(), best.minimized(), found.error + best.error)
+
+    def complaint(self) -> str:
+        wrong = [name for name in self.values if self.outcome([name]) == "different"] or list(self.values)
+        found, optimal = (", ".join(f"{k} = {numbers(side[k])}" for k in wrong) for side in (self.values, self.optimal))
+        solution = ", ".join(f"{name} = {numbers(value)}" for name, value in self.solution.items())
+        return (
+            f"The dual has the right optimal value, but the formula for {' and '.join(wrong)} is wrong. "
+            f"From {solution} it gives {found}, which is not optimal in the primal, whereas {optimal} is."
+        )
+
+
+@dataclass
+class RecoveryCheck:
+    """On how many trials the formulas were right or gave no value, and the first on which they were wrong."""
+
+    names: list[str]
+    confirmed: int = 0
+    undefined: int = 0
+    wrong: Recovered | None = None
+
+    @classmethod
+    def run(cls, recover: Callable[..., Any], trials: list[Trial]) -> RecoveryCheck:
+        """Only clear-cut solutions are used, so that no threshold in the formulas can trip on solver noise."""
+        result = cls([])
+        errors = []
+        usable = [trial for trial in trials if trial.dual.clear_cut]
+        for trial in usable:
+            solution = {name: _number(v.value) for name, v in _variables(trial.statements[1]).items()}
+            _check_arguments(recover, solution, trial.data)
+            try:
+                returned = call(recover, trial.data | solution)
+            except Exception as error:
+                errors.append(error)
+                continue
+            variables = _variables(trial.statements[0])
+            values = _values(returned, variables)
+            result.names = list(values)
+            if not all(np.isfinite(value).all() for value in values.values()):
+                result.undefined += 1
+                continue
+            asked = {a.name: solution[a.name] for a in arguments(recover) if a.name in solution}
+            recovered = Recovered(trial, asked or solution, values, {name: variables[name].value for name in values})
+            outcome = recovered.outcome(result.names)
+            if outcome == "different":
+                result.wrong = recovered
+                break
+            result.confirmed += outcome == "equal"
+        if errors and len(errors) == len(usable):
+            raise DataError(f"recover raised {type(errors[0]).__name__} on every instance: {errors[0]}") from errors[0]
+        result.undefined += len(errors)
+        return result
+
+
+def numbers(value: Any) -> str:
+    """A number or an array, on one line."""
+    if np.ndim(value):
+        return "[" + ", ".join(map(numbers, value)) + "]"
+    return f"{round(float(value), 10) + 0.0:.8g}".replace("inf", "∞")
+
+
+def _number(value: np.ndarray) -> np.ndarray | float:
+    return np.array(value) if np.ndim(value) else float(value)
+
+
+def _variables(statement: Statement) -> dict[str, cp.Variable]:
+    """Each variable, under its own name and under the name of the local that held it."""
+    variables = statement.problem.variables()
+    local = {statement.local_names[v.id]: v for v in variables if v.id in statement.local_names}
+    return local | {statement.name(v) or v.name(): v for v in variables}
+
+
+def _check_arguments(recover: Callable[..., Any], solution: Data, data: Data) -> None:
+    for argument in arguments(recover):
+        if argument.name not in solution | data and argument.default is argument.empty:
+            raise DataError(
+                f"recover asks for {argument.name!r}, which is neither a variable of the dual ({', '.join(solution)}) "
+                f"nor data ({', '.join(data)}). Name the variable, as in cp.Variable(n, name={argument.name!r})."
+            )
+
+
+def _values(returned: Any, variables: Mapping[str, cp.Variable]) -> dict[str, np.ndarray]:
+    if not isinstance(returned, Mapping):
+        pair = isinstance(returned, tuple) and len(returned) == 2
+        returned = dict(zip("wb", returned, strict=True)) if pair else {"w": returned}
+    if not returned or not set(returned) <= set(variables):
+        raise DataError(
+            f"recover must return w, (w, b), or a dict of the primal's variables ({', '.join(variables)}), "
+            f"but it gave values for {list(returned)}."
+        )
+    values = {}
+    for name, value in returned.items():
+        try:
+            if value is None:
+                raise TypeError("it is None")
+            values[name] = np.asarray(value, dtype=float)
+            if values[name].squeeze().shape != np.empty(variables[name].shape).squeeze().shape:
+                raise ValueError(f"it has shape {values[name].shape}")
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"recover must give {name} as numbers of shape {variables[name].shape}: {error}."
+            ) from error
+        values[name] = values[name].reshape(variables[name].shape)
+    return values

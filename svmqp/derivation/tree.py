@@ -1,0 +1,320 @@
+"""Walk a CVXPY expression tree, and write the problem as a QP in blocks of numbers.
+
+Affine atoms are applied through their own ``numeric`` method, so every spelling of an affine map is understood.
+A maximum becomes a new variable that bounds its pieces. A product of two affine expressions goes to the Hessian.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
+
+from svmqp.derivation.algebra import dense
+from svmqp.derivation.errors import NotDerivableError
+
+SUPPORTED = (
+    "affine atoms, sum_squares, square, quad_form, norm(x)**2, pos, maximum, minimum, abs, norm1, norm_inf, huber"
+)
+
+
+@dataclass(eq=False)
+class Column:
+    """A block of unknowns. Scalar blocks with one ``key`` come from one line of a loop."""
+
+    role: Literal["one", "variable", "maximum", "residual", "product"]
+    size: int
+    key: Hashable = None
+    variable: cp.Variable | None = None
+
+
+ONE = Column("one", 1)
+Affine = dict[Column, np.ndarray]  # the entries of an expression in C order, as a sum of matrices times blocks
+
+
+@dataclass
+class Row:
+    """The constraints ``small <= large``, or ``small == large``."""
+
+    small: Affine
+    large: Affine
+    size: int
+    key: Hashable
+    equality: bool = False
+    label: str | None = None
+    defines: Column | None = None
+
+
+@dataclass
+class Product:
+    """Stands for products of entries of two expressions: with weights ω on it, it is leftᵀ·middle(ω)·right."""
+
+    left: Affine
+    right: Affine
+    middle: Callable[[np.ndarray], np.ndarray]
+    key: Hashable
+
+
+@dataclass
+class BlockQP:
+    """Minimize zᵀHz over z = (1, x), subject to ``rows``. A maximization has been negated."""
+
+    columns: list[Column]
+    rows: list[Row]
+    maximize: bool
+    H: np.ndarray = field(init=False)
+
+    def matrix(self, affine: Affine, size: int) -> np.ndarray:
+        return np.hstack([affine.get(column, np.zeros((size, column.size))) for column in [ONE, *self.columns]])
+
+    def require_convex(self) -> None:
+        if not np.isfinite(self.H).all():
+            raise NotDerivableError("The objective is not finite.")
+        eigenvalues = np.linalg.eigvalsh(self.H[1:, 1:])
+        if eigenvalues[0] < -1e-12 * np.abs(eigenvalues).max():
+            raise NotDerivableError("The problem is not convex: its quadratic term curves the wrong way.")
+
+
+def flatten(problem: cp.Problem, *, name_residuals: bool = False) -> BlockQP:
+    """The problem as a block QP. With ``name_residuals``, a squared affine expression becomes a new variable."""
+    walk = _Walk()
+    for variable in sorted(problem.variables(), key=lambda variable: variable.id):
+        walk.affine(variable)
+    maximize = isinstance(problem.objective, cp.Maximize)
+    objective = _scaled(walk.affine(problem.objective.expr), -1 if maximize else 1)
+    bounds, walk.rows = walk.rows, []
+    for constraint in problem.constraints:
+        walk.constrain(constraint)
+    walk.rows += bounds
+    walk.check_convex_use(objective)
+
+    products = []
+    for column, item in walk.products.items():
+        if column in objective:
+            left, right = item.left, item.right
+            if name_residuals and left is right:
+                left = right = walk.residual(left, item.key)
+            products.append((left, item.middle(objective[column][0]), right))
+    qp = BlockQP([column for column in walk.columns if column.role != "product"], walk.rows, maximize)
+    qp.columns = [column for group in grouped(qp.columns) for column in group]
+    linear = qp.matrix(objective, 1)
+    H = np.zeros((linear.size, linear.size))
+    H[:1] = linear
+    for left, middle, right in products:
+        H += qp.matrix(left, len(middle)).T @ middle @ qp.matrix(right, len(middle))
+    qp.H = (H + H.T) / 2
+    return qp
+
+
+def grouped(items: Iterable[Any]) -> list[list[Any]]:
+    """Collect the scalar columns or rows that one line of a loop made. Anything else is a group by itself."""
+    groups: dict[Hashable, list[Any]] = {}
+    for item in items:
+        groups.setdefault(item.key if item.size == 1 else id(item), []).append(item)
+    return list(groups.values())
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.columns: list[Column] = []
+        self.rows: list[Row] = []
+        self.products: dict[Column, Product] = {}
+        self._seen: dict[int, tuple[cp.Expression, Affine]] = {}  # holding the node keeps its id from being reused
+
+    def affine(self, node: cp.Expression) -> Affine:
+        if id(node) not in self._seen:
+            self._seen[id(node)] = node, self._visit(node)
+        return self._seen[id(node)][1]
+
+    def constrain(self, constraint: cp.Constraint) -> None:
+        if isinstance(constraint, Inequality | Equality):
+            small, large = constraint.args
+        elif isinstance(constraint, NonPos | Zero):
+            small, large = constraint.args[0], cp.Constant(0)
+        elif isinstance(constraint, NonNeg):
+            small, large = cp.Constant(0), constraint.args[0]
+        else:
+            raise NotDerivableError(f"The constraint type {type(constraint).__name__} is not linear, so this is no QP.")
+        sides = self._spread(small, constraint.shape), self._spread(large, constraint.shape)
+        equality = isinstance(constraint, Equality | Zero)
+        self.rows.append(Row(*sides, constraint.size, _key(constraint), equality, constraint.label))
+
+    def residual(self, affine: Affine, key: Hashable) -> Affine:
+        """A new variable equal to ``affine``, unless each entry holds one unknown already."""
+        matrices = [matrix for column, matrix in affine.items() if column is not ONE]
+        if np.count_nonzero(np.hstack(matrices), axis=1).max() <= 1:
+            return affine
+        size = len(matrices[0])
+        new = self._new(Column("residual", size, ("residual", key)))
+        self.rows.insert(0, Row(affine, new, size, ("residual", key), equality=True))
+        return new
+
+    def check_convex_use(self, objective: Affine) -> None:
+        """An upper bound can stand for a maximum only where making it smaller never hurts."""
+        uses: list[tuple[Affine, bool, Column | None]] = [(objective, False, None)]
+        uses += [(_sum(row.small, _scaled(row.large, -1)), row.equality, row.defines) for row in self.rows]
+        for affine, equality, defines in uses:
+            for column, matrix in affine.items():
+                if column.role == "product" and affine is not objective:
+                    raise NotDerivableError(
+                        "A square or a product lies in a constraint or a maximum, so this is no QP."
+                    )
+                if column.role == "maximum" and column is not defines and (equality or matrix.min() < 0):
+                    raise NotDerivableError("The problem is not convex: it rewards making a maximum or a norm larger.")
+        for column, item in self.products.items():
+            roles = {inner.role for inner in (*item.left, *item.right)}
+            if "product" in roles:
+                raise NotDerivableError("The objective has a degree above 2, so this is no QP.")
+            if "maximum" in roles and column in objective and objective[column].min() < 0:
+                raise NotDerivableError("The problem is not convex: it rewards making a squared maximum larger.")
+
+    def _visit(self, node: cp.Expression) -> Affine:
+        if node.is_complex():
+            raise NotDerivableError("Complex numbers are not supported.")
+        if isinstance(node, cp.Variable):
+            return self._variable(node)
+        if not node.variables():
+            return {ONE: _value(node).reshape(-1, 1)}
+        x = node.args[0]
+        varying = [arg for arg in node.args if arg.variables()]
+        if isinstance(node, cp.multiply) and len(varying) == 2:
+            left, right = (self._spread(arg, node.shape) for arg in node.args)
+            return self._product(node, left, right, np.diag)
+        if isinstance(node, MulExpression) and len(varying) == 2 and node.size == 1:
+            return self._product(node, self.affine(x), self.affine(node.args[1]), lambda w: w * np.eye(x.size))
+        if isinstance(node, AffAtom) and node.is_atom_affine():
+            return self._linear(node)
+        if isinstance(node, cp.maximum | cp.minimum):
+            pieces = [self._spread(arg, node.shape) for arg in node.args]
+            return self._maximum(node, pieces, node.size, -1 if isinstance(node, cp.minimum) else 1)
+        if isinstance(node, cp.abs):
+            return self._maximum(node, [self.affine(x), _scaled(self.affine(x), -1)], node.size)
+        if len(varying) == 1 and varying[0] is x and (found := self._of_one_argument(node, x)) is not None:
+            return found
+        name = type(node).__name__.removesuffix("Approx").lower()
+        hint = " A 2-norm that is not squared makes a second-order-cone program." if name == "pnorm" else ""
+        raise NotDerivableError(f"The atom {name} is not supported here.{hint} derive handles {SUPPORTED}.")
+
+    def _of_one_argument(self, node: cp.Expression, x: cp.Expression) -> Affine | None:
+        if isinstance(node, Power) and _value(node.p) == 1:
+            return self.affine(x)
+        if isinstance(node, Power) and _value(node.p) == 2:
+            if isinstance(x, cp.Pnorm) and x.p == 2 and x.size == 1:
+                return self._square(node, x.args[0], lambda w: w * np.eye(x.args[0].size))
+            return self._square(node, x, np.diag)
+        if isinstance(node, cp.huber):
+            inlier = cp.Variable(x.shape, name="u")
+            return self.affine(cp.square(inlier) + 2 * _value(node.M) * cp.abs(x - inlier))
+        if node.size > 1:
+            return None
+        if isinstance(node, cp.quad_over_lin) and _value(node.args[1]) > 0:
+            return self._square(node, x, lambda w: w * np.eye(x.size) / _value(node.args[1]))
+        if isinstance(node, QuadForm):
+            return self._square(node, x, lambda w: w * _value(node.args[1]).reshape(x.size, x.size))
+        if isinstance(node, cp.norm1):
+            return self.affine(cp.sum(cp.abs(x)))
+        if isinstance(node, cp.norm_inf):
+            return self._maximum(node, [self.affine(x), _scaled(self.affine(x), -1)], x.size)
+        if isinstance(node, cp.max | cp.min):
+            return self._maximum(node, [self.affine(x)], x.size, -1 if isinstance(node, cp.min) else 1)
+        return None
+
+    def _variable(self, node: cp.Variable) -> Affine:
+        new = self._new(Column("variable", node.size, node.id, node))
+        for attribute, setting in node.attributes.items():
+            if setting is None or setting is False:
+                continue
+            if attribute not in ("nonneg", "nonpos", "pos", "neg", "bounds"):
+                raise NotDerivableError(f"Variables with {attribute}= are not supported.")
+            bounds = node.bounds if attribute == "bounds" else (0, np.inf) if node.is_nonneg() else (-np.inf, 0)
+            for side, bound in enumerate(bounds):
+                values = np.broadcast_to(_value(cp.Constant(0) + bound), node.shape).reshape(-1, 1)
+                if np.isfinite(values).any():
+                    small, large = (new, {ONE: values}) if side else ({ONE: values}, new)
+                    self.rows.append(Row(small, large, node.size, (node.id, attribute, side)))
+        return new
+
+    def _linear(self, node: AffAtom) -> Affine:
+        """Find the matrix of an affine atom by applying it to each basis vector of each argument."""
+        zeros = [np.zeros(arg.shape) for arg in node.args]
+        held = [zero if arg.variables() else _value(arg) for arg, zero in zip(node.args, zeros, strict=True)]
+        offset = _array(node.numeric(held)).reshape(-1, 1)
+        base = zeros if offset.any() else held  # a constant is either added or multiplied, never both
+        varying = [i for i, arg in enumerate(node.args) if arg.variables()]
+        if len(varying) > 1 and not node.is_affine() and isinstance(node, MulExpression | cp.kron | cp.convolve):
+            raise NotDerivableError("A matrix product of two variables is supported only when it is a scalar.")
+        result = {ONE: offset}
+        for i in varying:
+            arg = node.args[i]
+            basis = np.eye(arg.size).reshape(arg.size, *arg.shape)
+            J = np.array([_array(node.numeric([*base[:i], unit, *base[i + 1 :]])).ravel() for unit in basis]).T
+            result = _sum(result, {column: J @ matrix for column, matrix in self.affine(arg).items()})
+        return result
+
+    def _maximum(self, node: cp.Expression, pieces: list[Affine], size: int, sign: int = 1) -> Affine:
+        column = Column("maximum", node.size, _key(node))
+        new = self._new(column)
+        bound = new if node.size == size else {column: np.ones((size, 1))}
+        for index, piece in enumerate(pieces):
+            self.rows.append(Row(_scaled(piece, sign), bound, size, (column.key, index), defines=column))
+        return _scaled(new, sign)
+
+    def _square(self, node: cp.Expression, x: cp.Expression, middle: Callable[[np.ndarray], np.ndarray]) -> Affine:
+        inner = self.affine(x)
+        return self._product(node, inner, inner, middle, monotone=node.is_convex())
+
+    def _product(
+        self,
+        node: cp.Expression,
+        left: Affine,
+        right: Affine,
+        middle: Callable[..., np.ndarray],
+        monotone: bool = False,
+    ) -> Affine:
+        if not monotone and any(column.role == "maximum" for column in (*left, *right)):
+            raise NotDerivableError("A maximum is multiplied or squared in a way that CVXPY cannot show to be convex.")
+        column = Column("product", node.size)
+        self.products[column] = Product(left, right, middle, _key(node))
+        return self._new(column)
+
+    def _new(self, column: Column) -> Affine:
+        self.columns.append(column)
+        return {column: np.eye(column.size)}
+
+    def _spread(self, node: cp.Expression, shape: tuple[int, ...]) -> Affine:
+        """An expression, broadcast to a shape."""
+        if node.shape == shape:
+            return self.affine(node)
+        index = np.broadcast_to(np.arange(node.size).reshape(node.shape), shape).ravel()
+        return {column: matrix[index] for column, matrix in self.affine(node).items()}
+
+
+def _key(node: Any) -> Hashable:
+    """The shape of a tree without its numbers and indices: the same on each pass through a loop."""
+    if isinstance(node, cp.Variable):
+        return node.id
+    return (type(node), *map(_key, node.args)) if node.variables() else None
+
+
+def _array(value: Any) -> np.ndarray:
+    return np.asarray(dense(value), dtype=float)
+
+
+def _value(node: cp.Expression) -> np.ndarray:
+    return _array(node.value).reshape(node.shape)
+
+
+def _scaled(affine: Affine, factor: float) -> Affine:
+    return affine if factor == 1 else {column: factor * matrix for column, matrix in affine.items()}
+
+
+def _sum(first: Affine, second: Affine) -> Affine:
+    return first | {column: first.get(column, 0) + matrix for column, matrix in second.items()}

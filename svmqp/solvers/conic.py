@@ -1,0 +1,146 @@
+"""Solve a small conic program with Clarabel, and decide from the data alone what the answer shows.
+
+    minimize ½xᵀPx + qᵀx   subject to   Ax + s = b,  s ∈ K
+
+The solver's status is never read. Its vectors are tested as a proof of optimality, infeasibility or unboundedness.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import clarabel
+import numpy as np
+from scipy import sparse
+
+RESIDUAL = 1e-8  # relative to the terms that should cancel
+RAY = 1e-9  # a ray this accurate rules out every solution of size below its reciprocal
+ATTEMPTS: list[dict[str, Any]] = [
+    {},
+    {"equilibrate_enable": False, "max_step_fraction": 0.9},
+    {"static_regularization_constant": 1e-12, "max_step_fraction": 0.8},
+]
+
+
+class Cone(NamedTuple):
+    """One factor of K. ``size`` is the order of a semidefinite cone, and ``alpha`` the exponent of a power cone."""
+
+    kind: Literal["zero", "nonnegative", "second-order", "semidefinite", "exponential", "power"]
+    size: int = 3
+    alpha: float = 0.5
+
+    @property
+    def rows(self) -> int:
+        return self.size * (self.size + 1) // 2 if self.kind == "semidefinite" else self.size
+
+    def contains(self, v: np.ndarray, dual: bool = False) -> bool:
+        """Whether a vector is in the cone, or in its dual cone, to rounding."""
+        slack = 1e-14 * np.abs(v).max()
+        if self.kind == "zero":
+            return dual or not v.any()
+        if self.kind == "nonnegative":
+            return bool(v.min() >= 0)
+        if self.kind == "second-order":
+            return bool(np.linalg.norm(v[1:]) <= v[0] + slack)
+        if self.kind == "semidefinite":
+            lower = np.zeros((self.size, self.size))
+            lower[np.tril_indices(self.size)] = v / np.sqrt(2)
+            np.fill_diagonal(lower, np.diag(lower) * np.sqrt(2))
+            return bool(np.linalg.eigvalsh(lower)[0] >= -slack)
+        a, b, c = v
+        if self.kind == "exponential":
+            a, b, c = (a - b, -a, c) if dual else (a, b, c)
+            return bool(b > 0 and c > 0 and a <= b * np.log(c / b) + slack)
+        a, b = (a / self.alpha, b / (1 - self.alpha)) if dual else (a, b)
+        return bool(a >= 0 and b >= 0 and abs(c) <= a**self.alpha * b ** (1 - self.alpha) + slack)
+
+
+@dataclass(frozen=True)
+class ConicAnswer:
+    """``value`` is +∞ if the program is infeasible, −∞ if it is unbounded, and NaN if nothing was shown."""
+
+    value: float
+    error: float = 0.0  # the duality gap, plus the first-order effect of the residuals on the value
+    x: np.ndarray | None = None
+    s: np.ndarray | None = None
+    z: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class ConicProgram:
+    """The data of the program, as dense arrays, with P symmetric."""
+
+    P: np.ndarray
+    q: np.ndarray
+    A: np.ndarray
+    b: np.ndarray
+    cones: Sequence[Cone]
+
+    def solve(self) -> ConicAnswer:
+        """The most accurate certified answer of a few attempts."""
+        best = ConicAnswer(np.nan, np.inf)
+        if not all(np.isfinite(array).all() for array in (self.P, self.q, self.A, self.b)):
+            return best
+        eigenvalues = np.linalg.eigvalsh(self.P)
+        if eigenvalues[0] < -1e-13 * len(self.q) * eigenvalues[-1]:
+            return best
+        for settings in ATTEMPTS:
+            answer = self.certify(*self._run(settings))
+            best = answer if answer.error < best.error else best
+            if best.error <= 1e-9 * abs(best.value) + 1e-11:
+                break
+        return best
+
+    def certify(self, x: np.ndarray, s: np.ndarray, z: np.ndarray) -> ConicAnswer:
+        """What a primal point (x, s) and a dual point z prove, whether as a solution or as rays."""
+        P, q, A, b = self.P, self.q, self.A, self.b
+        if not all(np.isfinite(v).all() for v in (x, s, z)):
+            return ConicAnswer(np.nan, np.inf)
+        s_inside, z_inside = self._inside(s, dual=False), self._inside(z, dual=True)
+        primal, dual = A @ x + s - b, P @ x + q + A.T @ z
+        feasible = _largest(primal) <= RESIDUAL * max(1, _largest(b), _largest(A @ x))
+        stationary = _largest(dual) <= RESIDUAL * max(1, _largest(q), _largest(P @ x))
+        if s_inside and z_inside and feasible and stationary:
+            error = abs(x @ P @ x + q @ x + b @ z) + np.abs(z) @ np.abs(primal) + np.abs(x) @ np.abs(dual)
+            return ConicAnswer(float(x @ P @ x / 2 + q @ x), float(error), x, s, z)
+        if z_inside and _largest(A.T @ z) < -RAY * (b @ z) / max(1, _largest(b)):
+            return ConicAnswer(np.inf)
+        if s_inside and max(_largest(P @ x), _largest(A @ x + s)) < -RAY * (q @ x) / max(1, _largest(q)):
+            feasibility = ConicProgram(np.eye(len(q)), np.zeros(len(q)), A, b, self.cones).solve()
+            return ConicAnswer(-np.inf) if np.isfinite(feasibility.value) else feasibility
+        return ConicAnswer(np.nan, np.inf)
+
+    def _inside(self, v: np.ndarray, dual: bool) -> bool:
+        parts = np.split(v, np.cumsum([cone.rows for cone in self.cones], dtype=int))
+        return all(cone.contains(part, dual) for cone, part in zip(self.cones, parts, strict=False))
+
+    def _run(self, changes: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        settings = clarabel.DefaultSettings()
+        tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"], 1e-13)
+        quiet = {"verbose": False, "max_threads": 1, "chordal_decomposition_enable": False}
+        for name, value in (tolerances | quiet | changes).items():
+            setattr(settings, name, value)
+        cones = [_clarabel_cone(cone) for cone in self.cones]
+        P, A = sparse.csc_matrix(np.triu(self.P)), sparse.csc_matrix(self.A)
+        found = clarabel.DefaultSolver(P, self.q, A, self.b, cones, settings).solve()
+        return np.array(found.x), np.array(found.s), np.array(found.z)
+
+
+def _clarabel_cone(cone: Cone) -> Any:
+    if cone.kind == "exponential":
+        return clarabel.ExponentialConeT()
+    if cone.kind == "power":
+        return clarabel.PowerConeT(cone.alpha)
+    sized = {
+        "zero": clarabel.ZeroConeT,
+        "nonnegative": clarabel.NonnegativeConeT,
+        "second-order": clarabel.SecondOrderConeT,
+        "semidefinite": clarabel.PSDTriangleConeT,
+    }
+    return sized[cone.kind](cone.size)
+
+
+def _largest(v: np.ndarray) -> float:
+    return float(np.abs(v).max(initial=0))
