@@ -1,1 +1,86 @@
-"""Support vector machines stated as convex programs, solved from both sides, and cross-checked."""
+"""Support vector machines stated as convex programs, solved from both sides, and cross-checked.
+
+Names are imported on first use, so that reading a file or judging an answer does not wait for CVXPY.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from svmqp.errors import (
+    DataError,
+    DataWarning,
+    NotPSDError,
+    NotSeparableError,
+    SolveError,
+    SVMQPError,
+    TooLargeError,
+    UncertifiedWarning,
+)
+
+if TYPE_CHECKING:
+    from svmqp import kernels
+    from svmqp.crosscheck import cross_check
+    from svmqp.derivation import check_dual, derive
+    from svmqp.kernels import suggest_kernel
+    from svmqp.reading import read_data
+    from svmqp.svm import SVM
+    from svmqp.variants.least_squares import KernelLeastSquares
+    from svmqp.variants.multiclass import MulticlassSVM
+    from svmqp.variants.nu import NuSVM
+    from svmqp.variants.one_class import OneClassSVM
+    from svmqp.variants.squared_hinge import SquaredHingeSVM
+    from svmqp.variants.svr import EpsilonSVR
+
+__version__ = "0.1.0"
+
+_SUBMODULES = ("kernels",)
+_HOMES = {
+    "SVM": "svm",
+    "EpsilonSVR": "variants.svr",
+    "KernelLeastSquares": "variants.least_squares",
+    "MulticlassSVM": "variants.multiclass",
+    "NuSVM": "variants.nu",
+    "OneClassSVM": "variants.one_class",
+    "SquaredHingeSVM": "variants.squared_hinge",
+    "check_dual": "derivation",
+    "derive": "derivation",
+    "cross_check": "crosscheck",
+    "read_data": "reading",
+    "suggest_kernel": "kernels",
+}
+
+__all__ = [
+    "SVM",
+    "DataError",
+    "DataWarning",
+    "EpsilonSVR",
+    "KernelLeastSquares",
+    "MulticlassSVM",
+    "NotPSDError",
+    "NotSeparableError",
+    "NuSVM",
+    "OneClassSVM",
+    "SVMQPError",
+    "SolveError",
+    "SquaredHingeSVM",
+    "TooLargeError",
+    "UncertifiedWarning",
+    "check_dual",
+    "cross_check",
+    "derive",
+    "kernels",
+    "read_data",
+    "suggest_kernel",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"svmqp.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"svmqp.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'svmqp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,80 @@
+"""Turn what a solver returned into a solution: choose the bias, mend rounding, and attach the certificate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.arrays import Array, largest
+from svmqp.bias import implied_offsets
+from svmqp.certificate import judge
+from svmqp.errors import UncertifiedWarning, warn
+from svmqp.evidence import Evidence, pointwise_tolerance
+from svmqp.instance import Answer, Direction, Instance
+from svmqp.report import Report
+from svmqp.rounding import corrections
+from svmqp.solution import DualSolution, PrimalSolution, Solution
+
+EXACT = 1e-13
+"""Refined multipliers sit exactly on their bounds. Only a sum of several, against a shared bound, needs this much."""
+
+
+def answer_from(
+    instance: Instance, lam: Array, threshold: float, multiplier: Array | None = None, w: Direction | None = None
+) -> Answer:
+    """Complete λ with the bias that it implies, and with w = X·Diag(y)·λ unless `w` is given."""
+    w = w or instance.recover(lam)
+    implied = implied_offsets(instance.form, lam, w.scores, threshold)
+    fallback = np.zeros(len(instance.form.e)) if multiplier is None else multiplier
+    return Answer(w, implied.value if implied else fallback, lam, multiplier=multiplier)
+
+
+def conclude(
+    side: str, instance: Instance, answer: Answer, stages: dict[str, str], tol: float, exact: bool
+) -> Solution:
+    """Certify `answer`. Unless it is `exact`, meaning that it was refined, it is judged just as it is."""
+    threshold = EXACT if exact else pointwise_tolerance(tol)
+    if exact:
+        answer = _at_midpoint(instance, answer, tol)
+    evidence = Evidence(instance, answer, answer, tol)
+    report = judge(evidence)
+    if exact and (mended := mend_rounding(evidence, report)):
+        (evidence, report), stages = mended, stages | {"rounding": "put the margin points back on the margin"}
+    kind, objective = (PrimalSolution, evidence.P) if side == "primal" else (DualSolution, evidence.D)
+    solution = kind(instance, evidence.primal, objective, report, stages, threshold)
+    setattr(report, side, solution)
+    return solution
+
+
+def mend_rounding(evidence: Evidence, report: Report) -> tuple[Evidence, Report] | None:
+    """Return a certified correction of an answer whose margins are off by rounding, if it needs one and has one."""
+    e = evidence
+    miss = largest(e.form.violation(e.lam, e.r, e.fine))
+    explained = 1e3 * (e.w_noise * e.radius + largest(e.space.score_noise(e.w.u)))
+    if (report.ok and miss <= e.score_tolerance / 100) or not miss <= explained:
+        return None
+    for answer in corrections(e.instance, e.primal):
+        better = Evidence(e.instance, answer, answer, e.tol)
+        if better.gap <= e.tol and (verdict := judge(better)).ok:
+            return better, verdict
+    return None
+
+
+def warn_if_uncertified(solution: Solution, advice: str) -> None:
+    """Issue an `UncertifiedWarning` that names the failed checks."""
+    if not solution.certificate.ok:
+        warn(
+            f"The {solution._side} answer is not certified. {solution.certificate._failures()} {advice}",
+            UncertifiedWarning,
+        )
+
+
+def _at_midpoint(instance: Instance, answer: Answer, tol: float) -> Answer:
+    """Move an optimal bias that is not unique to the middle of its interval. Any other bias stays as it is."""
+    form = instance.form
+    implied = implied_offsets(form, answer.lam, answer.w.scores, EXACT)
+    if implied is None or np.array_equal(implied.low, implied.high):
+        return answer
+    room = tol * (form.unit or abs(answer.beta[-1]))
+    if np.all((implied.low - room <= answer.beta) & (answer.beta <= implied.high + room)):
+        return replace(answer, beta=implied.value, slack=None)
+    return answer

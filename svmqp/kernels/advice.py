@@ -1,0 +1,63 @@
+"""The rule of thumb for choosing a first kernel."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmqp.data import as_sample
+from svmqp.errors import warn
+from svmqp.kernels.base import Kernel
+from svmqp.kernels.counts import Spectrum
+from svmqp.kernels.vectors import RBF, Linear
+
+MANY_POINTS = 50_000
+
+
+class Suggestion(NamedTuple):
+    """A kernel to try first, and why."""
+
+    kernel: Kernel
+    reason: str
+
+
+def suggest_kernel(X: Any) -> Suggestion:
+    """Suggest a kernel: linear when features outnumber points, and RBF otherwise. Strings get `Spectrum`.
+
+    Parameters
+    ----------
+    X : array_like
+        Points, one per row.
+
+    Returns
+    -------
+    Suggestion
+        The pair ``(kernel, reason)``.
+
+    Warns
+    -----
+    DataWarning
+        About the cost of the RBF kernel, past 50,000 points.
+    """
+    points = as_sample(X, "anything").values
+    if points.ndim == 1:
+        as_sample(X, "strings")
+        return Suggestion(Spectrum(3), "The points are strings, so compare the substrings that they share.")
+    n, d = points.shape
+    if d > n:
+        return Suggestion(
+            Linear(),
+            f"The {d:,} features outnumber the {n:,} points, so a linear boundary is already flexible enough, "
+            "and a richer one would overfit.",
+        )
+    reason = (
+        f"The {d:,} features do not outnumber the {n:,} points, so there is data enough for the curved boundary "
+        "of an RBF kernel. Standardize the features, and tune gamma and C."
+    )
+    if n > MANY_POINTS:
+        cost = (
+            f"Past {MANY_POINTS:,} points the cost of an RBF kernel is high: time grows at least as n². "
+            "Use svm.solve(), which never forms the Gram matrix, or a linear kernel."
+        )
+        warn(cost)
+        reason = f"{reason} {cost}"
+    return Suggestion(RBF()._fitted(points, np.ones(n)), reason)

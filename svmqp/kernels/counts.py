@@ -1,0 +1,106 @@
+"""Kernels that compare counts: of the bins of histograms, and of the substrings of strings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.arrays import Array, Points, blocks, dense
+from svmqp.data import Kind
+from svmqp.errors import DataError
+from svmqp.kernels.base import Kernel
+from svmqp.parameters import as_count, as_positive
+
+
+def _sum_over_bins(term: Callable[[Array, Array], Array], A: Points, B: Points) -> Array:
+    """Return Σₖ term(aᵢₖ, bⱼₖ) for all pairs of rows, in pieces that fit the processor's cache."""
+    total = np.empty((A.shape[0], B.shape[0]))
+    for columns in blocks(B.shape[0], 2**13 // A.shape[1]):
+        right = dense(B[columns])
+        for rows in blocks(A.shape[0], 2**16 // right.size):
+            total[rows, columns] = term(dense(A[rows])[:, None, :], right[None, :, :]).sum(axis=2)
+    return total
+
+
+class _OnHistograms(Kernel):
+    def _check(self, X: Points, name: str) -> None:
+        if X.min() < 0:
+            i, j = (int(axis[0]) for axis in (X < 0).nonzero())
+            raise DataError(
+                f"{type(self).__name__} compares histograms, but {name} is negative ({X[i, j]:g}) at row {i}, "
+                f"column {j}. Use counts or proportions, or another kernel."
+            )
+
+
+@dataclass(frozen=True)
+class ChiSquare(_OnHistograms):
+    """The χ² kernel on histograms, k(x, z) = exp(−γ Σₖ (xₖ − zₖ)² / (xₖ + zₖ)), with 0/0 = 0.
+
+    Parameters
+    ----------
+    gamma : float, default 1
+    """
+
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        as_positive(self.gamma, "gamma")
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        distance = _sum_over_bins(lambda a, b: (a - b) ** 2 / np.maximum(a + b, 1e-300), A, B)
+        return np.exp(-float(self.gamma) * distance)
+
+
+@dataclass(frozen=True)
+class HistogramIntersection(_OnHistograms):
+    """The histogram intersection kernel, k(x, z) = Σₖ min(xₖ, zₖ)."""
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        return _sum_over_bins(np.minimum, A, B)
+
+
+@dataclass(frozen=True)
+class Spectrum(Kernel):
+    """The spectrum kernel on strings, k(x, z) = Σᵤ #(u in x)·#(u in z) over all strings u of length k.
+
+    Occurrences may overlap, and letter case matters. `features` has a column for each substring that occurs, in
+    sort order.
+
+    Parameters
+    ----------
+    k : int, default 3
+    """
+
+    k: int = 3
+    _columns: dict[str, int] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
+    _is_its_features = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "k", as_count(self.k, "k"))
+
+    @property
+    def _kind(self) -> Kind:
+        return "strings"
+
+    def _substrings(self, text: str) -> list[str]:
+        return [text[start : start + self.k] for start in range(len(text) - self.k + 1)]
+
+    def _fitted(self, X: Points, weights: Array) -> Kernel:
+        seen = sorted({piece for text in X for piece in self._substrings(text)})
+        if not seen:
+            raise DataError(f"Every string is shorter than k = {self.k}, so the kernel is zero. Choose a smaller k.")
+        return replace(self, _columns={piece: j for j, piece in enumerate(seen)})
+
+    def _dimension(self, X: Points) -> int:
+        return len(self._columns)
+
+    def _features(self, X: Points) -> Points:
+        """Count the substrings seen in training. No other substring adds to a product with a training point."""
+        found = [[self._columns[u] for u in self._substrings(text) if u in self._columns] for text in X]
+        rows = np.repeat(np.arange(len(X)), [len(row) for row in found])
+        columns = np.array([j for row in found for j in row], dtype=int)
+        return sp.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(X), len(self._columns)))
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        return dense(self._features(A) @ self._features(B).T)

@@ -1,0 +1,123 @@
+"""Mercer's condition: a Gram matrix must be symmetric and positive semidefinite, so that K = FFᵀ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from svmqp.arrays import EPS, Array, largest
+from svmqp.data import as_sample
+from svmqp.errors import DataError, NotPSDError, TooLargeError
+from svmqp.kernels.base import Kernel
+from svmqp.kernels.supplied import Precomputed
+
+MAX_POINTS = 10_000
+ROUNDING = 1e-12
+"""Asymmetry or a negative eigenvalue counts as rounding up to this fraction of the matrix's size."""
+
+
+@dataclass(frozen=True)
+class MercerCheck:
+    """The outcome of `check_mercer`. It is true when the condition holds.
+
+    Attributes
+    ----------
+    ok : bool
+        K is symmetric, and its smallest eigenvalue is at least ``-tolerance``.
+    symmetric : bool
+    min_eigenvalue : float
+        The smallest eigenvalue of (K + Kᵀ)/2.
+    vector : ndarray
+        A unit vector v with vᵀKv = `min_eigenvalue`. If that is negative, v shows the violation.
+    tolerance : float
+        10⁻¹²·‖K‖₂.
+    """
+
+    ok: bool
+    symmetric: bool
+    min_eigenvalue: float
+    vector: Array
+    tolerance: float
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        verdict = "holds" if self.ok else "fails" if self.symmetric else "fails, because K is not symmetric"
+        return f"Mercer's condition {verdict}. The smallest eigenvalue is {self.min_eigenvalue:.4g}."
+
+
+def check_mercer(kernel: Any, X: Any = None) -> MercerCheck:
+    """Test Mercer's condition, K = Kᵀ and vᵀKv ≥ 0 for all v, on some points.
+
+    Parameters
+    ----------
+    kernel : Kernel or array_like
+        A kernel, or a Gram matrix.
+    X : array_like, optional
+        At most 10,000 points, one per row, if a kernel is given.
+
+    Returns
+    -------
+    MercerCheck
+    """
+    if isinstance(kernel, Kernel) == (X is None):
+        raise DataError("check_mercer takes a kernel and points, or a Gram matrix alone.")
+    if X is None:
+        kernel, X = Precomputed(), kernel
+    n = len(as_sample(X, kernel._kind))
+    if n > MAX_POINTS:
+        raise TooLargeError(f"check_mercer takes at most {MAX_POINTS:,} points, but got {n:,}. Pass a subset.")
+    K = kernel(X)
+    if K.shape != (n, n):
+        raise DataError(f"A Gram matrix must be square, but this one has shape {K.shape}.")
+    values, vectors = np.linalg.eigh((K + K.T) / 2)
+    symmetric, tolerance = largest(K - K.T) <= ROUNDING * largest(K), ROUNDING * largest(values)
+    return MercerCheck(
+        symmetric and bool(values[0] >= -tolerance), symmetric, float(values[0]), vectors[:, 0], tolerance
+    )
+
+
+def symmetrized(K: Array, rows: Array) -> Array:
+    """Return (K + Kᵀ)/2, or raise if that is more than rounding away from `K`. `rows` names its rows."""
+    difference = np.abs(K - K.T)
+    if difference.max() > ROUNDING * largest(K):
+        i, j = np.unravel_index(np.argmax(difference), K.shape)
+        raise NotPSDError(
+            f"The Gram matrix is not symmetric: row {rows[i]}, column {rows[j]} holds {K[i, j]:.12g}, but row {rows[j]}"
+            f", column {rows[i]} holds {K[j, i]:.12g}. Mend the kernel, or pass (K + K.T) / 2 in float64."
+        )
+    return (K + K.T) / 2
+
+
+def factor(K: Array, rows: Array) -> tuple[Array, Array | None, float]:
+    """Factor a symmetric K as FFᵀ, with as few columns as its numerical rank, or raise `NotPSDError`.
+
+    Returns F; the rows of F that form a lower triangle, or None if F has orthogonal columns instead; and the size
+    of the part of K that was left out as rounding.
+    """
+    scale = max(largest(K), np.finfo(float).tiny)
+    L, order, rank, _ = scipy.linalg.lapack.dpstrf(K, lower=1, tol=4 * EPS * scale)
+    order = order - 1
+    F = np.tril(L[:, :rank])[np.argsort(order)]
+    rest = order[rank:]
+    left_out = largest(K[np.ix_(rest, rest)] - F[rest] @ F[rest].T)
+    if rank and left_out <= 256 * EPS * scale:
+        return F, order[:rank], left_out
+
+    values, vectors = np.linalg.eigh(K)
+    if values[0] < -ROUNDING * largest(values):
+        worst = ", ".join(map(str, rows[np.argsort(-np.abs(vectors[:, 0]))[:3]]))
+        raise NotPSDError(
+            f"The Gram matrix is not positive semidefinite: its eigenvalues run from {values[0]:.4g} to "
+            f"{values[-1]:.4g}, and rows {worst} weigh most in the violation. The dual would not be concave. Choose "
+            'another kernel, or pass indefinite="clip" to train on the nearest PSD matrix.'
+        )
+    return positive_factor(values, vectors), None, max(-float(values[0]), 0.0)
+
+
+def positive_factor(values: Array, vectors: Array) -> Array:
+    """Return U₊Λ₊^½, the factor of the nearest PSD matrix, given the eigenvalues Λ and eigenvectors U of K."""
+    kept = values > 4 * EPS * largest(values)
+    return vectors[:, kept] * np.sqrt(values[kept]) if kept.any() else np.zeros((len(values), 1))

@@ -1,0 +1,153 @@
+"""Kernels that the caller supplies: as a feature map, as a function, or as a matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from svmqp.arrays import Array, Points, dense
+from svmqp.data import Kind
+from svmqp.errors import DataError
+from svmqp.kernels.base import Kernel
+
+
+def _some(X: Points, count: int) -> Points:
+    return X[np.arange(count) % X.shape[0]]
+
+
+def _each(X: Points) -> list[Any]:
+    return list(dense(X))
+
+
+def _as_table(result: Any, rows: int) -> Array:
+    table = np.array(dense(result), dtype=np.float64)
+    return table.reshape(rows, -1) if table.ndim == 1 and len(table) == rows else table
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureMap(Kernel):
+    """The kernel of your own feature map, k(x, z) = φ(x)ᵀφ(z).
+
+    Parameters
+    ----------
+    phi : callable
+        Takes a matrix of points and returns a matrix with a row for each, or takes one point and returns a vector.
+    """
+
+    phi: Callable[[Any], Any]
+    _on_matrices: bool = field(default=True, compare=False, kw_only=True)
+    _is_its_features = True
+
+    def __post_init__(self) -> None:
+        if not callable(self.phi):
+            raise DataError(f"FeatureMap needs a function, but got {type(self.phi).__name__}.")
+
+    def __repr__(self) -> str:
+        return f"FeatureMap({_name(self.phi)})"
+
+    @property
+    def _kind(self) -> Kind:
+        return "anything"
+
+    def _fitted(self, X: Points, weights: Array) -> Kernel:
+        try:
+            with np.errstate(all="ignore"):
+                three, four = (_as_table(self.phi(_some(X, count)), count) for count in (3, 4))
+        except Exception:  # a map of single points may fail in any way on a matrix; its real errors surface later
+            return replace(self, _on_matrices=False)
+        shaped = three.ndim == 2 and len(three) == 3 and four.shape == (4, three.shape[1])
+        return replace(self, _on_matrices=shaped and np.allclose(three, four[:3], atol=0, equal_nan=True))
+
+    def _dimension(self, X: Points) -> int:
+        return int(self._features(X[:1]).shape[1])
+
+    def _features(self, X: Points) -> Array:
+        n = X.shape[0]
+        try:
+            Phi = _as_table(self.phi(X.copy()) if self._on_matrices else [self.phi(x) for x in _each(X.copy())], n)
+        except (TypeError, ValueError, IndexError) as error:
+            raise DataError(f"{self!r} must map each point, by itself, to a vector of numbers: {error}") from error
+        if Phi.ndim != 2 or len(Phi) != n or Phi.size == 0:
+            raise DataError(f"{self!r} returned shape {Phi.shape} for {n} points. It must give one row for each.")
+        for i, j in np.argwhere(~np.isfinite(Phi))[:1]:
+            raise DataError(f"{self!r} gives {Phi[i, j]} at row {i}, feature {j}.")
+        return Phi
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        return self._features(A) @ self._features(B).T
+
+
+@dataclass(frozen=True, repr=False)
+class Custom(Kernel):
+    """The kernel of your own function. svmqp checks Mercer's condition on the training points.
+
+    Parameters
+    ----------
+    function : callable
+        Takes two matrices of points and returns their Gram matrix, as in scikit-learn. A function k(x, z) of two
+        single points works too, more slowly.
+    """
+
+    function: Callable[[Any, Any], Any]
+    _on_matrices: bool = field(default=True, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise DataError(f"Custom needs a function, but got {type(self.function).__name__}.")
+
+    def __repr__(self) -> str:
+        return f"Custom({_name(self.function)})"
+
+    @property
+    def _kind(self) -> Kind:
+        return "anything"
+
+    @property
+    def _always_psd(self) -> bool:
+        return False
+
+    def _fitted(self, X: Points, weights: Array) -> Kernel:
+        try:
+            shaped = all(np.shape(self.function(_some(X, a), _some(X, b))) == (a, b) for a, b in [(2, 3), (3, 4)])
+        except Exception:  # a function of single points may fail in any way on matrices; its real errors surface later
+            shaped = False
+        return replace(self, _on_matrices=shaped)
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        A, B = A.copy(), B.copy()
+        expected = "must return the Gram matrix of two sets of points, or one number for two points"
+        try:
+            if self._on_matrices:
+                K = np.array(dense(self.function(A, B)), dtype=np.float64)
+            else:
+                others = _each(B)
+                K = np.array([[self.function(a, b) for b in others] for a in _each(A)], dtype=np.float64)
+        except (TypeError, ValueError, IndexError) as error:
+            raise DataError(f"{self!r} {expected}: {error}") from error
+        if K.shape != (A.shape[0], B.shape[0]):
+            raise DataError(f"{self!r} {expected}, but gave shape {K.shape} for {A.shape[0]} and {B.shape[0]} points.")
+        return K
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """A Gram matrix in place of points.
+
+    To train, pass the n × n matrix K as X. To predict, pass the m × n matrix of k(zᵢ, xⱼ) as Z.
+    """
+
+    @property
+    def _kind(self) -> Kind:
+        return "gram"
+
+    @property
+    def _always_psd(self) -> bool:
+        return False
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        return A[:, B]

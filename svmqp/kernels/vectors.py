@@ -1,0 +1,194 @@
+"""Kernels on vectors of numbers: linear, polynomial, Gaussian and sigmoid."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+from typing import Literal, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.arrays import EPS, Array, Points, blocks, dense, squared_norms
+from svmqp.errors import DataError
+from svmqp.kernels.base import Kernel
+from svmqp.parameters import as_count, as_number, as_positive
+
+Gamma: TypeAlias = float | Literal["scale", "auto"]
+
+
+def _inner(A: Points, B: Points) -> Array:
+    """Return aᵢᵀbⱼ. Sparse blocks with few columns go through BLAS, which is far quicker."""
+    if sp.issparse(A) and sp.issparse(B) and (A.shape[0] + B.shape[0]) * A.shape[1] <= 2**21:
+        return dense(A) @ dense(B).T
+    return dense(A @ B.T)
+
+
+class _WithGamma(Kernel):
+    """A kernel whose γ is a number, "auto" for 1/d, or "scale" for 1/(d·Var X)."""
+
+    gamma: Gamma
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.gamma, str):
+            as_positive(self.gamma, "gamma")
+        elif self.gamma not in ("scale", "auto"):
+            raise DataError(f"gamma must be a positive number, 'scale' or 'auto', but is {self.gamma!r}.")
+
+    def _fitted(self, X: Points, weights: Array) -> Kernel:
+        if not isinstance(self.gamma, str):
+            return self
+        spread = X.shape[1] * (_variance(X, weights) if self.gamma == "scale" else 1.0)
+        return replace(self, gamma=1.0 / spread if spread > 0 else 1.0)  # type: ignore[type-var]
+
+
+def _variance(X: Points, weights: Array) -> float:
+    """Return the variance of all entries of `X`, counting each row as often as its weight says."""
+    share = weights / (weights.sum() * X.shape[1])
+    mean = float(np.sum(share @ X))
+    if sp.issparse(X):
+        return float(share @ squared_norms(X)) - mean**2
+    variance = float(share @ squared_norms(X - mean))
+    return variance if variance > (8 * EPS * mean) ** 2 else 0.0
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """The linear kernel, k(x, z) = xᵀz."""
+
+    _is_its_features = True
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        return _inner(A, B)
+
+    def _diagonal(self, X: Points) -> Array:
+        return squared_norms(X)
+
+    def _dimension(self, X: Points) -> int:
+        return int(X.shape[1])
+
+    def _features(self, X: Points) -> Points:
+        return X
+
+
+@dataclass(frozen=True)
+class Polynomial(_WithGamma):
+    """The polynomial kernel, k(x, z) = (γ·xᵀz + coef0)^degree.
+
+    Parameters
+    ----------
+    degree : int, default 3
+    gamma : float, "scale" or "auto", default 1
+    coef0 : float, default 1
+        A negative value can break Mercer's condition.
+
+    Notes
+    -----
+    `features` lists the monomials by rising degree: (1, √2·x₁, √2·x₂, x₁², √2·x₁x₂, x₂²) for (1 + xᵀz)².
+    """
+
+    degree: int = 3
+    gamma: Gamma = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "degree", as_count(self.degree, "degree"))
+        as_number(self.coef0, "coef0")
+
+    @property
+    def _always_psd(self) -> bool:
+        return self.coef0 >= 0
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        base = float(self.gamma) * _inner(A, B) + float(self.coef0)
+        K = base
+        for bit in f"{self.degree:b}"[1:]:  # repeated squaring: pow() is fifty times slower on negative numbers
+            K = K * K * base if bit == "1" else K * K
+        return K
+
+    def _dimension(self, X: Points) -> int | None:
+        if self.coef0 < 0 or self.degree > 100:
+            return None
+        return math.comb(X.shape[1] + self.degree - int(self.coef0 == 0), self.degree)
+
+    def _features(self, X: Points) -> Points:
+        """Expand (uᵀv)^degree, for u = (√coef0, √γ·x), by the multinomial theorem."""
+        U = math.sqrt(float(self.gamma)) * dense(X)
+        if self.coef0 > 0:
+            U = np.column_stack([np.full(len(U), math.sqrt(self.coef0)), U])
+        monomials = list(combinations_with_replacement(range(U.shape[1]), self.degree))
+        orderings = [
+            math.factorial(self.degree) / math.prod(map(math.factorial, Counter(monomial).values()))
+            for monomial in monomials
+        ]
+        Phi = np.tile(np.sqrt(orderings), (len(U), 1))
+        for columns in np.transpose(monomials):
+            Phi *= U[:, columns]
+        return Phi
+
+
+@dataclass(frozen=True)
+class RBF(_WithGamma):
+    """The Gaussian kernel, k(x, z) = exp(−γ‖x − z‖²).
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "auto", default "scale"
+        "scale" is 1/(d·Var X) and "auto" is 1/d, as in scikit-learn.
+    """
+
+    gamma: Gamma = "scale"
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        gamma = float(self.gamma)
+        if sp.issparse(A) or sp.issparse(B):
+            size = gamma * squared_norms(A)
+            exponent = _inner(A, 2 * gamma * B)
+            exponent -= size[:, None]
+            exponent -= gamma * squared_norms(B)
+        else:
+            centre = B.mean(axis=0)
+            U, V = A - centre, B - centre
+            size = gamma * squared_norms(U)
+            left = np.column_stack([U, size, np.ones(len(U))])
+            exponent = left @ np.column_stack([2 * gamma * V, -np.ones(len(V)), -gamma * squared_norms(V)]).T
+
+        # ‖a‖² + ‖b‖² − 2aᵀb cancels for neighbours that lie far from the centre, so those are subtracted directly.
+        far = np.flatnonzero(size > 16)
+        if far.size:
+            i, j = np.nonzero(exponent[far] > -8 - (np.log(size[far]) + 1e3 * EPS * size[far])[:, None])
+            for part in blocks(len(i), 2**20 // A.shape[1] if not sp.issparse(A) else 2**14):
+                exponent[far[i[part]], j[part]] = -gamma * squared_norms(A[far[i[part]]] - B[j[part]])
+        np.clip(exponent, -700.0, 0.0, out=exponent)  # subnormal results are slow, and 1e-304 is as good as 0
+        return np.exp(exponent, out=exponent)
+
+    def _diagonal(self, X: Points) -> Array:
+        return np.ones(X.shape[0])
+
+
+@dataclass(frozen=True)
+class Sigmoid(_WithGamma):
+    """The sigmoid kernel, k(x, z) = tanh(γ·xᵀz + coef0).
+
+    It usually breaks Mercer's condition. See `check_mercer`, and ``indefinite="clip"``.
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "auto", default "scale"
+    coef0 : float, default 0
+    """
+
+    gamma: Gamma = "scale"
+    coef0: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        as_number(self.coef0, "coef0")
+
+    @property
+    def _always_psd(self) -> bool:
+        return False
+
+    def _gram(self, A: Points, B: Points) -> Array:
+        return np.tanh(float(self.gamma) * _inner(A, B) + float(self.coef0))

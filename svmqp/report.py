@@ -1,0 +1,156 @@
+"""The outcome of a set of checks, as an object, as terminal text, as HTML and as JSON."""
+
+import html
+import json
+import textwrap
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from svmqp.errors import SolveError
+
+
+@dataclass(frozen=True)
+class Check:
+    """One optimality condition, measured.
+
+    Attributes
+    ----------
+    name : str
+    residual : float
+        How far the condition is from holding.
+    tolerance : float
+        The most that is accepted, given the scale of the problem.
+    ok : bool
+        ``residual <= tolerance``. A NaN fails.
+    point : int or None
+        The row of X where the condition is furthest from holding.
+    detail : str
+        The values that were compared and, for a failing check, the worst point.
+    """
+
+    name: str
+    residual: float
+    tolerance: float
+    ok: bool
+    point: int | None = None
+    detail: str = ""
+
+
+@dataclass(repr=False)
+class Report:
+    """Optimality conditions recomputed from the data. A solution's certificate is a report too.
+
+    Attributes
+    ----------
+    ok : bool
+        Whether every check holds. It is also the report's truth value.
+    checks : list of Check
+    gap : float
+        The duality gap relative to the objective, with an allowance for rounding.
+    primal, dual : solution or None
+        The solutions that were judged.
+    title : str
+    notes : list of str
+        Anything else that bears on the verdict, such as a clipped kernel.
+    """
+
+    title: str
+    checks: list[Check]
+    gap: float
+    primal: Any = None
+    dual: Any = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def raise_if_failed(self) -> None:
+        """Raise `SolveError`, naming each failed check, unless the report is ok."""
+        if not self.ok:
+            raise SolveError(f"The answer is not certified. {self._failures()}")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report in plain types that are valid JSON. A number that is not finite becomes None."""
+        sides = {name: side and side._facts() for name, side in [("primal", self.primal), ("dual", self.dual)]}
+        checks = [asdict(check) for check in self.checks]
+        return _plain(
+            {"ok": self.ok, "title": self.title, "gap": self.gap, **sides, "checks": checks, "notes": self.notes}
+        )
+
+    def to_json(self) -> str:
+        """Return `to_dict` as JSON text."""
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def __repr__(self) -> str:
+        width = max(len(check.name) for check in self.checks)
+        lines = [self.title, ""]
+        lines += [f"  {name:<18}{text}" for name, text in self._summary()]
+        lines += ["", f"  {'':<6}{'check':<{width}}  {'residual':>9}  {'tolerance':>9}"]
+        for check in self.checks:
+            mark = "ok" if check.ok else "FAIL"
+            lines.append(f"  {mark:<6}{check.name:<{width}}  {check.residual:9.1e}  {check.tolerance:9.1e}")
+            lines += textwrap.wrap(check.detail, 100, initial_indent=" " * 10, subsequent_indent=" " * 10)
+        lines += ["", *(line for note in self.notes for line in textwrap.wrap(f"Note: {note}", 100)), self._verdict()]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        def cells(*texts: str, tag: str = "td") -> str:
+            return "".join(f'<{tag} style="text-align:left">{escape(text)}</{tag}>' for text in texts)
+
+        def mark(ok: bool, text: str) -> str:
+            return f'<b style="color:{"#0080c8" if ok else "#d55e00"}">{"✓" if ok else "✗"}&nbsp;{escape(text)}</b>'
+
+        summary = "".join(f"<tr>{cells(name, tag='th')}{cells(text)}</tr>" for name, text in self._summary())
+        rows = "".join(
+            f'<tr><td style="text-align:left">{mark(c.ok, "ok" if c.ok else "FAIL")}</td>'
+            f"{cells(c.name, f'{c.residual:.1e}', f'{c.tolerance:.1e}', c.detail)}</tr>"
+            for c in self.checks
+        )
+        header = cells("", "check", "residual", "tolerance", "", tag="th")
+        notes = "".join(f"<p>Note: {escape(note)}</p>" for note in self.notes)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
+            f'<table style="margin-left:0">{summary}</table>'
+            f'<table style="margin-left:0"><tr>{header}</tr>{rows}</table>'
+            f"{notes}<p>{mark(self.ok, self._verdict())}</p></div>"
+        )
+
+    def _summary(self) -> list[tuple[str, str]]:
+        sides = [side for side in (self.primal, self.dual) if side]
+        return [side._objective_line() for side in sides] + (sides[-1]._summary() if sides else [])
+
+    def _verdict(self) -> str:
+        failed = sum(not check.ok for check in self.checks)
+        return (
+            f"FAILED: {failed} of {len(self.checks)} checks." if failed else f"PASSED: all {len(self.checks)} checks."
+        )
+
+    def _failures(self) -> str:
+        return " ".join(
+            f"[{c.name}] is off by {c.residual:.2g} (tolerance {c.tolerance:.2g}): {c.detail}."
+            for c in self.checks
+            if not c.ok
+        )
+
+
+def escape(text: str) -> str:
+    """Escape text for HTML. Dollar signs are set apart so that a notebook does not read them as mathematics."""
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)

@@ -1,0 +1,1 @@
+"""Numerical methods. They know matrices, and nothing of labels or reports."""
