@@ -1,0 +1,153 @@
+"""Axes, colours, text and legends: the look that all the pictures share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.transforms import offset_copy
+
+from svmqp.errors import DataError
+
+Entry: TypeAlias = tuple[Artist, str]
+"""One line of a legend."""
+
+# Okabe and Ito's colours stay distinct under the common kinds of colour blindness. Their yellow is too pale on white.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+MARKERS = ("o", "^", "s", "D", "v", "P", "<", "h", ">")
+INK, GREY = "#1a1a1a", "#777777"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text settings under which a `$` in a caller's name is a dollar sign."""
+
+_PANEL = (5.6, 4.9)
+_BELOW_AXIS = 3.4  # the height of the tick labels and the axis label, in font sizes
+
+
+def colour(group: int) -> str:
+    return COLOURS[group % len(COLOURS)]
+
+
+def marker(group: int) -> str:
+    return MARKERS[group % len(MARKERS)]
+
+
+def short(value: Any, most: int = 28) -> str:
+    """Return a name on one line, without its middle if it is long."""
+    text = " ".join(str(value).split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def one_panel(ax: Any) -> Axes:
+    """Return the caller's axes, or those of a new figure."""
+    if ax is None:
+        return _new_panels(1)[0]
+    if not isinstance(ax, Axes):
+        raise DataError(f"This picture has one panel, so ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def two_panels(ax: Any) -> tuple[Axes, Axes]:
+    """Return the caller's pair of axes, or those of a new figure."""
+    if ax is None:
+        ax = _new_panels(2)
+    pair = list(ax) if isinstance(ax, Iterable) else [ax]
+    if len(pair) != 2 or not all(isinstance(item, Axes) for item in pair):
+        raise DataError("This picture has two panels, so ax must be a pair of Axes, as from plt.subplots(1, 2).")
+    return pair[0], pair[1]
+
+
+def _new_panels(count: int) -> list[Axes]:
+    import matplotlib.pyplot as plt  # only here, so that a caller who brings axes needs no backend
+
+    figure = plt.figure(figsize=(_PANEL[0] * count if count == 1 else 9.6, _PANEL[1]), layout="constrained")
+    return list(figure.subplots(1, count, squeeze=False)[0])
+
+
+def name_axes(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(x, **LITERAL)
+    ax.set_ylabel(y, **LITERAL)
+
+
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    """Return the room that the axes have been given."""
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+
+
+def line(**style: Any) -> Line2D:
+    """Return a line or a marker for a legend."""
+    return Line2D([], [], **({"color": INK} | style))
+
+
+def note(text: str) -> Entry:
+    """Return a legend entry that is only words."""
+    return line(linestyle="none"), text
+
+
+def legend(ax: Axes, entries: Sequence[Entry]) -> None:
+    """Put a legend under the axes, where it covers no data, in as many columns as fit."""
+    if not entries:
+        return
+    width, height = size_in_points(ax)
+    drop = _BELOW_AXIS * float(ax.xaxis.label.get_fontsize())
+    for columns in range(min(len(entries), 4), 0, -1):
+        box = _legend(ax, entries, columns, drop)
+        extent = box.get_window_extent()
+        if extent.width * 72 / ax.figure.dpi <= 1.04 * width:
+            break
+    if ax.figure.figure.get_layout_engine() is None:  # nothing will make room, so the axes give up their own
+        share = min(extent.height * 72 / ax.figure.dpi / height + 0.02, 0.5)
+        left, bottom, wide, high = ax.get_position(original=True).bounds
+        ax.set_position((left, bottom + share * high, wide, (1 - share) * high))
+        ax.set_in_layout(True)
+
+
+def _legend(ax: Axes, entries: Sequence[Entry], columns: int, drop: float) -> Legend:
+    box = ax.legend(
+        [handle for handle, _ in entries],
+        ["text"] * len(entries),  # set below, because matplotlib drops a label that starts with an underscore
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=offset_copy(ax.transAxes, ax.figure.figure, y=-drop, units="points"),
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0,
+        columnspacing=1.2,
+        handlelength=1.7,
+        handletextpad=0.5,
+        labelspacing=0.35,
+    )
+    for text, (_, words) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=words, **LITERAL)
+    return box
+
+
+def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any) -> list[Text]:
+    """Write names beside points, away from `others` and from each other. A name with no free place is left out."""
+    size = 0.85 * np.array(size_in_points(ax))  # a little less than now, since the legend may still take its share
+    to_axes = ax.transScale + ax.transLimits
+    spots, obstacles = to_axes.transform(points) * size, to_axes.transform(others) * size
+    directions = np.array([(1, 1), (-1, 1), (1, -1), (-1, -1), (0, 1.3), (0, -1.3), (1.3, 0), (-1.3, 0)])
+    taken: list[tuple[Any, Any]] = []
+    texts: list[Text] = []
+    for point, spot, name in zip(points, spots, names, strict=True):
+        half = np.array([2.8 * len(name) + 1, 5.0])
+        offsets = 4.5 * directions + np.sign(directions) * half
+        places = [
+            (int(np.all(np.abs(obstacles - spot - offset) < half + 3, axis=1).sum()), i)
+            for i, offset in enumerate(offsets)
+            if np.all(spot + offset > half)
+            and np.all(spot + offset < size - half)
+            and not any(np.all(np.abs(spot + offset - centre) < half + other) for centre, other in taken)
+        ]
+        if places:
+            offset = offsets[min(places)[1]]
+            taken.append((spot + offset, half))
+            style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5, "color": INK, "zorder": 7}
+            texts.append(ax.annotate(name, point, tuple(offset), textcoords="offset points", **style, **LITERAL))
+    return texts

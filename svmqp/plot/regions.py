@@ -1,0 +1,171 @@
+"""The plane cut into regions: for two classes, for many, and for one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Patch
+
+from svmqp.arrays import Array
+from svmqp.errors import DataError
+from svmqp.kernels import Linear
+from svmqp.plot.canvas import GREY, INK, Entry, colour, label_points, legend, line, name_axes, note, one_panel
+from svmqp.plot.marks import draw_points
+from svmqp.plot.view import View
+from svmqp.plot.window import frame, score_grid
+from svmqp.solution import Solution
+
+MOST_SLACKS = 300
+MOST_ROWS_NAMED = 40
+_BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "-"}
+_MARGIN: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "--"}
+_SLACK: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "-"}
+_BAND = to_rgba(INK, 0.16)
+
+
+def boundary(solution: Solution, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
+    """Draw a classifier of points with two features: its regions, its margins, and each point's role.
+
+    Two classes get the boundary f = 0, the margins f = ±1, and a band if b is not unique. With the linear kernel, a
+    segment joins each point that has slack to its own margin, if there are at most 300. Many classes get a region
+    each, and the one-class SVM gets the region f ≥ 0.
+
+    Parameters
+    ----------
+    solution : PrimalSolution or DualSolution
+    ax : matplotlib.axes.Axes, optional
+        By default, the axes of a new figure.
+    name_rows : bool, default False
+        Write each support vector's row beside it, by the frame's index if X had one. Of more than 40, those with
+        the largest multipliers are named.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    DataError
+        If the points do not have two features, or the solution is a regression.
+    """
+    view = View(solution, "boundary")
+    if view.kind == "regression":
+        raise DataError("A regression has no boundary. plot.tube draws its fit, and plot.margins its residuals.")
+    points = view.points(2)
+    ax = one_panel(ax)
+    entries = draw_input_space(ax, view, points)
+    if name_rows:
+        size = np.abs(solution.lam).reshape(view.count, -1).sum(axis=1)
+        rows = solution.support[np.argsort(-size[solution.support], kind="stable")][:MOST_ROWS_NAMED]
+        label_points(ax, points[rows], view.row_names(rows), points)
+    legend(ax, entries)
+    return ax
+
+
+def draw_input_space(ax: Axes, view: View, points: Array) -> list[Entry]:
+    """Draw the whole of `boundary` but for its legend, which is returned."""
+    solution = view.solution
+    name_axes(ax, view.feature_name(0), view.feature_name(1))
+    w = solution.w if view.kind == "binary" and isinstance(view.space.kernel, Linear) else None
+    terms = 1 if isinstance(view.space.kernel, Linear) else len(solution.support)
+    return draw_plane(ax, view, points, solution.decision_function, w, terms)
+
+
+def draw_plane(
+    ax: Axes,
+    view: View,
+    points: Array,
+    score: Callable[[Array], Array],
+    w: Array | None,
+    terms: int = 1,
+    rows: Array | None = None,
+) -> list[Entry]:
+    """Draw the regions of `score` under the points. `w` is the score's gradient, where that is constant."""
+    ticks, scores = score_grid(score, points, frame(ax, points), terms)
+    entries = draw_points(ax, view, points, rows)
+    flat = np.ptp(scores, axis=(0, 1)).max() <= view.noise
+    if view.kind == "multiclass":
+        entries += _many_classes(ax, view, ticks, scores)
+    elif view.kind == "one-class":
+        entries += _one_class(ax, view, ticks, scores)
+    else:
+        entries += _two_classes(ax, view, ticks, scores)
+    if flat:
+        entries.append(note("w = 0: the score is constant"))
+    elif w is not None:
+        entries += _slacks(ax, view, points, w, np.arange(view.count) if rows is None else rows)
+    return entries
+
+
+def _two_classes(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry]:
+    level, entries = view.level, []
+    for group, side in enumerate((-scores, scores)):
+        _fill(ax, ticks, side, view.noise, np.inf, to_rgba(colour(group), 0.05))
+        _fill(ax, ticks, side, level + view.noise, np.inf, to_rgba(colour(group), 0.08))
+    if _trace(ax, view, ticks, scores, [0.0], _BOUNDARY):
+        entries.append((line(**_BOUNDARY), "boundary f = 0"))
+    if level and _trace(ax, view, ticks, scores, [-level, level], _MARGIN):
+        entries.append((line(**_MARGIN), f"margins f = ±{view.level_name}"))
+    return [*entries, *_band(ax, view, ticks, scores)]
+
+
+def _one_class(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry]:
+    tint = to_rgba(colour(0), 0.13)
+    entries: list[Entry] = [(Patch(color=tint, linewidth=0), "region f ≥ 0")]
+    _fill(ax, ticks, scores, -view.noise, np.inf, tint)
+    if _trace(ax, view, ticks, scores, [0.0], _BOUNDARY):
+        entries.append((line(**_BOUNDARY), "boundary f = 0"))
+    return entries + _band(ax, view, ticks, scores)
+
+
+def _many_classes(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry]:
+    second, best = np.moveaxis(np.sort(scores, axis=2)[..., -2:], 2, 0)
+    has_boundary = has_margin = False
+    for group in range(scores.shape[2]):
+        own = scores[..., group]
+        lead = own - np.where(own == best, second, best)
+        _fill(ax, ticks, lead, view.noise, np.inf, to_rgba(colour(group), 0.05))
+        _fill(ax, ticks, lead, 1.0, np.inf, to_rgba(colour(group), 0.08))
+        has_boundary |= _trace(ax, view, ticks, lead, [0.0], _BOUNDARY)
+        has_margin |= _trace(ax, view, ticks, lead, [1.0], _MARGIN)
+    entries: list[Entry] = [(line(**_BOUNDARY), "boundary")] if has_boundary else []
+    return [*entries, (line(**_MARGIN), "a lead of 1")] if has_margin else entries
+
+
+def _band(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry]:
+    """Shade what the boundary sweeps over as b runs through its interval."""
+    if view.bias_range is None:
+        return []
+    fall, rise = view.bias_range
+    _fill(ax, ticks, scores, -rise, -fall, _BAND)
+    return [(Patch(color=_BAND, linewidth=0), "f = 0 for other optimal b")]
+
+
+def _fill(ax: Axes, ticks: list[Array], values: Array, low: float, high: float, tint: Any) -> None:
+    reach = 1 + 2 * float(np.abs(values).max())
+    low, high = max(low, -reach), min(high, reach)
+    if low < high and values.max() > low and values.min() < high:
+        ax.contourf(*ticks, values, levels=[low, high], colors=[tint], zorder=0)
+
+
+def _trace(ax: Axes, view: View, ticks: list[Array], values: Array, levels: list[float], style: dict[str, Any]) -> bool:
+    """Draw the levels that the values cross by more than rounding, and tell whether there were any."""
+    crossed = [level for level in levels if values.min() + view.noise < level < values.max() - view.noise]
+    if crossed:
+        plural = {f"{name}s": value for name, value in style.items()}
+        ax.contour(*ticks, values, levels=crossed, zorder=3.25 if view.count > 1_000 else 2, **plural)
+    return bool(crossed)
+
+
+def _slacks(ax: Axes, view: View, points: Array, w: Array, rows: Array) -> list[Entry]:
+    """Join each point that has slack to the nearest point of its own margin."""
+    steps = (view.solution.slack * (2 * view.groups - 1))[rows]
+    short = np.abs(steps) > 1e-6 * view.level
+    if not 0 < short.sum() <= MOST_SLACKS:
+        return []
+    segments = np.stack([points[short], points[short] + np.outer(steps[short], w / (w @ w))], axis=1)
+    ax.add_collection(LineCollection(list(segments), zorder=1, gid="slack", **_SLACK), autolim=False)
+    return [(line(**_SLACK), "slack")]

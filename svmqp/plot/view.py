@@ -1,0 +1,137 @@
+"""A solution as the pictures need it: its points, their classes and roles, and the words for them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from svmqp.arrays import EPS, Array, dense, largest
+from svmqp.errors import DataError
+from svmqp.plot.canvas import short
+from svmqp.solution import Solution
+
+ABSENT, INACTIVE, BOUNDED, FREE = range(4)
+"""A point's role, in the order of drawing."""
+
+
+class View:
+    """What one solution shows. `kind` is "binary", "multiclass", "one-class" or "regression"."""
+
+    def __init__(self, solution: Any, picture: str) -> None:
+        if not isinstance(solution, Solution):
+            raise DataError(
+                f"plot.{picture} takes a solution, such as svm.solve() or report.dual, not {type(solution).__name__}."
+            )
+        self.solution, self.picture, self.instance = solution, picture, solution._instance
+        self.form, self.space, self.y = self.instance.form, self.instance.space, self.instance.y
+        self.count = len(self.instance.sample)
+        if self.instance.classes is None:
+            self.kind = "regression"
+        elif self.y is None:
+            self.kind = "one-class"
+        else:
+            self.kind = "multiclass" if self.form.outputs > 1 else "binary"
+
+    @cached_property
+    def groups(self) -> Array:
+        """Each point's position in `group_names`."""
+        if self.y is None or self.kind == "regression":
+            return np.zeros(self.count, dtype=int)
+        return self.y if self.kind == "multiclass" else (self.y > 0).astype(int)
+
+    @property
+    def group_names(self) -> list[str]:
+        """The caller's labels, or nothing where points have no class."""
+        classes = self.instance.classes
+        return [] if classes is None or self.y is None else [short(label) for label in classes]
+
+    @cached_property
+    def roles(self) -> Array:
+        roles = np.full(self.count, ABSENT)
+        roles[self.space.rows], roles[self.solution.free], roles[self.solution.bounded] = INACTIVE, FREE, BOUNDED
+        return roles
+
+    @property
+    def role_names(self) -> dict[int, str]:
+        size = "|λ − λ*|" if "ε" in self.instance.parameters else "λ"
+        if self.form.price.any():
+            bound = "C" if "C" in self.instance.parameters else "bound"
+            edge = {"regression": "edge", "one-class": "boundary"}.get(self.kind, "margin")
+            free, bounded = f"0 < {size} < {bound}, on the {edge}", f"{size} = {bound}"
+        else:
+            free = bounded = "λ > 0, on the margin" if self.form.hard.any() else "λ ≠ 0"
+        return {ABSENT: "zero weight", INACTIVE: f"{size} = 0", FREE: free, BOUNDED: bounded}
+
+    @cached_property
+    def scores(self) -> Array:
+        return self.solution._scores()
+
+    @cached_property
+    def positions(self) -> Array:
+        """What each point's constraint measures: its margin, its residual, or for one class its score."""
+        margins = self.solution._margins()
+        if margins is not None:
+            return margins
+        return self.scores if self.y is None else self.y - self.scores
+
+    @property
+    def position_name(self) -> str:
+        return {
+            "binary": "margin y·f(x)",
+            "multiclass": "margin: own score − best rival's score",
+            "one-class": "score f(x)",
+            "regression": "residual y − f(x)",
+        }[self.kind]
+
+    @cached_property
+    def level(self) -> float:
+        """The position at which a constraint becomes active: 1, ρ, ε or 0."""
+        if self.kind in ("regression", "one-class"):
+            return self.instance.parameters.get("ε", 0.0)
+        if "ν" in self.instance.parameters:
+            return self.solution.rho if self.solution.rho > self.noise else 0.0
+        return 1.0
+
+    @property
+    def level_name(self) -> str:
+        return "ρ" if "ν" in self.instance.parameters else "1"
+
+    @cached_property
+    def noise(self) -> float:
+        """A difference of scores that is too small to be anything but rounding."""
+        if self.form.unit is None:  # a ν-formulation has no fixed scale, and its multipliers sum to at most 1
+            return 1e3 * EPS * largest(self.space.radii) ** 2
+        return 1e-9 * self.form.unit
+
+    @property
+    def bias_range(self) -> tuple[float, float] | None:
+        """How far b could fall and rise, if it is not unique."""
+        interval = self.solution.bias_interval
+        if interval is None or not interval[1] - interval[0] > self.noise:
+            return None
+        return interval[0] - self.solution.b, interval[1] - self.solution.b
+
+    def require_binary(self) -> None:
+        if self.kind != "binary":
+            raise DataError(f"plot.{self.picture} draws a classifier of two classes, and this is {self.kind}.")
+
+    def points(self, features: int) -> Array:
+        """Return the training points, which must have this many features."""
+        X = self.instance.sample.values
+        wanted = "points with one feature" if features == 1 else "points with two features"
+        if X.ndim == 1 or self.space.kernel._kind == "gram":
+            have = "are not vectors" if X.ndim == 1 else "are known only by their Gram matrix"
+        elif X.shape[1] != features:
+            have = f"have {X.shape[1]:,}"
+        else:
+            return dense(X)
+        raise DataError(f"plot.{self.picture} draws {wanted}, and these {have}. plot.margins works for any data.")
+
+    def feature_name(self, column: int) -> str:
+        names = self.instance.sample.feature_names
+        return short(names[column], 44) if names else "x" + "₁₂"[column]
+
+    def row_names(self, rows: Array) -> list[str]:
+        """The labels of some rows in the caller's frame, or their positions."""
+        index = self.instance.sample.index
+        return [short(row if index is None else index[row], 16) for row in rows]

@@ -1,0 +1,55 @@
+"""The part of the plane that a picture shows, and scores on a grid over it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from svmqp.arrays import Array
+from svmqp.errors import DataError
+from svmqp.plot.canvas import size_in_points
+
+MOST_KERNEL_VALUES = 100_000_000
+
+
+def padded(points: Array, share: float = 0.08) -> tuple[Array, Array]:
+    """Return the corners of a box around the points. A constant column borrows a width."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    size = np.maximum(np.abs(low), np.abs(high))
+    span = np.where(high - low > 1e-12 * size, high - low, 0.0)
+    borrowed = np.maximum(span.max() or 1.0, 1e-6 * size)
+    pad = np.where(span > 0, share * span, borrowed / 3)
+    return low - pad, high + pad
+
+
+def frame(ax: Axes, points: Array) -> tuple[Array, Array]:
+    """Set the limits, and return them. Features of like size get one scale, so that right angles look right."""
+    low, high = padded(points)
+    span = high - low
+    if span.max() < 4 * span.min():
+        width, height = size_in_points(ax)
+        shape = np.array([width, 0.85 * height])
+        extra = (shape * np.max(span / shape) - span) / 2
+        low, high = low - extra, high + extra
+        ax.set_aspect("equal")
+    ax.set_xlim(low[0], high[0])
+    ax.set_ylim(low[1], high[1])
+    return low, high
+
+
+def score_grid(
+    score: Callable[[Array], Array], points: Array, corners: tuple[Array, Array], terms: int
+) -> tuple[list[Array], Array]:
+    """Return the grid's coordinates along each axis, and its scores. One score costs `terms` kernel values."""
+    features = points.shape[1]
+    count = int(np.clip((MOST_KERNEL_VALUES / max(terms, 1)) ** (1 / features), 60, 600 if features == 1 else 240))
+
+    def evaluate(low: Array, high: Array) -> tuple[list[Array], Array]:
+        ticks = [np.linspace(start, stop, count) for start, stop in zip(low, high, strict=True)]
+        scores = score(np.column_stack([axis.ravel() for axis in np.meshgrid(*ticks)]))
+        return ticks, scores.reshape((count,) * features + scores.shape[1:])
+
+    try:
+        return evaluate(*corners)
+    except DataError:  # the padding left the kernel's domain, as negative counts do for a histogram kernel
+        return evaluate(points.min(axis=0), corners[1])
