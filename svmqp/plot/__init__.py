@@ -4,7 +4,13 @@ Each function draws on the `ax` that it is given, or on a new figure, and return
 and returns a pair. None changes matplotlib's settings.
 """
 
+from svmqp.plot.arrows import weight_vector
 from svmqp.plot.distribution import margins
+from svmqp.plot.lifting import feature_space
+from svmqp.plot.matrix import gram
+from svmqp.plot.multipliers import slackness
 from svmqp.plot.regions import boundary
+from svmqp.plot.regression import tube
+from svmqp.plot.trajectory import path
 
-__all__ = ["boundary", "margins"]
+__all__ = ["boundary", "feature_space", "gram", "margins", "path", "slackness", "tube", "weight_vector"]

@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
-from matplotlib.text import Text
+from matplotlib.patheffects import withStroke
 from matplotlib.transforms import offset_copy
 
 from svmqp.errors import DataError
@@ -23,7 +23,15 @@ INK, GREY = "#1a1a1a", "#777777"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text settings under which a `$` in a caller's name is a dollar sign."""
 
-_PANEL = (5.6, 4.9)
+_FIGURE_SIZES = {1: (5.6, 4.9), 2: (9.6, 4.6)}
+_NAME: dict[str, Any] = {
+    "ha": "center",
+    "va": "center",
+    "fontsize": 8,
+    "color": INK,
+    "zorder": 4,
+    "path_effects": [withStroke(linewidth=2, foreground="white")],
+}
 _BELOW_AXIS = 3.4  # the height of the tick labels and the axis label, in font sizes
 
 
@@ -63,7 +71,7 @@ def two_panels(ax: Any) -> tuple[Axes, Axes]:
 def _new_panels(count: int) -> list[Axes]:
     import matplotlib.pyplot as plt  # only here, so that a caller who brings axes needs no backend
 
-    figure = plt.figure(figsize=(_PANEL[0] * count if count == 1 else 9.6, _PANEL[1]), layout="constrained")
+    figure = plt.figure(figsize=_FIGURE_SIZES[count], layout="constrained")
     return list(figure.subplots(1, count, squeeze=False)[0])
 
 
@@ -80,7 +88,8 @@ def size_in_points(ax: Axes) -> tuple[float, float]:
 
 def line(**style: Any) -> Line2D:
     """Return a line or a marker for a legend."""
-    return Line2D([], [], **({"color": INK} | style))
+    style.setdefault("color", INK)
+    return Line2D([], [], **style)
 
 
 def note(text: str) -> Entry:
@@ -127,17 +136,16 @@ def _legend(ax: Axes, entries: Sequence[Entry], columns: int, drop: float) -> Le
     return box
 
 
-def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any) -> list[Text]:
+def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any) -> None:
     """Write names beside points, away from `others` and from each other. A name with no free place is left out."""
     size = 0.85 * np.array(size_in_points(ax))  # a little less than now, since the legend may still take its share
     to_axes = ax.transScale + ax.transLimits
     spots, obstacles = to_axes.transform(points) * size, to_axes.transform(others) * size
-    directions = np.array([(1, 1), (-1, 1), (1, -1), (-1, -1), (0, 1.3), (0, -1.3), (1.3, 0), (-1.3, 0)])
+    directions = np.array([(2, 0), (-2, 0), (0, 2), (0, -2), (1, 1), (-1, 1), (1, -1), (-1, -1)])
     taken: list[tuple[Any, Any]] = []
-    texts: list[Text] = []
     for point, spot, name in zip(points, spots, names, strict=True):
         half = np.array([2.8 * len(name) + 1, 5.0])
-        offsets = 4.5 * directions + np.sign(directions) * half
+        offsets = 2.5 * directions + np.sign(directions) * half
         places = [
             (int(np.all(np.abs(obstacles - spot - offset) < half + 3, axis=1).sum()), i)
             for i, offset in enumerate(offsets)
@@ -148,6 +156,4 @@ def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any) -> li
         if places:
             offset = offsets[min(places)[1]]
             taken.append((spot + offset, half))
-            style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8.5, "color": INK, "zorder": 7}
-            texts.append(ax.annotate(name, point, tuple(offset), textcoords="offset points", **style, **LITERAL))
-    return texts
+            ax.annotate(name, point, tuple(offset), textcoords="offset points", **_NAME, **LITERAL)

@@ -1,5 +1,7 @@
 """The distribution of the margins, which can be drawn whatever the points are."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
@@ -11,7 +13,7 @@ from svmqp.plot.marks import abridged
 from svmqp.plot.view import View
 from svmqp.solution import Solution
 
-BINS = 40
+MOST_BINS = 48
 HATCHES = ("", "///", "...", "\\\\\\", "xx")
 
 
@@ -44,9 +46,10 @@ def margins(solution: Solution, ax: Axes | None = None) -> Axes:
     entries: list[Entry] = []
     for group, name in enumerate(view.group_names or ["training points"]):
         top = base + np.histogram(values[groups == group], edges)[0]
-        style = {"facecolor": colour(group), "edgecolor": "white", "hatch": HATCHES[group % len(HATCHES)]}
+        hatch = HATCHES[group % len(HATCHES)]
+        style: dict[str, Any] = {"facecolor": colour(group), "edgecolor": "white", "hatch": hatch}
         ax.stairs(top, edges, baseline=base, fill=True, linewidth=0, **style)
-        entries.append((Patch(linewidth=0, **style), name))  # type: ignore[arg-type]
+        entries.append((Patch(linewidth=0, **style), name))
         base = top
     entries = abridged(entries) + _guides(ax, view, values)
     ax.set_ylim(0, 1.06 * base.max())
@@ -61,11 +64,11 @@ def stretch_axis(ax: Axes, view: View, values: Array) -> str:
     level = view.level
     if view.kind == "regression" or not level or np.abs(values).max() <= 12 * level:
         return ""
-    ax.set_xscale("symlog", linthresh=2 * level, linscale=0.8)
+    ax.set_xscale("symlog", linthresh=2 * level, linscale=0.9 / np.log(10))  # no jump in slope at ±2
     decades = int(np.log10(np.abs(values).max() / level)) + 1
     far = 10.0 ** np.arange(1, decades + 1, -(-decades // 4))
-    near = [1, 2, 5, 20, 50] if decades <= 2 else [1] if decades <= 5 else []
-    ticks = np.array([0, *near, *far, *-np.array(near), *-far])
+    near = [1, 2, 5, 20] if decades <= 2 else [1] if decades <= 4 else []
+    ticks = np.array([0, *near, *far, *-np.array(near[1:]), *-far])
     ticks = ticks[(ticks * level >= min(values.min(), 0)) & (ticks * level <= max(values.max(), level))]
     unit = "" if view.level_name == "1" else view.level_name
     ax.set_xticks(ticks * level, [f"{tick:g}{unit if tick else ''}".replace("-", "−") for tick in ticks])
@@ -77,7 +80,8 @@ def _edges(ax: Axes, values: Array, level: float) -> Array:
     """Return bins that look equally wide, with edges at 0 and, unless it is too close, at `level`."""
     scale = ax.xaxis.get_transform()
     low, high, mark = scale.transform(np.array([min(values.min(), 0.0), max(values.max(), level), level]))
-    step = (high - low) / BINS or 1 / BINS
+    bins = np.clip(2.5 * np.sqrt(len(values)), 12, MOST_BINS)
+    step = (high - low or 1.0) / bins
     if mark > step / 2:
         step = mark / round(mark / step)
     steps = np.arange(np.floor(low / step) - 1, np.floor(high / step) + 3) - 1e-9

@@ -35,15 +35,16 @@ def draw_points(ax: Axes, view: View, points: Array, rows: Array | None = None) 
         chosen = roles == role
         if not chosen.any():
             continue
+        look = BOUNDED if role == FREE and view.form.ridge.any() else role  # a ring means that it is on the margin
         for group in np.unique(groups[chosen]):
-            style = _style(role, group, colour(group))
-            shrink = max(scale, 0.6) if role == FREE and chosen.sum() < 200 else scale
+            style = _style(look, group, colour(group))
+            shrink = max(scale, 0.6) if look == FREE and chosen.sum() < 200 else scale
             style |= {"ms": style["ms"] * shrink, "mew": style["mew"] * shrink, "zorder": 3 + role / 10}
             crowded = chosen.sum() > CROWD
             mine = points[chosen & (groups == group)]
             ax.plot(*mine.T, alpha=0.45 if crowded else 1, rasterized=crowded, gid=names[role], **style)
         tint = GREY if view.group_names else colour(0)
-        entries.append((line(**_style(role, 0, tint)), f"{names[role]} ({chosen.sum():,})"))
+        entries.append((line(**_style(look, 0, tint)), f"{names[role]} ({chosen.sum():,})"))
     return entries
 
 

@@ -43,7 +43,11 @@ class View:
     def group_names(self) -> list[str]:
         """The caller's labels, or nothing where points have no class."""
         classes = self.instance.classes
-        return [] if classes is None or self.y is None else [short(label) for label in classes]
+        if classes is None or self.y is None:
+            return []
+        if classes.dtype.kind in "iuf":
+            return [f"class {label:.15g}".replace("-", "−") for label in classes]
+        return [short(label) for label in classes]
 
     @cached_property
     def roles(self) -> Array:
@@ -54,13 +58,14 @@ class View:
     @property
     def role_names(self) -> dict[int, str]:
         size = "|λ − λ*|" if "ε" in self.instance.parameters else "λ"
-        if self.form.price.any():
-            bound = "C" if "C" in self.instance.parameters else "bound"
-            edge = {"regression": "edge", "one-class": "boundary"}.get(self.kind, "margin")
-            free, bounded = f"0 < {size} < {bound}, on the {edge}", f"{size} = {bound}"
+        bound = "C" if "C" in self.instance.parameters else "max"
+        if self.form.ridge.any():
+            free = "λ ≠ 0"
+        elif self.solution.certificate.ok:  # otherwise a multiplier does not tell where its point lies
+            free = "on the margin" if self.kind in ("binary", "multiclass") else "on the edge"
         else:
-            free = bounded = "λ > 0, on the margin" if self.form.hard.any() else "λ ≠ 0"
-        return {ABSENT: "zero weight", INACTIVE: f"{size} = 0", FREE: free, BOUNDED: bounded}
+            free = "λ > 0" if self.form.hard.any() else f"0 < {size} < {bound}"
+        return {ABSENT: "zero weight", INACTIVE: f"{size} = 0", FREE: free, BOUNDED: f"{size} = {bound}"}
 
     @cached_property
     def scores(self) -> Array:

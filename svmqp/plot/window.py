@@ -22,9 +22,9 @@ def padded(points: Array, share: float = 0.08) -> tuple[Array, Array]:
     return low - pad, high + pad
 
 
-def frame(ax: Axes, points: Array) -> tuple[Array, Array]:
+def frame(ax: Axes, points: Array, pad: float = 0.08) -> tuple[Array, Array]:
     """Set the limits, and return them. Features of like size get one scale, so that right angles look right."""
-    low, high = padded(points)
+    low, high = padded(points, pad)
     span = high - low
     if span.max() < 4 * span.min():
         width, height = size_in_points(ax)

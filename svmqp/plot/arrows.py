@@ -1,0 +1,94 @@
+"""w = Σ λᵢyᵢxᵢ, as arrows laid head to tail."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from svmqp.arrays import Array, largest
+from svmqp.errors import DataError
+from svmqp.kernels import Linear
+from svmqp.plot.canvas import INK, Entry, colour, label_points, legend, line, marker, name_axes, note, one_panel
+from svmqp.plot.view import View
+from svmqp.plot.window import frame
+from svmqp.solution import Solution
+
+MOST_ARROWS = 60
+MOST_NAMED = 20
+
+
+def weight_vector(solution: Solution, ax: Axes | None = None) -> Axes:
+    """Lay the support vectors' terms λᵢyᵢxᵢ head to tail, and draw the w that they add up to.
+
+    Each arrow has its class's colour and marker, and up to 20 are named by row. Past 60, they are drawn as a line.
+    Given a primal solution, the terms use its multipliers and w is its own, so the picture is the check of
+    w = X·Diag(y)·λ.
+
+    Parameters
+    ----------
+    solution : PrimalSolution or DualSolution
+        Of two classes, with two features and the linear kernel.
+    ax : matplotlib.axes.Axes, optional
+        By default, the axes of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    DataError
+        If w is not a vector of the plane.
+    """
+    view = View(solution, "weight_vector")
+    view.require_binary()
+    X = view.points(2)
+    if not isinstance(view.space.kernel, Linear):
+        raise DataError(
+            f"plot.weight_vector needs the linear kernel. With {view.space.kernel!r}, w lies in feature space, "
+            "which plot.feature_space draws."
+        )
+    ax = one_panel(ax)
+    rows, w = solution.support, solution.w
+    terms = solution.alpha[rows, None] * X[rows]
+    order = np.lexsort((np.arctan2(terms[:, 1], terms[:, 0]), view.groups[rows]))  # by angle, to cross less
+    rows, corners = rows[order], np.vstack([np.zeros(2), np.cumsum(terms[order], axis=0)])
+    frame(ax, np.vstack([corners, w]), pad=0.14)
+    entries = _chain(ax, view, rows, corners)
+    if largest(w) > 1e-9 * largest(corners):
+        _arrow(ax, np.zeros(2), w, INK, 2.2)
+        entries.append((line(linewidth=2.2), f"w = ({w[0]:.3g}, {w[1]:.3g})".replace("-", "−")))
+    else:
+        entries.append(note("w = 0: the terms cancel"))
+    ax.plot(0, 0, "+", color=INK, markersize=11)
+    name_axes(ax, f"weight of {view.feature_name(0)}", f"weight of {view.feature_name(1)}")
+    legend(ax, entries)
+    return ax
+
+
+def _chain(ax: Axes, view: View, rows: Array, corners: Array) -> list[Entry]:
+    middles = (corners[:-1] + corners[1:]) / 2
+    entries: list[Entry] = []
+    for group, name in enumerate(view.group_names):
+        mine = np.flatnonzero(view.groups[rows] == group)
+        if not len(mine):
+            continue
+        style: dict[str, Any] = {"color": colour(group), "marker": marker(group), "markersize": 4.5, "mfc": "white"}
+        chain = corners[mine[0] : mine[-1] + 2]
+        if len(rows) <= MOST_ARROWS:
+            ax.plot(*chain.T, color=colour(group), linewidth=0.5, gid="terms")
+            ax.plot(*middles[mine].T, linestyle="none", zorder=3, **style)
+            for i in mine:
+                _arrow(ax, corners[i], corners[i + 1], colour(group), 1.2)
+        else:
+            ax.plot(*chain.T, markevery=0.1, gid="terms", **style)
+        entries.append((line(**style), f"λᵢyᵢxᵢ of {name}"))
+    if 0 < len(rows) <= MOST_NAMED:
+        shafts = np.vstack([np.linspace(corners[:-1], corners[1:], 15).reshape(-1, 2), middles])
+        label_points(ax, middles, view.row_names(rows), shafts)
+    return entries
+
+
+def _arrow(ax: Axes, tail: Array, head: Array, tint: str, width: float) -> None:
+    style = {"arrowstyle": "-|>", "color": tint, "linewidth": width, "shrinkA": 0, "shrinkB": 0}
+    ax.annotate("", tuple(head), tuple(tail), arrowprops=style | {"mutation_scale": 5 + 4 * width}, zorder=2.5)
