@@ -18,7 +18,7 @@ class Notation:
 
     def without_bias(self) -> "Notation":
         """Drop b from the primal, and its constraint from the dual."""
-        primal = {name: text.replace(" + b·1", "") for name, text in self.primal.items()}
+        primal = {name: text.replace(" + b·1", "") for name, text in self.primal.items() if name != "shift"}
         return replace(self, primal=primal, dual={name: text for name, text in self.dual.items() if name != "balance"})
 
 

@@ -51,12 +51,14 @@ class Program:
         parts = {}
         for part, places in self._places(side):
             values = [sign * value(item) for item, sign in places]
-            if part in ("w", "beta"):
-                parts[part] = values[0] if part == "w" else np.concatenate([np.ravel(v) for v in values])
-                continue
-            stacked = np.stack(values, axis=-1).ravel()
-            parts[part] = np.zeros(form.p.shape if part == "lam" else form.price.shape)
-            parts[part][_stated(parts[part].shape, stacked.size, form, rows)] = stacked
+            if part == "w":
+                parts[part] = values[0]
+            elif part == "beta":  # an equality that follows from the others is not stated, and its multiplier is 0
+                parts[part] = np.concatenate([*map(np.ravel, values), [0.0]])[: len(form.e)]
+            else:
+                stacked = np.stack(values, axis=-1).ravel()
+                parts[part] = np.zeros(form.p.shape if part == "lam" else form.price.shape)
+                parts[part][_stated(parts[part].shape, stacked.size, form, rows)] = stacked
         return parts
 
     def write(self, side: str, parts: dict[str, Array], form: Form, rows: Array, certified: bool) -> None:
@@ -65,7 +67,8 @@ class Program:
         for part, places in self._places(side):
             sizes = [item.size for item, _ in places]
             if part in ("w", "beta"):
-                pieces = np.split(np.ravel(parts[part]), np.cumsum(sizes)[:-1])
+                flat = np.ravel(parts[part])
+                pieces = np.split(flat if len(flat) == sum(sizes) else flat[:-1] - flat[-1], np.cumsum(sizes)[:-1])
             else:
                 pieces = list(parts[part][_stated(parts[part].shape, sum(sizes), form, rows)].reshape(-1, len(sizes)).T)
             for (item, sign), piece in zip(places, pieces, strict=True):

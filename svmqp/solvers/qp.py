@@ -41,3 +41,30 @@ def to_matrices(problem: cp.Problem) -> tuple[QP, Callable[[Array, Array], None]
         problem.unpack_results(SimpleNamespace(x=x, y=y, info=info), chain, inverse)
 
     return qp, write_back
+
+
+def without_definitions(qp: QP) -> tuple[QP, Array, Callable[[Array], Array]]:
+    """Substitute away the variables that CVXPY adds to name the argument of a dense quadratic form, t = y∘λ.
+
+    Also returns which entries of (x, y) remain, and the function that rebuilds all of (x, y) from them.
+    """
+    A, n, m = qp.A, len(qp.q), len(qp.u)
+    named = np.flatnonzero((np.diff(A.indptr) == 1) & (np.diff(qp.P.indptr) > 1))
+    rows, a = A.indices[A.indptr[named]], A.data[A.indptr[named]]
+    alone = (rows < qp.equalities) & (np.bincount(rows, minlength=m)[rows] == 1) & (a != 0)
+    named, rows, a = named[alone], rows[alone], a[alone]
+    if not len(named):
+        return qp, np.arange(n + m), lambda v: v
+    others, other_rows = np.setdiff1d(np.arange(n), named), np.setdiff1d(np.arange(m), rows)
+    order = np.argsort(np.concatenate([others, named]))
+    T = sp.vstack([sp.eye_array(len(others)), sp.diags_array(-1 / a) @ A[rows][:, others]], format="csr")[order]
+    origin = np.concatenate([np.zeros(len(others)), qp.u[rows] / a])[order]  # x = T·x′ + origin
+    P, q = sp.csc_array(T.T.tocsc() @ qp.P @ T.tocsc()), T.T @ (qp.q + qp.P @ origin)
+
+    def restore(v: Array) -> Array:
+        x, y = T @ v[: len(others)] + origin, np.zeros(m)
+        y[other_rows], y[rows] = v[len(others) :], -(qp.P @ x + qp.q)[named] / a
+        return np.concatenate([x, y])
+
+    smaller = QP(P, q, A[other_rows][:, others], qp.u[other_rows], qp.equalities - len(rows))
+    return smaller, np.concatenate([others, n + other_rows]), restore

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.arrays import Array, dense, largest
-from svmqp.solvers.qp import QP
+from svmqp.solvers.qp import QP, without_definitions
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Saddle:
     @cached_property
     def separable(self) -> Array:
         """Which entries of v are coupled to no other entry of the same sign."""
-        own = np.where(self.sign > 0, (self.S != 0) @ (self.sign > 0).astype(float), 0.0)
-        own += np.where(self.sign < 0, (self.S != 0) @ (self.sign < 0).astype(float), 0.0)
-        return own == (self.S.diagonal() != 0)
+        positive = self.sign > 0
+        own = np.where(positive, self.magnitude @ positive.astype(float), self.magnitude @ (~positive).astype(float))
+        return own == np.abs(self.S.diagonal())
 
     def slope(self, v: Array) -> Array:
         return self.sign * (self.S @ v + self.c)
@@ -82,16 +82,18 @@ def from_qp(qp: QP) -> tuple[Saddle, Array, Restore]:
 
     Also returns which entries of (x, y) remain, and the function that rebuilds all of (x, y) from them.
     """
+    qp, substituted, restore_definitions = without_definitions(qp)
     n, m = len(qp.q), len(qp.u)
-    S = sp.block_array([[qp.P, qp.A.T], [qp.A, None]], format="csr")
+    corner = sp.csr_array((m, m))
+    S = sp.vstack([sp.hstack([qp.P.T, qp.A.T]), sp.hstack([qp.A.tocsr(), corner])], format="csr")
     S.eliminate_zeros()
     lower = np.where(np.arange(n + m) < n + qp.equalities, -np.inf, 0.0)
     whole = Saddle(S, np.concatenate([qp.q, -qp.u]), np.repeat([1.0, -1.0], [n, m]), lower, np.full(n + m, np.inf))
     bounded, first, restore_rows = _fold_leaves(whole, -1.0)
     folded, second, restore_slacks = _fold_leaves(bounded, 1.0)
-    if len(folded.c) <= 400:
+    if len(folded.c) <= 400 or folded.S.nnz > len(folded.c) ** 2 / 2:
         folded = Saddle(dense(folded.S), folded.c, folded.sign, folded.lower, folded.upper)
-    return folded, first[second], lambda v: restore_rows(restore_slacks(v))
+    return folded, substituted[first[second]], lambda v: restore_definitions(restore_rows(restore_slacks(v)))
 
 
 def _fold_leaves(saddle: Saddle, side: float) -> tuple[Saddle, Array, Restore]:
@@ -121,7 +123,7 @@ def _fold_leaves(saddle: Saddle, side: float) -> tuple[Saddle, Array, Restore]:
     np.minimum.at(upper, stems[from_above], limit[from_above])
 
     kept = np.setdiff1d(np.arange(len(sign)), leaves)
-    core = S[kept][:, kept]
+    core = S[kept][:, kept] if len(leaves) else S
     if curved.any():
         core = sp.csr_array(core - sp.diags_array(np.bincount(stems, a * a / pivot, len(sign))[kept]))
     folded = Saddle(core, c[kept], sign[kept], lower[kept], upper[kept])

@@ -27,14 +27,15 @@ def primal(Phi: Points, Y: Array, C: Array, shared: bool, bias: bool) -> Program
     """min ½‖W‖² + C·Σs, with one margin constraint for each pair of a point and a rival class."""
     n, k = Y.shape
     point, rival = np.nonzero(Y == 0)
-    W = cp.Variable((Phi.shape[1], k), name="w")
-    F = Phi @ W + (cp.outer(np.ones(n), cp.Variable(k, name="b")) if bias else 0)
+    W, b = cp.Variable((Phi.shape[1], k), name="w"), cp.Variable(k, name="b")
+    F = Phi @ W + (cp.outer(np.ones(n), b) if bias else 0)
     lead = F[point, Y.argmax(axis=1)[point]] - F[point, rival]
     s = cp.Variable(n if shared else len(point), name="s")
     return Program(
         cp.Minimize(cp.sum_squares(W) / 2 + (C if shared else C[point]) @ s),
         margin=lead >= 1 - (s[point] if shared else s),
         slack=s >= 0,
+        shift=cp.sum(b) == 0 if bias else None,  # a common shift of the biases changes nothing, so fix one
     )
 
 
@@ -45,7 +46,7 @@ def dual(K: Array | Factored, Y: Array, C: Array, shared: bool, bias: bool) -> P
     alpha = cp.multiply(Y, lam @ np.ones((k, k))) - lam
     return Program(
         cp.Maximize(cp.sum(lam) - sum(quadratic(alpha[:, j], K) for j in range(k)) / 2),
-        balance=cp.sum(alpha, axis=0) == 0 if bias else None,
+        balance=cp.sum(alpha[:, :-1], axis=0) == 0 if bias else None,  # rows of α sum to 0, so the last class follows
         own_class=lam[Y == 1] == 0,
         lower=lam >= 0,
         upper=cp.sum(lam, axis=1) <= C if shared else lam <= np.outer(C, np.ones(k)),
@@ -127,6 +128,7 @@ def _notation(shared: bool) -> Notation:
             "objective": f"½‖W‖² + C·Σ {s}",
             "margin": f"f(xᵢ, yᵢ) − f(xᵢ, k) ≥ 1 − {s} for k ≠ yᵢ",
             "slack": "s ≥ 0",
+            "shift": "1ᵀb = 0",
         },
         dual={
             "objective": "Σ Λᵢₖ − ½Σₖ αₖᵀKαₖ where α = Diag(Λ1)·Y − Λ",
