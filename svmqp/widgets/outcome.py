@@ -1,0 +1,121 @@
+"""Hand the explorer's problem to the solvers, and put what happened into words. Nothing here raises or warns."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from svmqp.crosscheck import cross_check
+from svmqp.errors import NotPSDError, NotSeparableError, SVMQPError, UncertifiedWarning
+from svmqp.labels import label_text
+from svmqp.report import Report
+from svmqp.solution import DualSolution, PrimalSolution
+from svmqp.svm import SVM
+from svmqp.widgets.points import LabelledPoints
+from svmqp.widgets.settings import CONSTRAINTS, Settings
+
+
+@dataclass
+class Outcome:
+    """As much as could be solved. `dual` answers the dual as the controls state it, unless that is unbounded."""
+
+    svm: SVM | None = None
+    primal: PrimalSolution | None = None
+    dual: DualSolution | None = None
+    report: Report | None = None
+    unbounded: bool = False
+    messages: list[str] = field(default_factory=list)
+
+
+def solve(points: LabelledPoints, settings: Settings) -> Outcome:
+    """Solve both sides and cross-check them. Whatever stands in the way becomes a message."""
+    outcome = Outcome()
+    if not len(points.X):
+        outcome.messages.append("There are no points. Click on the plane to add some of each class.")
+        return outcome
+    if points.positive.all() or not points.positive.any():
+        other, only = map(label_text, points.classes if points.positive[0] else points.classes[::-1])
+        outcome.messages.append(f"Every point is of class {only}. Add a point of class {other}, or flip one.")
+        return outcome
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", RuntimeWarning)
+        warnings.simplefilter("ignore", UncertifiedWarning)  # the table of checks says the same
+        try:
+            _fill(outcome, points, settings)
+        except NotPSDError:
+            outcome.messages.append(
+                "This kernel breaks Mercer's condition on these points: the Gram matrix is not symmetric and positive "
+                "semidefinite, so the dual is not concave. Choose another kernel."
+            )
+        except SVMQPError as error:
+            outcome.messages.append(str(error))
+        except Exception as error:  # a caller's own kernel can raise anything, and a drag has no cell to raise in
+            outcome.messages.append(f"The solve stopped with {type(error).__name__}: {error}")
+    outcome.messages += dict.fromkeys(str(warning.message) for warning in caught)
+    return outcome
+
+
+def _fill(outcome: Outcome, points: LabelledPoints, settings: Settings) -> None:
+    outcome.svm = svm = SVM(points.table, points.y, settings.C, settings.kernel)
+    outcome.primal = primal = svm.primal().solve()
+    name = settings.without
+    if name == "upper" and settings.hard:
+        outcome.messages.append("The hard margin has no λ ≤ C to drop, so this is the whole dual.")
+        name = None
+    if name is None:
+        outcome.dual = dual = svm.dual().solve()
+        outcome.report = cross_check(primal, dual)
+        if not outcome.report.ok:
+            outcome.messages.append("This answer is not certified. Lower C, change γ, or standardize the features.")
+        return
+
+    formula = CONSTRAINTS[name]
+    try:
+        outcome.dual = _loosened_optimum(svm, name)
+    except NotSeparableError:
+        outcome.dual = None
+    if outcome.dual is None:
+        outcome.unbounded = True
+        outcome.messages.append(f"Without {formula} the dual is unbounded, so it has no λ to check. {_WHY[name]}")
+        return
+    outcome.report = cross_check(primal, outcome.dual if name == "lower" else svm.dual().without(name).solve())
+    if outcome.report.ok:
+        outcome.messages.append(
+            f"{formula} does not bind here: the dual's optimum satisfies it anyway, so the check still passes. "
+            + _HOW_TO_BIND[name]
+        )
+    elif outcome.dual.objective < primal.objective * (1 - 1e-6):
+        outcome.messages.append(
+            f"The dual without {formula} could not be solved: dropping a constraint cannot lower a maximum, so this "
+            "answer is not its optimum. Lower C, change γ, or standardize the features."
+        )
+    else:
+        outcome.messages.append(f"Without {formula} the dual solves another problem, and the cross-check catches it.")
+
+
+def _loosened_optimum(svm: SVM, name: str) -> DualSolution | None:
+    """Solve the dual without one constraint. If it is unbounded, return None or raise `NotSeparableError`.
+
+    A solver's own "unbounded" is only a hint. But two of the three loosened duals belong to other SVMs, for which
+    svmqp decides the question, and the third has a maximum only if it puts every point on the margin.
+    """
+    if name == "balance":
+        return SVM(svm.X, svm.y, svm.C, svm.kernel, bias=False).dual().solve()
+    if name == "upper":
+        return SVM(svm.X, svm.y, np.inf, svm.kernel).dual().solve()
+    dual = svm.dual().without(name).solve()
+    return dual if np.isfinite(svm.C) or np.allclose(dual.decision_function(svm.X), svm.y, atol=1e-3) else None
+
+
+_WHY = {
+    "balance": "It is now the dual of a hard margin with b = 0, and no such boundary separates these classes.",
+    "lower": "It now asks for every point to lie exactly on the margin, and within float64 no boundary does that.",
+    "upper": "It is now the dual of the hard margin, and these classes are not separable with this kernel.",
+}
+_HOW_TO_BIND = {
+    "balance": "Move a support vector, so that b = 0 is no longer optimal.",
+    "lower": "Add a point well beyond its margin.",
+    "upper": "Lower C, or drag a point towards the other class.",
+}

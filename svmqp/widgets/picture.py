@@ -1,0 +1,107 @@
+"""Turn an outcome into the plain numbers and text that the browser draws."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from contourpy import FillType, LineType, contour_generator
+
+from svmqp.arrays import Array, largest
+from svmqp.errors import DataError
+from svmqp.solution import Solution
+from svmqp.widgets.outcome import Outcome
+
+ASPECT = 4 / 3
+GRID = (121, 91)
+
+Window = list[list[float]]
+"""The lowest and highest value in view, for each of the two features."""
+
+
+def window_around(X: Array) -> Window:
+    """Frame the points with room to drag. Both axes get one scale, unless the features' ranges are far apart."""
+    low, high = (X.min(axis=0), X.max(axis=0)) if len(X) else (np.full(2, -2.0), np.full(2, 2.0))
+    centre, half = (low + high) / 2, 0.65 * (high - low)
+    half = np.where(half > 0, half, half.max() or max(largest(centre), 2.0))
+    if half.max() <= 5 * half.min():
+        half = max(half[0] / ASPECT, half[1]) * np.array([ASPECT, 1.0])
+    half = np.maximum(half, 1e-12 * np.abs(centre))
+    return np.column_stack([centre - half, centre + half]).tolist()
+
+
+def picture(outcome: Outcome, window: Window) -> dict[str, Any]:
+    """Return valid JSON. Curves are SVG paths in the unit square, with the second feature pointing up."""
+    primal, dual, report = outcome.primal, outcome.dual, outcome.report
+    result: dict[str, Any] = {
+        "messages": list(outcome.messages),
+        "primal": _number(primal.objective) if primal else "none",
+        "dual": "+∞" if outcome.unbounded else _number(dual.objective) if dual else "none",
+        "ok": None if report is None else report.ok,
+        "checks": [] if report is None else report.to_dict()["checks"],
+        "curves": {},
+        "multipliers": _multipliers(dual, outcome.svm.C) if dual and outcome.svm else None,
+        "bias": _bias(primal) if primal else "none",
+    }
+    try:
+        if primal:
+            result["curves"] |= _curves(primal, window)
+        if dual and not result["ok"]:
+            result["curves"]["dual"] = _curves(dual, window)["boundary"]
+    except Exception as error:  # a caller's own kernel may be undefined away from the points
+        result["messages"].append(f"The boundary cannot be drawn, as the kernel fails elsewhere in view: {error}")
+    return result
+
+
+def _number(value: float) -> str:
+    return f"{value:.9g}".replace("-", "−")
+
+
+def _bias(solution: Solution) -> str:
+    low, high = solution.bias_interval or (solution.b, solution.b)
+    ends = [f"{end:.4g}".replace("-", "−") for end in (low, high)]
+    return _number(solution.b) if ends[0] == ends[1] else f"any in [{ends[0]}, {ends[1]}]"
+
+
+def _multipliers(dual: Solution, C: float) -> dict[str, Any] | None:
+    lam = dual.lam
+    if not np.isfinite(lam).all():
+        return None
+    roles = np.full(len(lam), "inactive", dtype=object)
+    roles[dual.free], roles[dual.bounded] = "free", "bounded"
+    room = 1e-8 * largest(lam)
+    roles[(lam > C + room) | (lam < -room)] = "outside"
+    if np.isfinite(C):  # a dual without λ ≤ C does not know C
+        roles[np.abs(lam - C) <= 1e-13 * C] = "bounded"
+    return {"lam": lam.tolist(), "roles": roles.tolist(), "C": C if np.isfinite(C) else None}
+
+
+def _curves(solution: Solution, window: Window) -> dict[str, str]:
+    low, high = np.array(window).T
+    try:
+        start, scores = np.zeros(2), _scores(solution, low, high)
+    except DataError:  # the kernels for histograms take no negative values
+        start, scores = (np.maximum(low, 0) - low) / (high - low), _scores(solution, np.maximum(low, 0), high)
+    u, v = (np.linspace(first, 1, count) for first, count in zip(start, GRID, strict=True))
+    contours = contour_generator(u, v, scores, line_type=LineType.Separate, fill_type=FillType.OuterOffset)
+
+    def region(lower: float, upper: float) -> str:
+        polygons: Any = contours.filled(lower, upper)
+        return _path([ring for xy, offsets in zip(*polygons, strict=True) for ring in np.split(xy, offsets[1:-1])])
+
+    return {
+        "negative": region(-np.inf, -1e-12),
+        "positive": region(1e-12, np.inf),
+        "margins": _path([*contours.lines(-1.0), *contours.lines(1.0)]),
+        "boundary": _path(contours.lines(0.0)),
+    }
+
+
+def _scores(solution: Solution, low: Array, high: Array) -> Array:
+    """Score a grid, and round so that a flat score of exactly 0 or ±1 does not draw its noise."""
+    grid = np.stack(np.meshgrid(*map(np.linspace, low, high, GRID)), axis=-1)
+    with warnings.catch_warnings(action="ignore"):
+        return solution.decision_function(grid.reshape(-1, 2)).reshape(grid.shape[:2]).round(9)
+
+
+def _path(lines: Any) -> str:
+    return "".join("M" + " ".join(f"{u:.4f},{v:.4f}" for u, v in line.tolist()) for line in lines)

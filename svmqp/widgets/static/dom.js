@@ -1,0 +1,51 @@
+// Build elements. Strings always become text nodes, so a label or a feature name is never read as markup.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else element.setAttribute(name, value);
+  }
+  element.append(...children);
+  return element;
+}
+
+export function html(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+export function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** A circle for the +1 class, and a square of about the same area for the −1 class. */
+export function marker(positive, radius, attributes) {
+  const half = 0.9 * radius;
+  return positive
+    ? svg("circle", { r: radius, ...attributes })
+    : svg("rect", { x: -half, y: -half, width: 2 * half, height: 2 * half, ...attributes });
+}
+
+export function icon(...shapes) {
+  return svg("svg", { class: "icon", viewBox: "-10 -10 20 20", "aria-hidden": "true" }, ...shapes);
+}
+
+/** Where a pointer event falls, in the coordinates of an SVG element's viewBox. */
+export function positionIn(element, event) {
+  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
+  return [x, y];
+}
+
+export function clamp(value, low, high) {
+  return Math.min(Math.max(value, low), high);
+}
+
+export function shorten(text, most) {
+  const letters = [...text];
+  return letters.length > most ? letters.slice(0, most - 1).join("") + "…" : text;
+}
+
+export function formatted(value, digits = 3) {
+  const rounded = Number(value.toPrecision(digits));
+  const plain = rounded === 0 || (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e6);
+  return (plain ? String(rounded) : rounded.toExponential().replace("+", "")).replaceAll("-", "−");
+}

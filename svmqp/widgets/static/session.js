@@ -1,0 +1,114 @@
+// The state that all views of one explorer share, and its exchange with Python.
+//
+// An edit shows at once. At most one request is under way, and edits made meanwhile merge into the next one, so a drag
+// never builds a queue of stale solves.
+
+const SLOW_MS = 1500;
+const LOST_MS = 15000;
+const UNDO_DEPTH = 100;
+
+export class Session {
+  constructor(model) {
+    this.model = model;
+    this.scene = model.get("_scene");
+    this.state = this.scene.state;
+    this.request = null;
+    this.unsent = false;
+    this.history = [];
+    this.pointer = { hovered: null, selected: null, addPositive: true };
+    this.listeners = new Set();
+    model.on("change:_scene", () => this.receive(model.get("_scene")));
+  }
+
+  get slow() {
+    return this.request !== null && performance.now() - this.request.time >= SLOW_MS;
+  }
+
+  /** The multipliers, unless points have come, gone or been flipped since they were computed. */
+  get multipliers() {
+    return String(this.scene.state.positive) === String(this.state.positive) ? this.scene.result.multipliers : null;
+  }
+
+  get highlighted() {
+    return this.pointer.hovered ?? this.pointer.selected;
+  }
+
+  /** Change what is hovered, selected or about to be added. Python needs to know none of it. */
+  point(changes) {
+    if (Object.entries(changes).every(([name, value]) => this.pointer[name] === value)) return;
+    Object.assign(this.pointer, changes);
+    this.notify();
+  }
+
+  edit(changes) {
+    this.adopt({ ...this.state, ...changes });
+    this.unsent = true;
+    // A dropped connection can lose a request, and its answer must not be awaited for ever.
+    if (this.request === null || performance.now() - this.request.time > LOST_MS) this.send();
+    this.notify();
+  }
+
+  /** Make the points as they are now a step that `undo` returns to. */
+  remember() {
+    this.history = [...this.history.slice(1 - UNDO_DEPTH), { X: this.state.X, positive: this.state.positive }];
+  }
+
+  undo() {
+    if (this.history.length) this.edit(this.history.pop());
+  }
+
+  add(point, isPositive) {
+    const { X, positive } = this.state;
+    this.remember();
+    this.edit({ X: [...X, point], positive: [...positive, isPositive] });
+  }
+
+  move(row, point) {
+    this.edit({ X: this.state.X.map((old, i) => (i === row ? point : old)) });
+  }
+
+  flip(row) {
+    this.remember();
+    this.edit({ positive: this.state.positive.map((old, i) => (i === row ? !old : old)) });
+  }
+
+  remove(row) {
+    const others = (_, i) => i !== row;
+    this.remember();
+    this.edit({ X: this.state.X.filter(others), positive: this.state.positive.filter(others) });
+  }
+
+  clear() {
+    this.remember();
+    this.edit({ X: [], positive: [] });
+  }
+
+  adopt(state) {
+    if (state.X.length !== this.state.X.length) Object.assign(this.pointer, { hovered: null, selected: null });
+    this.state = state;
+  }
+
+  send() {
+    this.request = { token: Math.random().toString(36).slice(2), time: performance.now() };
+    this.unsent = false;
+    this.model.send({ token: this.request.token, revision: this.scene.revision, state: this.state });
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.notify(), SLOW_MS + 50);
+  }
+
+  receive(scene) {
+    const fromPython = scene.revision !== this.scene.revision;
+    this.scene = scene;
+    if (fromPython) Object.assign(this, { request: null, unsent: false, history: [] });
+    if (scene.token === this.request?.token) this.request = null;
+    if (this.request === null) {
+      if (this.unsent) this.send();
+      else this.adopt(scene.state);
+    }
+    this.notify();
+  }
+
+  notify() {
+    for (const listener of this.listeners) listener();
+  }
+}
