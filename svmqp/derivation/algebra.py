@@ -260,7 +260,10 @@ def inverse(matrix: Expr) -> Expr:
     scalar = matrix.as_scalar()
     if scalar is not None and matrix.shape != SCALAR:
         return inverse(scalar) * identity(matrix.shape[0])
-    return product([Factor(Kind.INVERSE, "", *matrix.shape, inverted=matrix)])
+    atoms = sorted({atom for term in matrix.terms for atom, _ in term.scalars})
+    lowest = [(atom, min(dict(term.scalars).get(atom, 0) for term in matrix.terms)) for atom in atoms]
+    shared = inverse(Expr(SCALAR, [(_normal(lowest, ()), abs(matrix.terms[min(matrix.terms)]))]))
+    return shared * product([Factor(Kind.INVERSE, "", *matrix.shape, inverted=shared * matrix)])
 
 
 def split_prefix(column: Expr) -> tuple[Expr, Expr]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import cvxpy as cp
@@ -12,13 +14,15 @@ from svmqp.derivation.comparison import Comparison, compare_terms
 from svmqp.derivation.derivation import Derivation, quietly
 from svmqp.derivation.errors import NotDerivableError
 from svmqp.derivation.experiment import Experiment, Trial
-from svmqp.derivation.inputs import LABELS, TARGETS, Inputs, ProblemFunction, arguments
+from svmqp.derivation.inputs import LABELS, TARGETS, Input, Inputs, ProblemFunction, arguments
 from svmqp.derivation.optimum import TOLERANCE, Optimum
+from svmqp.derivation.program import Program
 from svmqp.derivation.reading import read_dual, read_primal
 from svmqp.derivation.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
 from svmqp.derivation.verdict import Counterexample, Verdict
 from svmqp.errors import DataError
 
+ROUNDS_WITHOUT_PROOF = 3
 MOST_NAMED = 3  # more differences than this suggest another form of the dual, in which they would mislead
 
 
@@ -64,11 +68,12 @@ def check_dual(
     stated = Inputs.of([primal, dual], params)
     with quietly():
         inputs, comparison, obstacle = _compare_terms(dual, primal, stated, params or {})
-        experiment = Experiment.run(primal, dual, inputs)
+        rounds = 1 if comparison and not comparison.differences else ROUNDS_WITHOUT_PROOF
+        experiment = Experiment.run(primal, dual, inputs, rounds)
         if experiment.counterexample is None:
             verdict = _accepted(experiment, comparison, obstacle, inputs)
             return _with_recovery(verdict, recover, experiment, (primal, dual)) if verdict and recover else verdict
-        if inputs != stated and Experiment.run(primal, dual, stated).agrees:
+        if inputs != stated and _holds_for_labels(experiment.counterexample, primal, dual, stated):
             return Verdict(
                 "inconclusive",
                 "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "
@@ -87,20 +92,38 @@ def _soft_margin(X: np.ndarray, y: np.ndarray, C: float) -> cp.Problem:
     return _weighted_soft_margin(X, y, C, np.ones(len(y)))
 
 
+@lru_cache(maxsize=8)
+def _built_in_dual(primal: ProblemFunction, inputs: tuple[Input, ...]) -> Program:
+    """Only svmqp's own primals are remembered: a user's function can change with the globals that it reads."""
+    return Derivation(read_primal(primal, Inputs({item.name: item for item in inputs}), {}))._dual
+
+
 def _compare_terms(
     dual: ProblemFunction, primal: ProblemFunction, inputs: Inputs, declared: Mapping[str, Any]
 ) -> tuple[Inputs, Comparison | None, str]:
     """The inputs as the primal uses them, and the comparison, or else why there is none."""
     side = "primal"
     try:
-        reading = read_primal(primal, inputs, declared)
-        inputs = reading.inputs
-        derived = Derivation(reading)._dual
+        if primal in (_soft_margin, _weighted_soft_margin):
+            derived = _built_in_dual(primal, tuple(inputs.values()))
+        else:
+            reading = read_primal(primal, inputs, declared)
+            inputs = reading.inputs
+            derived = Derivation(reading)._dual
         side = "dual"
         written = read_dual(dual, inputs)
     except (NotDerivableError, DataError) as error:
         return inputs, None, f"The {side} could not be put in symbols. {str(error).split('. ')[0].rstrip('.')}."
     return inputs, compare_terms(written, derived, inputs), "It differs in form from the derived dual."
+
+
+def _holds_for_labels(failure: Trial, primal: ProblemFunction, dual: ProblemFunction, inputs: Inputs) -> bool:
+    """Whether a dual that fails on real targets is right for labels, on the same points too."""
+    relabelled = failure.data | {"y": np.where(failure.data["y"] > 0, 1.0, -1.0)}
+    with suppress(DataError):
+        if Trial.run(primal, dual, relabelled).outcome == "different":
+            return False
+    return Experiment.run(primal, dual, inputs, rounds=1).agrees
 
 
 def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: str, inputs: Inputs) -> Verdict:
@@ -109,6 +132,10 @@ def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: s
         change = f", after the change of variables {comparison.change}" if comparison.change else ""
         return Verdict("proved", f"It equals the derived dual term by term{change}.")
     rest = f" On the rest, {experiment.troubles.most_common(1)[0][0]}." if experiment.troubles else ""
+    if comparison and len(comparison.differences) <= MOST_NAMED:
+        obstacle = (
+            f"It would be proved with changes that made no difference on these: {'; '.join(comparison.differences)}."
+        )
     if experiment.agrees:
         kind = (
             {LABELS: ", with labels ±1", TARGETS: ", with real targets"}.get(inputs["y"], "") if "y" in inputs else ""
@@ -128,6 +155,8 @@ def _refuted(trial: Trial, comparison: Comparison | None, functions: tuple[Probl
     if comparison and 0 < len(comparison.differences) <= MOST_NAMED:
         change = f" (with {comparison.change})" if comparison.change else ""
         sentences.append(f"Against the derived dual{change}, {'; '.join(comparison.differences)}.")
+        if comparison.negligible:
+            sentences.append("If a tiny ridge is there only to make CVXPY accept K, use cp.psd_wrap(K) instead.")
     negated = ", negated," if trial.primal.maximize == trial.dual.maximize else ""
     P, D = trial.primal, trial.dual
     value = numbers(-D.value if negated else D.value)

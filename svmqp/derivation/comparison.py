@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, permutations
 from itertools import product as every
 
@@ -16,7 +16,7 @@ from svmqp.derivation.program import Constraint, Program, bare, scale_of, unknow
 from svmqp.derivation.steps import relation
 
 DEGREES = {2: "quadratic", 1: "linear", 0: "constant"}
-MOST_CHANGES = 300
+MOST_CHANGES = 100
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,24 @@ class Comparison:
 
     differences: list[str]
     change: str
+    negligible: bool  # the objectives differ only by tiny multiples of some terms
 
 
 def compare_terms(written: Program, derived: Program, inputs: Inputs) -> Comparison | None:
     """The closest match between two duals, or ``None`` if their variables do not correspond."""
     grams = grams_of(inputs, inputs.values())
-    written = kernelized(written, grams)
-    derived = kernelized(derived, grams).opposed(written.maximize)
+    derived = kernelized(replace(derived, rest=derived.objective, squares=()), grams).opposed(written.maximize)
+    forms = [written, Elimination.of(written, list(inputs)).program]
     best: Comparison | None = None
-    for mine in dict.fromkeys([written, Elimination.of(written, list(inputs)).program]):
+    for mine in dict.fromkeys(kernelized(form, grams) for form in forms):
         for values, plain in islice(_changes(derived, mine, inputs), MOST_CHANGES):
             objective = derived.objective.substitute(values)
             constraints = [Constraint.arranged(c.surplus.substitute(values), c.equality) for c in derived.constraints]
             found = [*_objective_differences(mine.objective, objective), *_constraint_differences(mine, constraints)]
             if best is None or len(found) < len(best.differences):
+                excess = [abs(coefficient) for coefficient in (mine.objective - objective).terms.values()]
                 change = (f"{spell(old.name).text} → {show(new).text}" for old, new in values.items())
-                best = Comparison(found, "" if plain else ", ".join(change))
+                best = Comparison(found, "" if plain else ", ".join(change), bool(excess) and max(excess) < 1e-4)
             if not found:
                 return best
     return best

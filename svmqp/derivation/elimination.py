@@ -54,24 +54,28 @@ class Elimination:
 
 
 def _moves(program: Program, taken: Collection[str]) -> Iterator[Move]:
-    yield from _solve_for_slack(program)
+    squared = [program.rest.of_degree(2), *(square.inner for square in program.squares)]
+    curved = {unknown for part in squared for unknown in unknowns(part)}
+    slack = [u for u in program.unknowns if u not in curved and u not in unknowns(program.rest)]
+    yield from _solve_for(
+        slack, program, "A multiplier that is not in the objective only takes up slack: solve for it."
+    )
     yield from _drop_harmful(program)
     yield from _merge_pair(program, taken)
+    others = [u for u in program.unknowns if u not in curved or u not in program.nonnegative]
+    yield from _solve_for(others, program, "An equality determines one of the unknowns: substitute for it.")
 
 
-def _solve_for_slack(program: Program) -> Iterator[Move]:
-    """λ + μ = C·1 and μ ≥ 0 become λ ≤ C, when μ is not in the objective."""
-    needed = {u for part in (program.rest, *(square.inner for square in program.squares)) for u in unknowns(part)}
-    for mu in reversed([unknown for unknown in program.unknowns if unknown not in needed]):
+def _solve_for(candidates: list[Factor], program: Program, explanation: str) -> Iterator[Move]:
+    """λ + μ = C·1 and μ ≥ 0 become λ ≤ C."""
+    for mu in reversed(candidates):
         for equation in program.constraints:
-            scale = _coefficient(equation, mu)
-            if equation.equality and scale:
+            if equation.equality and (scale := _coefficient(equation, mu)):
                 value = product([mu]) - equation.surplus * inverse(scale)
                 users = [c for c in program.constraints if c is not equation and mu in unknowns(c.surplus)]
                 after = _without(program, {mu: value}, dropped=[equation])
                 new = [c for c in after.constraints if c not in program.constraints]
                 given = COMMA.join(map(relation, [equation, *users]))
-                explanation = "A multiplier that is not in the objective only takes up slack, so solve for it."
                 found = _listed(new) or spell(mu.name) + " = " + show(value)
                 yield Move(after, {mu: value}, explanation, [Line(Math(), given + IMPLIES + found)])
 
@@ -124,11 +128,12 @@ def _coefficient(constraint: Constraint, unknown: Factor) -> Expr | None:
 def _without(program: Program, values: dict[Factor, Expr], dropped: Collection[Constraint] = ()) -> Program:
     """Substitute for some unknowns, and leave out the constraints that then hold by themselves."""
     constraints = []
+    nonnegative = [unknown for unknown in program.nonnegative if unknown not in values]
     for constraint in (constraint for constraint in program.constraints if constraint not in dropped):
         surplus = constraint.surplus.substitute(values)
         if surplus == constraint.surplus:
             constraints.append(constraint)
-        elif surplus and (constraint.equality or surplus.sign() <= 0):
+        elif surplus and (constraint.equality or surplus.sign(nonnegative) <= 0):
             constraints.append(Constraint.arranged(surplus, constraint.equality, constraint.label))
     after = program.map(lambda expression: expression.substitute(values))
     remaining = tuple(unknown for unknown in program.unknowns if unknown not in values)

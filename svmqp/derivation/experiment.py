@@ -59,10 +59,10 @@ class Experiment:
     counterexample: Trial | None = None
 
     @classmethod
-    def run(cls, primal: ProblemFunction, dual: ProblemFunction, inputs: Inputs) -> Experiment:
+    def run(cls, primal: ProblemFunction, dual: ProblemFunction, inputs: Inputs, rounds: int) -> Experiment:
         result = cls()
         errors = []
-        for index, data in enumerate(trials(inputs)):
+        for index, data in enumerate(trials(inputs, rounds)):
             found = result.counterexample
             if found and (found.clarity == 3 or (found.clarity == 2 and index >= len(SMALL_TRIALS))):
                 break

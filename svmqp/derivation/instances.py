@@ -73,11 +73,19 @@ def generic(inputs: Inputs) -> Iterator[Data]:
         yield data
 
 
-def trials(inputs: Inputs) -> Iterator[Data]:
-    """Instances on which every constraint of an SVM matters somewhere. The first few have small integer entries."""
+def trials(inputs: Inputs, rounds: int = 1) -> Iterator[Data]:
+    """Instances on which every constraint of an SVM matters somewhere. The first few have small integer entries.
+
+    Each further round repeats the large instances, with new points and another pairing of geometry and C.
+    """
     rng = np.random.default_rng(1)
+    plan = SMALL_TRIALS + [
+        (*trial[:-1], LARGE_TRIALS[(i + 7 * shift) % len(LARGE_TRIALS)][-1])
+        for shift in range(rounds)
+        for i, trial in enumerate(LARGE_TRIALS)
+    ]
     fewest = max([len(item.choices) for item in inputs.values() if item.name == "y"], default=0)
-    for index, (n, d, share, distance, scale, C) in enumerate(SMALL_TRIALS + LARGE_TRIALS):
+    for index, (n, d, share, distance, scale, C) in enumerate(plan):
         small = index < len(SMALL_TRIALS)
         data: Data = {size: d + (k if not small and size != "d" else 0) for k, size in enumerate(inputs.sizes, -1)}
         data["n"] = max(n, fewest)

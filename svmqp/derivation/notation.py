@@ -108,7 +108,12 @@ def terms(expression: Expr) -> list[Signed]:
                 (opened.scalars, opened.chain[:-1]) if len(term.unknowns()) == 1 and opened.chain[1:] else term
             )
         else:
-            key = term.chain[0] if len(term.chain) > 1 and expression.shape[1] == "1" != term.chain[0].cols else term
+            is_product = len(term.chain) > 1 and expression.shape[1] == "1"
+            key = (
+                term.chain[0]
+                if is_product and any(len(other.chain) > 2 or other.unknowns() for other in expression.terms)
+                else term
+            )
         groups.setdefault(key, []).append((term, coefficient))
     parts = []
     for group in groups.values():
@@ -162,9 +167,10 @@ def scaled(coefficient: Fraction, scalars: Iterable[tuple[Chain, int]], body: li
         side = unknowns if any(factor.unknown for factor in atom) else above if power > 0 else below
         side.append(symbol.power(abs(power)))
     body = unknowns + body
-    if size.denominator > 64 or size.numerator > 10**6:
+    if size.denominator > 64 or size.denominator in (10, 20, 25, 50) or size.numerator > 10**6:
         digits, _, exponent = f"{float(size):.12g}".partition("e")
-        above.insert(0, Math(f"{float(size):.12g}", digits + (rf"\cdot 10^{{{int(exponent)}}}" if exponent else "")))
+        latex = rf"{digits}\cdot 10^{{{int(exponent)}}}".removeprefix(r"1\cdot ") if exponent else digits
+        above.insert(0, Math(f"{float(size):.12g}", latex))
     else:
         if size.numerator > 1 or (not above and (below or size.denominator > 1 or not body)):
             above.insert(0, Math() + str(size.numerator))
@@ -182,13 +188,16 @@ def scaled(coefficient: Fraction, scalars: Iterable[tuple[Chain, int]], body: li
 
 
 def times(factors: Iterable[Math]) -> Math:
+    """A product, with a dot or a thin space only where the factors would otherwise run together."""
     result = Math()
     for factor in factors:
-        touching = result.text.endswith("ᵀ") or (result.text.endswith(")") and factor.text.startswith("("))
-        touching |= (result.text == "½" or result.text.isdigit()) and not factor.text[0].isdigit()
-        result += (
-            factor if not result else Math("" if touching else "·", " " if result.text[-1] == "ᵀ" else r"\,") + factor
-        )
+        if result:
+            transposed, opens = result.text.endswith("ᵀ"), factor.text.startswith("(")
+            number = (result.text == "½" or result.text.isdigit()) and not factor.text[0].isdigit()
+            touching = transposed or number or (opens and result.text.endswith(")"))
+            spaced = transposed or number or opens or factor.text.startswith("Diag(")
+            result += Math("" if touching else "·", " " if spaced else r"\,")
+        result += factor
     return result
 
 

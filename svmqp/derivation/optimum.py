@@ -88,6 +88,9 @@ def settle(P: float, D: float, error: float, only_a_bound: bool = False) -> Outc
 def _certified(problem: cp.Problem) -> Optimum:
     maximize = isinstance(problem.objective, cp.Maximize)
     failed = Optimum(np.nan, maximize, trouble="its solve could not be certified")
+    if not problem.variables():  # every multiplier was eliminated
+        holds = all(constraint.value() for constraint in problem.constraints)
+        return Optimum(float(problem.objective.value) if holds else -np.inf if maximize else np.inf, maximize)
     if not problem.is_dcp():
         return replace(failed, trouble=NOT_CONVEX)
     try:

@@ -15,8 +15,10 @@ from svmqp.derivation.instances import generic
 from svmqp.derivation.notation import spell
 from svmqp.derivation.program import Constraint, Program, fresh, unknowns
 from svmqp.derivation.recognition import Recognizer, holds
-from svmqp.derivation.tree import BlockQP, Column, flatten
+from svmqp.derivation.tree import BlockQP, Column, Residuals, flatten
 from svmqp.errors import DataError
+
+ATTEMPTS: tuple[Residuals, ...] = ("sums", "none", "shifts")
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,12 @@ class Reading:
     program: Program
     layout: Layout
     formulas: dict[Key, Expr]
-    name_residuals: bool
+    residuals: Residuals
 
     def confirm(self, inputs: Inputs) -> None:
         """Check that the problem is still convex, and has the same formulas, when the inputs take other values."""
         data = next(generic(inputs))
-        qp = flatten(state(self.function, data).problem, name_residuals=self.name_residuals)
+        qp = flatten(state(self.function, data).problem, self.residuals)
         qp.require_convex()
         blocks = self.layout.cut(qp, data)
         if not all(holds(formula, blocks[key], inputs.symbols(data)) for key, formula in self.formulas.items()):
@@ -82,8 +84,12 @@ def _read(function: ProblemFunction, inputs: Inputs, kind: Kind) -> Reading:
     sizes = inputs.sizes_in(function)
     recognizer = Recognizer(inputs.asked_by(function), sizes, [inputs.symbols(data) for data in instances])
     refusals = []
-    for name_residuals in (True, False):
-        qps = [flatten(problem, name_residuals=name_residuals) for problem in problems]
+    tried = set()
+    for residuals in ATTEMPTS:
+        if (width := len(flatten(first.problem, residuals).H)) in tried:
+            continue
+        tried.add(width)
+        qps = [flatten(problem, residuals) for problem in problems]
         for qp in qps if kind == Kind.VARIABLE else ():
             qp.require_convex()
         for layout in Layout.candidates(qps[0], {size: instances[0][size] for size in sizes}):
@@ -93,9 +99,7 @@ def _read(function: ProblemFunction, inputs: Inputs, kind: Kind) -> Reading:
             except NotDerivableError as refusal:
                 refusals.append(refusal)
             else:
-                return Reading(function, inputs, program, layout, formulas, name_residuals)
-        if all(column.role != "residual" for column in qps[0].columns):
-            break
+                return Reading(function, inputs, program, layout, formulas, residuals)
     raise refusals[0]
 
 

@@ -31,7 +31,8 @@ from svmqp.derivation.instances import GENERIC_SIZES
 
 TOLERANCE = 1e-11  # relative to the largest entry of the constant
 FITTED = len(GENERIC_SIZES)
-MOST_PRODUCTS = 2000
+MOST_PRODUCTS = 1000
+LONGEST_PRODUCT = 7
 
 
 class Recognizer:
@@ -88,7 +89,7 @@ class Recognizer:
                 if letter.shape[1] == word.shape[0]:
                     longer = letter * word
                     (term,) = longer.terms
-                    if term.chain not in seen:
+                    if term.chain not in seen and len(term.chain) <= LONGEST_PRODUCT:
                         seen.add(term.chain)
                         queue.append(Expr(longer.shape, [(Term((), term.chain), Fraction(1))]))
 

@@ -78,16 +78,15 @@ class RecoveryCheck:
             variables = _variables(trial.statements[0])
             values = _values(returned, variables)
             result.names = list(values)
-            if not all(np.isfinite(value).all() for value in values.values()):
-                result.undefined += 1
-                continue
+            defined = {name: value for name, value in values.items() if np.isfinite(value).all()}
             asked = {a.name: solution[a.name] for a in arguments(recover) if a.name in solution}
-            recovered = Recovered(trial, asked or solution, values, {name: variables[name].value for name in values})
-            outcome = recovered.outcome(result.names)
+            recovered = Recovered(trial, asked or solution, defined, {name: variables[name].value for name in defined})
+            outcome = recovered.outcome(list(defined))
             if outcome == "different":
                 result.wrong = recovered
                 break
-            result.confirmed += outcome == "equal"
+            result.undefined += len(defined) < len(values)
+            result.confirmed += len(defined) == len(values) and outcome == "equal"
         if errors and len(errors) == len(usable):
             raise DataError(f"recover raised {type(errors[0]).__name__} on every instance: {errors[0]}") from errors[0]
         result.undefined += len(errors)

@@ -40,7 +40,10 @@ class Step:
 
     def latex(self) -> str:
         """The formulas of the step as an ``aligned`` environment, or an empty string if it has none."""
-        rows = [rf"{a.latex}\quad & {b.latex}" + (f" && {c.latex}" if c else "") for a, b, c in self._lines]
+        rows = [
+            (rf"{a.latex}\quad " if a else "") + f"& {b.latex}" + (f" && {c.latex}" if c else "")
+            for a, b, c in self._lines
+        ]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}" if rows else ""
 
     def __repr__(self) -> str:

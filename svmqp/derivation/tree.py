@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.elementwise.power import Power
@@ -36,6 +37,7 @@ class Column:
     variable: cp.Variable | None = None
 
 
+Residuals = Literal["none", "sums", "shifts"]  # sums of unknowns, as in y − Xᵀw, or also shifted ones, as in w − w₀
 ONE = Column("one", 1)
 Affine = dict[Column, np.ndarray]  # the entries of an expression in C order, as a sum of matrices times blocks
 
@@ -83,8 +85,8 @@ class BlockQP:
             raise NotDerivableError("The problem is not convex: its quadratic term curves the wrong way.")
 
 
-def flatten(problem: cp.Problem, *, name_residuals: bool = False) -> BlockQP:
-    """The problem as a block QP. With ``name_residuals``, a squared affine expression becomes a new variable."""
+def flatten(problem: cp.Problem, residuals: Residuals = "none") -> BlockQP:
+    """The problem as a block QP, with a new variable for each squared expression of the kind that is asked for."""
     walk = _Walk()
     for variable in sorted(problem.variables(), key=lambda variable: variable.id):
         walk.affine(variable)
@@ -100,8 +102,8 @@ def flatten(problem: cp.Problem, *, name_residuals: bool = False) -> BlockQP:
     for column, item in walk.products.items():
         if column in objective:
             left, right = item.left, item.right
-            if name_residuals and left is right:
-                left = right = walk.residual(left, item.key)
+            if residuals != "none" and left is right:
+                left = right = walk.residual(left, item.key, shifts=residuals == "shifts")
             products.append((left, item.middle(objective[column][0]), right))
     qp = BlockQP([column for column in walk.columns if column.role != "product"], walk.rows, maximize)
     qp.columns = [column for group in grouped(qp.columns) for column in group]
@@ -147,9 +149,9 @@ class _Walk:
         equality = isinstance(constraint, Equality | Zero)
         self.rows.append(Row(*sides, constraint.size, _key(constraint), equality, constraint.label))
 
-    def residual(self, affine: Affine, key: Hashable) -> Affine:
-        """A new variable equal to ``affine``, unless each entry holds one unknown already."""
-        matrices = [matrix for column, matrix in affine.items() if column is not ONE]
+    def residual(self, affine: Affine, key: Hashable, shifts: bool) -> Affine:
+        """A new variable equal to ``affine``, unless each entry is a single term already."""
+        matrices = [matrix for column, matrix in affine.items() if shifts or column is not ONE]
         if np.count_nonzero(np.hstack(matrices), axis=1).max() <= 1:
             return affine
         size = len(matrices[0])
@@ -190,11 +192,15 @@ class _Walk:
             return self._product(node, left, right, np.diag)
         if isinstance(node, MulExpression) and len(varying) == 2 and node.size == 1:
             return self._product(node, self.affine(x), self.affine(node.args[1]), lambda w: w * np.eye(x.size))
+        if isinstance(node, AddExpression):  # by far the commonest atom, and it can have thousands of arguments
+            return _sum(*(self._spread(arg, node.shape) for arg in node.args))
         if isinstance(node, AffAtom) and node.is_atom_affine():
             return self._linear(node)
         if isinstance(node, cp.maximum | cp.minimum):
             pieces = [self._spread(arg, node.shape) for arg in node.args]
             return self._maximum(node, pieces, node.size, -1 if isinstance(node, cp.minimum) else 1)
+        if isinstance(node, cp.abs) and x.is_nonneg():
+            return self.affine(x)
         if isinstance(node, cp.abs):
             return self._maximum(node, [self.affine(x), _scaled(self.affine(x), -1)], node.size)
         if len(varying) == 1 and varying[0] is x and (found := self._of_one_argument(node, x)) is not None:
@@ -316,5 +322,8 @@ def _scaled(affine: Affine, factor: float) -> Affine:
     return affine if factor == 1 else {column: factor * matrix for column, matrix in affine.items()}
 
 
-def _sum(first: Affine, second: Affine) -> Affine:
-    return first | {column: first.get(column, 0) + matrix for column, matrix in second.items()}
+def _sum(*parts: Affine) -> Affine:
+    result: Affine = {}
+    for column, matrix in (item for part in parts for item in part.items()):
+        result[column] = result.get(column, 0) + matrix
+    return result
