@@ -227,7 +227,7 @@ REWRITES = {
     "scaled constraints": Claim(
         c_svm(balance=lambda lam, y: [-3 * y @ lam == 0], box=lambda v, C, n: [v >= 0, v / C <= 1])
     ),
-    "w kept": Claim(keeps_w, expected="agrees"),
+    "w kept": Claim(keeps_w),
     "shifted kernel": Claim(c_svm(lambda lam, K, y, C: cp.sum(lam) - Q(lam, K + 1, y) / 2), expected="agrees"),
     "two inequalities": Claim(c_svm(balance=lambda lam, y: [y @ lam <= 0, y @ lam >= 0]), expected="agrees"),
     "sums by class": Claim(c_svm(balance=lambda v, y: [cp.sum(v[y > 0]) == cp.sum(v[y < 0])])),

@@ -1,0 +1,70 @@
+"""Derivations and verdicts render in a notebook and a terminal, and a user's names stay text."""
+
+import warnings
+
+import claimed_duals as duals
+import cvxpy as cp
+import pytest
+import textbook_primals as primals
+
+from svmqp.derivation import check_dual, derive
+from svmqp.derivation.notation import spell
+
+AWKWARD = r"<b>a_$\x{"
+
+
+def test_every_rendering_holds_every_step():
+    derivation = derive(primals.soft_margin)
+    recovery = r"w = X \operatorname{Diag}(y)\,\lambda"
+    for rendered in (derivation.latex(), derivation._repr_latex_(), derivation._repr_markdown_()):
+        assert recovery in rendered and r"0 \le \lambda \le C" in rendered
+        assert all(step.title in rendered for step in derivation.steps)
+        assert rendered.isascii() and rendered.count("{") == rendered.count("}")
+    assert "w = X·Diag(y)·λ" in str(derivation) and "\\" not in str(derivation)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "latex"),
+    [
+        ("lambda_", "λ", r"\lambda"),
+        ("xi_star", "ξ*", r"\xi^{\ast}"),
+        ("s12", "s₁₂", "s_{12}"),
+        ("C_pos", "C_pos", r"C_{\mathrm{pos}}"),
+        ("sample_weight", "sample_weight", r"\mathrm{sample\_weight}"),
+        ("input", "input", r"\mathrm{input}"),
+        (AWKWARD, AWKWARD, r"\mathrm{{<}b{>}a\_\${\backslash}x\{}"),
+    ],
+)
+def test_names(name, text, latex):
+    assert (spell(name).text, spell(name).latex) == (text, latex)
+
+
+def test_multipliers_avoid_the_users_names_and_labels_are_shown():
+    def primal(X, y, mu, d):
+        lam = cp.Variable(d)
+        margin = (cp.multiply(y, X @ lam) >= -1).set_label("the margin")
+        return cp.Problem(cp.Minimize(mu * cp.sum_squares(lam - 1)), [margin, lam >= 0])
+
+    shown = str(derive(primal, {"mu": (1, 2)}).steps[0])
+    assert "[α] the margin" in shown and "[η]" in shown
+
+
+def test_a_verdict_shows_its_counterexample_and_escapes_names():
+    def dual(K, y, n):
+        lam = cp.Variable(n, name=AWKWARD)
+        return cp.Problem(cp.Maximize(cp.sum(lam) - duals.Q(lam, K, y) / 2), [y @ lam == 0, lam >= 0])
+
+    verdict = check_dual(dual)
+    assert AWKWARD in verdict.reason
+    assert "&lt;b&gt;" in verdict._repr_html_() and "<b>" not in verdict._repr_html_()
+    assert all(word in str(verdict) for word in ("refuted", "X = [[", "C = 0.1", "primal value", "dual value"))
+
+
+def test_nothing_is_printed(capfd):
+    def noisy(X, y, C):
+        warnings.warn("on every call", stacklevel=1)
+        return primals.hinge(X, y, C)
+
+    with warnings.catch_warnings(action="error"):
+        assert check_dual(duals.hard_margin, noisy).status == "refuted"
+    assert capfd.readouterr() == ("", "")
