@@ -18,7 +18,8 @@ from svmqp.errors import (
 )
 
 if TYPE_CHECKING:
-    from svmqp import kernels
+    from svmqp import estimators, kernels, plot
+    from svmqp.auditing import audit
     from svmqp.crosscheck import cross_check
     from svmqp.derivation import check_dual, derive
     from svmqp.kernels import suggest_kernel
@@ -30,10 +31,11 @@ if TYPE_CHECKING:
     from svmqp.variants.one_class import OneClassSVM
     from svmqp.variants.squared_hinge import SquaredHingeSVM
     from svmqp.variants.svr import EpsilonSVR
+    from svmqp.widgets import explore
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("kernels",)
+_SUBMODULES = ("estimators", "kernels", "plot")
 _HOMES = {
     "SVM": "svm",
     "EpsilonSVR": "variants.svr",
@@ -42,6 +44,8 @@ _HOMES = {
     "NuSVM": "variants.nu",
     "OneClassSVM": "variants.one_class",
     "SquaredHingeSVM": "variants.squared_hinge",
+    "audit": "auditing",
+    "explore": "widgets",
     "check_dual": "derivation",
     "derive": "derivation",
     "cross_check": "crosscheck",
@@ -65,10 +69,14 @@ __all__ = [
     "SquaredHingeSVM",
     "TooLargeError",
     "UncertifiedWarning",
+    "audit",
     "check_dual",
     "cross_check",
     "derive",
+    "estimators",
+    "explore",
     "kernels",
+    "plot",
     "read_data",
     "suggest_kernel",
 ]

@@ -1,5 +1,6 @@
 """Turn what a solver returned into a solution: choose the bias, mend rounding, and attach the certificate."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from svmqp.report import Report
 from svmqp.rounding import corrections
 from svmqp.solution import DualSolution, PrimalSolution, Solution
 
+AT_THE_LIMIT = "The problem is probably at the limit of float64. Standardize the features, or use a smaller, finite C."
 EXACT = 1e-13
 """Refined multipliers sit exactly on their bounds. Only a sum of several, against a shared bound, needs this much."""
 
@@ -59,7 +61,17 @@ def mend_rounding(evidence: Evidence, report: Report) -> tuple[Evidence, Report]
     return None
 
 
-def warn_if_uncertified(solution: Solution, advice: str) -> None:
+def best_of(solutions: Iterable[Solution]) -> Solution:
+    """Return the first certified solution, or else the one with the smallest gap."""
+    tried = []
+    for solution in solutions:
+        if solution.certificate.ok:
+            return solution
+        tried.append(solution)
+    return min(tried, key=lambda solution: np.nan_to_num(solution.certificate.gap, nan=np.inf))
+
+
+def warn_if_uncertified(solution: Solution, advice: str = AT_THE_LIMIT) -> None:
     """Issue an `UncertifiedWarning` that names the failed checks."""
     if not solution.certificate.ok:
         warn(

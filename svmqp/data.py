@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.arrays import Array, Points
+from svmqp.arrays import Array, Points, largest
 from svmqp.errors import DataError, warn
 from svmqp.labels import listing
 
@@ -24,6 +24,8 @@ class Sample:
     values: Points
     feature_names: list[str] | None = None
     index: Any = None
+    written: Array | None = None
+    """The values as the caller wrote them, where float64 may not hold them: fractions, float32 or huge integers."""
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -195,7 +197,8 @@ def _numbers(raw: Sample, name: str) -> Sample:
         i, j = map(int, np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0])
         raise _bad_value(float(values[i, j]), name, raw.cell_name(i, j))
     values.flags.writeable = False
-    return Sample(values, raw.feature_names, raw.index)
+    inexact = array.dtype in (object, np.float32, np.float16) or (array.dtype.kind in "iu" and largest(values) > 2**53)
+    return Sample(values, raw.feature_names, raw.index, array.copy() if inexact else None)
 
 
 def _sparse(X: Any, name: str) -> Sample:

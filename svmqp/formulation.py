@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from svmqp.form import Form
 from svmqp.instance import Instance
 from svmqp.kernels import Kernel, Linear
 from svmqp.notation import Notation
-from svmqp.parameters import as_flag, as_weights
+from svmqp.parameters import as_flag, as_positive, as_tolerance, as_weights
 from svmqp.program import Program
 from svmqp.report import Report
 from svmqp.solution import DualSolution, PrimalSolution
@@ -122,3 +122,49 @@ class Formulation:
 
     def __repr__(self) -> str:
         return f"<{self._instance.describe()}>"
+
+
+class Scalable(Formulation):
+    """A formulation whose dual has only bounds and one sum, so that a working-set method solves it at any size."""
+
+    def solve(
+        self,
+        tol: float = 1e-8,
+        *,
+        time_limit: float | None = None,
+        cache_size: float = 1024,
+        progress: bool | None = None,
+    ) -> DualSolution:
+        """Solve the dual by the fastest route, which never forms a large Gram matrix, and certify it over all points.
+
+        Parameters
+        ----------
+        tol : float, default 1e-8
+            The relative duality gap (P − D)/P to certify.
+        time_limit : float, optional
+            Stop after about this many seconds, and return the best answer so far with its true gap. The certificate's
+            one pass over the data comes on top.
+        cache_size : float, default 1024
+            The most memory, in MiB, to keep kernel values in.
+        progress : bool, optional
+            Whether to show a progress bar. By default one appears after two seconds, in a terminal or a notebook.
+
+        Returns
+        -------
+        DualSolution
+
+        Raises
+        ------
+        NotSeparableError
+            If C = ∞ and the classes overlap.
+
+        Warns
+        -----
+        UncertifiedWarning
+            If the answer misses its tolerance. Then ``certificate.ok`` is False.
+        """
+        tol, memory = as_tolerance(tol), as_positive(cache_size, "cache_size") * 2**20
+        time_limit = None if time_limit is None else as_positive(time_limit, "time_limit", infinite=True)
+        from svmqp import fast  # numba takes a while to import
+
+        return cast(DualSolution, fast.solve(self._instance, tol, time_limit, memory, progress))

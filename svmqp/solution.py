@@ -160,10 +160,10 @@ class Solution:
         return table if instance.sample.index is None else table.set_axis(instance.sample.index)
 
     def __repr__(self) -> str:
-        verdict = "certified" if self.certificate.ok else "NOT certified"
+        failed = "; ".join(check.name for check in self.certificate.checks if not check.ok)
+        verdict = f"NOT certified (failed: {failed})" if failed else f"certified (gap {self.certificate.gap:.0e})"
         facts = ", ".join(f"{name} {text}" for name, text in self._summary()[:2])
-        gap = self.certificate.gap
-        return f"<{self._side} solution: objective {self.objective:.9g}, {facts}, {verdict} (gap {gap:.0e})>"
+        return f"<{self._side} solution: objective {self.objective:.9g}, {facts}, {verdict}>"
 
     def _scores(self) -> Array:
         return (self._answer.w.scores + self.b).astype(float)
@@ -183,7 +183,7 @@ class Solution:
 
     def _summary(self) -> list[tuple[str, str]]:
         bias = ", ".join(f"{b:.8g}" for b in np.atleast_1d(self.b))
-        if (interval := self.bias_interval) and interval[0] != interval[1]:
+        if (interval := self.bias_interval) and f"{interval[0]:.8g}" != f"{interval[1]:.8g}":
             bias += f" (any in [{interval[0]:.8g}, {interval[1]:.8g}])"
         if "ν" in self._instance.parameters:
             bias += f", ρ = {self.rho:.8g}"

@@ -1,14 +1,14 @@
 """Solve a statement: restate it on normalized data, run the solver's stages, and stop at the first certified answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Array
-from svmqp.conclusion import EXACT, answer_from, conclude
+from svmqp.arrays import EPS, Array, largest
+from svmqp.conclusion import EXACT, answer_from, best_of, conclude
 from svmqp.dual import Factored
 from svmqp.errors import SolveError, TooLargeError
 from svmqp.instance import Answer, Instance
@@ -16,6 +16,7 @@ from svmqp.program import Program
 from svmqp.separability import require_separable
 from svmqp.solution import Solution
 from svmqp.solvers import external, pipeline
+from svmqp.solvers.active_set import NOT_CONVERGED
 from svmqp.space import ExplicitSpace
 
 MAX_GRAM_POINTS = 5_000
@@ -105,9 +106,17 @@ def solve_as_written(
             instance, program.read(side, problem, instance.form, instance.space.rows), instance.space.from_w, False
         )
 
-    return _first_certified(
-        side, instance, problem, read, {}, settings._replace(solver=external.installed(settings.solver)), False
-    )
+    settings = settings._replace(solver=external.installed(settings.solver))
+    solution = _first_certified(side, instance, problem, read, {}, settings, exact=False)
+    rounding = EPS * largest(instance.space.radii) * np.sum(np.abs(solution.alpha).T @ instance.space.radii)
+    if settings.refine and (
+        NOT_CONVERGED in solution.stages.values() or not rounding < 1e-4 * (instance.form.unit or np.inf)
+    ):
+        raise SolveError(
+            f"No optimum of the edited {side} was found. It is unbounded or infeasible, or too badly scaled to solve "
+            "as written: an edited statement is not normalized."
+        )
+    return solution
 
 
 def write(program: Program, solution: Solution) -> None:
@@ -152,10 +161,10 @@ def _first_certified(
     settings: Settings,
     exact: bool,
 ) -> Solution:
-    tried = []
-    for more in pipeline.attempts(problem, settings.solver, settings.options, settings.refine):
-        with np.errstate(all="ignore"):
-            tried.append(conclude(side, instance, read(), stages | more, settings.tol, exact))
-        if tried[-1].certificate.ok or not exact:
-            return tried[-1]
-    return min(tried, key=lambda solution: np.nan_to_num(solution.certificate.gap, nan=np.inf))
+    def solutions() -> Iterator[Solution]:
+        for more in pipeline.attempts(problem, settings.solver, settings.options, settings.refine):
+            with np.errstate(all="ignore"):
+                solution = conclude(side, instance, read(), stages | more, settings.tol, exact)
+            yield solution
+
+    return best_of(solutions()) if exact else next(solutions())

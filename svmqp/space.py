@@ -186,9 +186,11 @@ class ExplicitSpace(Space):
         return self._centre @ u
 
     def combine(self, alpha: Array, centred: bool = True) -> Array:
-        support = np.flatnonzero(_by_row(alpha))
-        total = wide_product(self.Phi[support].T, alpha[support])
-        return (total - centred * np.multiply.outer(self._centre, alpha.sum(axis=0, dtype=Wide))).astype(float)
+        """Sum about the centre when 1ᵀα = 0, so that its rounding error is not magnified by a distant origin."""
+        support, total = np.flatnonzero(_by_row(alpha)), alpha.sum(axis=0, dtype=Wide)
+        centred = centred and largest(total) <= 1e-8 * largest(alpha)
+        w = wide_product(self.Phi[support].T, alpha[support])
+        return (w - centred * np.multiply.outer(self._centre, total)).astype(float)
 
     def scores(self, u: Array, Z: Points = None) -> Array:
         if Z is None:

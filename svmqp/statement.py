@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, cast
 import cvxpy as cp
 
 from svmqp import solving
-from svmqp.conclusion import warn_if_uncertified
+from svmqp.conclusion import AT_THE_LIMIT, warn_if_uncertified
 from svmqp.errors import DataError
 from svmqp.instance import Instance
 from svmqp.notation import text_in_latex, to_latex
@@ -120,7 +120,7 @@ class Statement(Generic[S]):
             advice = "The statement was edited, and the certificate is for the unedited problem."
         else:
             solution = solving.solve_normalized(self._side, self._instance, self._state, settings)
-            advice = "Standardize the features, or lower C." if refine else "Leave refine=True to finish exactly."
+            advice = AT_THE_LIMIT if refine else "Leave refine=True to finish exactly."
             self._unwritten = solution
             if "_original" in vars(self):
                 solving.write(self._original, solution)

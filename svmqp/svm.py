@@ -1,18 +1,22 @@
 """The soft-margin support vector machine."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from svmqp import claims
 from svmqp.arrays import Array
+from svmqp.data import to_array
 from svmqp.dual import soft_margin_dual
 from svmqp.form import single_output
-from svmqp.formulation import Formulation, Indefinite
+from svmqp.formulation import Indefinite, Scalable
 from svmqp.kernels import Kernel
 from svmqp.notation import Notation
 from svmqp.parameters import as_positive, as_signs, as_tolerance
+from svmqp.path import Path
 from svmqp.primal import soft_margin_primal
+from svmqp.rational.solution import ExactSolution, solve_exactly
 from svmqp.report import Report
 
 _DUAL = {"objective": "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ", "balance": "yᵀλ = 0", "lower": "λ ≥ 0"}
@@ -30,7 +34,7 @@ _HARD = Notation(
 )
 
 
-class SVM(Formulation):
+class SVM(Scalable):
     """The soft-margin SVM for two classes.
 
     ::
@@ -81,6 +85,7 @@ class SVM(Formulation):
     ) -> None:
         super().__init__(X, kernel, sample_weight, bias, indefinite)
         self._C = as_positive(C, "C", infinite=True)
+        self._written = C, self._weights if sample_weight is None else to_array(sample_weight, "").ravel().copy()
         classes, self._y = as_signs(y, self._sample, self._weights)
         costs = np.where(self._weights > 0, self._C, 0.0) * self._weights
         form = single_output(self._y, 1.0, costs, self._bias)
@@ -116,3 +121,41 @@ class SVM(Formulation):
         Report
         """
         return claims.certify(self._instance, lam, b, w, as_tolerance(tol))
+
+    def exact(self) -> ExactSolution:
+        """Solve in rational arithmetic, and verify the KKT conditions with no tolerance.
+
+        Numbers are read as they print, so 0.1 is 1/10. Pass `fractions.Fraction` for a value such as 1/3. It takes
+        up to 1,000 points.
+
+        Returns
+        -------
+        ExactSolution
+            With `lam`, `b`, `bias_interval`, `objective` and, for a linear kernel, `w`, all as fractions.
+
+        Raises
+        ------
+        DataError
+            If the kernel has irrational values, as RBF has.
+        """
+        return solve_exactly(self._instance, *self._written, lambda: self.dual().solve())
+
+    def path(self, C_min: float, C_max: float) -> Path:
+        """Follow the solution as C grows. λ(C) is piecewise linear, with a break wherever a point changes role.
+
+        Parameters
+        ----------
+        C_min, C_max : float
+            The range to cover. This problem's own C plays no part.
+
+        Returns
+        -------
+        Path
+            With `breakpoints`, `events`, and `at(C)` for a certified solution anywhere on it.
+
+        Raises
+        ------
+        TooLargeError
+            Past 10,000 points, or 2,000 for a kernel with no small Φ.
+        """
+        return Path(replace(self._instance, notation=_SOFT if self._bias else _SOFT.without_bias()), C_min, C_max)

@@ -1,6 +1,7 @@
 """What every kernel offers, and the rules that build new kernels from old: sums, products and multiples."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,6 +96,12 @@ class Kernel(ABC):
     @abstractmethod
     def _gram(self, A: Points, B: Points) -> Array:
         """Return a new Gram matrix."""
+
+    def _blocks(self, A: Points, B: Points) -> Iterator[tuple[slice, slice, Array]]:
+        """Yield the Gram matrix in blocks. A block is valid only until the next one is asked for."""
+        for columns in blocks(B.shape[0], 512):
+            for rows in blocks(A.shape[0], 512):
+                yield rows, columns, self._gram(A[rows], B[columns])
 
     def _finite_gram(self, A: Points, B: Points) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -1,15 +1,54 @@
-"""Evaluate Σⱼ aⱼ·k(z, xⱼ) in blocks, so that no large Gram matrix is ever held."""
+"""Evaluate a kernel on all cores and in small blocks, so that no large Gram matrix is ever held."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from svmqp.arrays import Array, Points, blocks
+from svmqp.errors import DataError
 from svmqp.kernels.base import Kernel
+from svmqp.threads import cores, for_each
 
 
 def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Array) -> Array:
-    """Return kernel(Z, anchors) @ coefficients."""
+    """Return Σⱼ coefficientsⱼ·k(z, anchorⱼ) for each row z."""
     out = np.zeros((Z.shape[0], *coefficients.shape[1:]))
-    for columns in blocks(len(coefficients), 1024):
-        for rows in blocks(Z.shape[0], 1024):
-            out[rows] += kernel._finite_gram(Z[rows], anchors[columns]) @ coefficients[columns]
+
+    def work(part: slice) -> None:
+        for rows, columns, block in kernel._blocks(Z[part], anchors):
+            out[part][rows] += block @ coefficients[columns]
+
+    if len(coefficients):
+        _in_parts(kernel, work, Z.shape[0], len(coefficients))
+    if np.isfinite(coefficients).all():
+        _require_finite(kernel, out)
     return out
+
+
+def fill(kernel: Kernel, Z: Points, anchors: Points, out: Array, places: Array) -> None:
+    """Write the kernel row of Z[i] to out[places[i]]."""
+
+    def work(part: slice) -> None:
+        for rows, columns, block in kernel._blocks(Z, anchors[part]):
+            out[:, part][places[rows], columns] = _require_finite(kernel, block)
+
+    _in_parts(kernel, work, anchors.shape[0], Z.shape[0])
+
+
+def _in_parts(kernel: Kernel, work: Callable[[slice], None], count: int, other: int) -> None:
+    def quietly(part: slice) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            work(part)
+
+    threads = kernel._always_psd and kernel._kind == "numbers"  # the caller's own function may not be safe in threads
+    if threads and count * other > 200_000:
+        pieces = cores() * max(-(-count // (2048 * cores())), 1)
+        for_each(quietly, blocks(count, -(-count // pieces)))
+    else:
+        quietly(slice(0, count))
+
+
+def _require_finite(kernel: Kernel, values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise DataError(f"{kernel!r} is not finite on these points. Rescale the data or mend the kernel.")
+    return values

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Literal, TypeAlias
@@ -9,18 +10,16 @@ from typing import Literal, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.arrays import EPS, Array, Points, blocks, dense, squared_norms
+from svmqp.arrays import EPS, Array, Points, dense, squared_norms
 from svmqp.errors import DataError
 from svmqp.kernels.base import Kernel
+from svmqp.kernels.distances import exponents
 from svmqp.parameters import as_count, as_number, as_positive
 
 Gamma: TypeAlias = float | Literal["scale", "auto"]
 
 
 def _inner(A: Points, B: Points) -> Array:
-    """Return aᵢᵀbⱼ. Sparse blocks with few columns go through BLAS, which is far quicker."""
-    if sp.issparse(A) and sp.issparse(B) and (A.shape[0] + B.shape[0]) * A.shape[1] <= 2**21:
-        return dense(A) @ dense(B).T
     return dense(A @ B.T)
 
 
@@ -141,27 +140,14 @@ class RBF(_WithGamma):
     gamma: Gamma = "scale"
 
     def _gram(self, A: Points, B: Points) -> Array:
-        gamma = float(self.gamma)
-        if sp.issparse(A) or sp.issparse(B):
-            size = gamma * squared_norms(A)
-            exponent = _inner(A, 2 * gamma * B)
-            exponent -= size[:, None]
-            exponent -= gamma * squared_norms(B)
-        else:
-            centre = B.mean(axis=0)
-            U, V = A - centre, B - centre
-            size = gamma * squared_norms(U)
-            left = np.column_stack([U, size, np.ones(len(U))])
-            exponent = left @ np.column_stack([2 * gamma * V, -np.ones(len(V)), -gamma * squared_norms(V)]).T
+        K = np.empty((A.shape[0], B.shape[0]))
+        for rows, columns, block in self._blocks(A, B):
+            K[rows, columns] = block
+        return K
 
-        # ‖a‖² + ‖b‖² − 2aᵀb cancels for neighbours that lie far from the centre, so those are subtracted directly.
-        far = np.flatnonzero(size > 16)
-        if far.size:
-            i, j = np.nonzero(exponent[far] > -8 - (np.log(size[far]) + 1e3 * EPS * size[far])[:, None])
-            for part in blocks(len(i), 2**20 // A.shape[1] if not sp.issparse(A) else 2**14):
-                exponent[far[i[part]], j[part]] = -gamma * squared_norms(A[far[i[part]]] - B[j[part]])
-        np.clip(exponent, -700.0, 0.0, out=exponent)  # subnormal results are slow, and 1e-304 is as good as 0
-        return np.exp(exponent, out=exponent)
+    def _blocks(self, A: Points, B: Points) -> Iterator[tuple[slice, slice, Array]]:
+        for rows, columns, exponent in exponents(A, B, float(self.gamma)):
+            yield rows, columns, np.exp(exponent, out=exponent)
 
     def _diagonal(self, X: Points) -> Array:
         return np.ones(X.shape[0])

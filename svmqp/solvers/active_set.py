@@ -9,6 +9,7 @@ from svmqp.arrays import EPS, Array
 from svmqp.solvers.newton import factorize
 from svmqp.solvers.saddle import Saddle
 
+NOT_CONVERGED = "did not converge"
 NOISE = 16 * EPS
 """A slope counts as zero below this fraction of the terms that it is summed from."""
 
@@ -30,6 +31,11 @@ def finish(saddle: Saddle, v: Array, side: Array, budget: int) -> tuple[Array, i
     if found is None:
         return search.last, search.guesses, False
     return search.snap(*found), search.guesses, True
+
+
+def stage(guesses: int, exact: bool) -> dict[str, str]:
+    """Record how a finish went."""
+    return {"active set": f"{guesses} step{'s' * (guesses > 1)}" if exact else NOT_CONVERGED}
 
 
 class _Search:

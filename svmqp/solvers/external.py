@@ -1,10 +1,11 @@
 """Run OSQP, or another of CVXPY's solvers, quietly. Whatever status it reports is only a hint."""
 
 import contextlib
-import io
+import sys
 import threading
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TextIO, cast
 
 import cvxpy as cp
 import numpy as np
@@ -37,13 +38,28 @@ def installed(solver: str) -> str:
 
 def run(qp: QP, solver: str, options: dict[str, Any], rough: bool) -> Outcome:
     """Solve `qp`. If `rough` is set the answer will be refined, so OSQP may stop early."""
-    quiet = contextlib.nullcontext() if options.get("verbose") else contextlib.redirect_stdout(io.StringIO())
-    with _ONE_AT_A_TIME, quiet, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    quiet = contextlib.nullcontext() if options.get("verbose") else _quiet()
+    with _ONE_AT_A_TIME, quiet:
         outcome = _osqp(qp, options, rough) if solver == "OSQP" else _through_cvxpy(qp, solver, options)
     if outcome.x is None or outcome.y is None or not np.isfinite(np.concatenate([outcome.x, outcome.y])).all():
         return Outcome(None, None, outcome.status)
     return outcome
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Drop what this thread prints, since OSQP prints some messages whatever its settings. Other threads go on."""
+    stream, thread = sys.stdout, threading.get_ident()
+
+    class Filter:
+        def write(self, text: str) -> int:
+            return len(text) if threading.get_ident() == thread else stream.write(text)
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(stream, name)
+
+    with contextlib.redirect_stdout(cast(TextIO, Filter())):
+        yield
 
 
 def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> Outcome:
@@ -85,7 +101,9 @@ def _through_cvxpy(qp: QP, solver: str, options: dict[str, Any]) -> Outcome:
     except cp.SolverError as error:
         raise SolveError(f"{solver} does not solve quadratic programs. Choose OSQP or CLARABEL.") from error
     try:
-        problem.solve(solver=solver, **options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the certificate says how accurate the answer is
+            problem.solve(solver=solver, **options)
     except cp.SolverError:
         return Outcome(None, None, "failed")
     except (TypeError, ValueError) as error:

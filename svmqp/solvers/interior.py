@@ -8,68 +8,91 @@ from collections.abc import Iterator
 import numpy as np
 
 from svmqp.arrays import Array, largest
+from svmqp.solvers import active_set
+from svmqp.solvers.box import Watch
 from svmqp.solvers.newton import factorize
 from svmqp.solvers.saddle import Saddle
 
 MAX_STEPS = 150
 
 
-def approach(saddle: Saddle, v: Array) -> Iterator[tuple[Array, Array, int]]:
-    """Yield ever better points, each with a guess of which bounds hold and the number of steps so far."""
-    movable = saddle.lower < saddle.upper
-    free = np.flatnonzero(movable)
-    low, high = (np.flatnonzero(movable & np.isfinite(bound)) for bound in (saddle.lower, saddle.upper))
-    entry, toward = np.concatenate([low, high]), np.repeat([1.0, -1.0], [len(low), len(high)])
-    if not len(entry):
+def finishes(saddle: Saddle, start: Array, watch: Watch = lambda gap: False) -> Iterator[tuple[Array, dict[str, str]]]:
+    """Yield ever better solutions, each with the stages that led to it. The last is yielded even if inexact."""
+    iterate, goal = _Iterate(saddle, start), 1e-9
+    if not len(iterate.entry):
         return
-
-    def gather(values: Array) -> Array:
-        return np.bincount(entry, values, len(v))
-
-    v = _inside(saddle, v)
-    s = toward * (v[entry] - np.concatenate([saddle.lower[low], saddle.upper[high]]))  # distances to the bounds
-    slope = saddle.slope(v)[entry]
-    z = np.maximum(toward * slope, 0.0)  # their multipliers
-    z += (np.mean(s * (np.abs(slope) + np.abs(saddle.c[entry]))) or 1.0) / s
-    goal, infeasible = 1e-9, 1.0
-
     for count in range(1, MAX_STEPS + 1):
-        if count % 3 == 1:
-            scales = saddle.scales(v)
-        damping = (gather(z / s) * scales**2 + 1e-14)[free]
-        solve = factorize(saddle, free, scales, damping)
-        slope = saddle.slope(v)
-
-        def direction(products: Array) -> tuple[Array, Array, Array, float]:
-            """Return the Newton step toward s∘z = products, and the length at which it meets a bound."""
-            dv, pull = np.zeros(len(v)), (slope - gather(toward * products / s))[free]  # noqa: B023
-            dv[free] = solve(pull)  # noqa: B023
-            dv[free] += solve(pull + (saddle.sign * (saddle.S @ dv) + gather(z / s) * dv)[free])  # noqa: B023
-            ds = toward * dv[entry]
-            dz = (products - z * ds) / s - z  # noqa: B023
-            return dv, ds, dz, 1 / max(np.max(-ds / s), np.max(-dz / z), 1e-9)  # noqa: B023
-
-        dv, ds, dz, room = direction(np.zeros(len(s)))
-        if not np.isfinite(dv).all():
+        stages = {"interior point": f"{count} steps"}
+        with np.errstate(all="ignore"):
+            v, error = np.clip(iterate.v, saddle.lower, saddle.upper), iterate.error()
+            side, moved = iterate.advance(rescale=count % 3 == 1)
+        if watch(error):
+            yield v, {"interior point": f"stopped after {count} steps"}
             return
-        gap = s @ z
-        relative = gap / max(abs(v @ (saddle.sign * (saddle.S @ v))), np.abs(v) @ np.abs(saddle.c), 1e-300)
-        diverged = largest(v) > 1e60
-        if max(relative, infeasible * 1e-3) < goal or count == MAX_STEPS or diverged:
-            side = -np.sign(gather(toward * (ds / s < dz / z))).astype(int)  # which of s and z is on its way to zero
-            yield np.clip(v, saddle.lower, saddle.upper), side, count
-            goal = min(goal, relative) * 1e-4
-            if goal < 1e-24 or diverged:
+        last = not moved or count == MAX_STEPS or error < 1e-21 or largest(v) > 1e40 * largest(saddle.c) + 1e40
+        if error < goal or last:
+            with np.errstate(all="ignore"):
+                v, guesses, exact = active_set.finish(saddle, v, side, budget=60)
+            if exact or last:
+                yield v, stages | active_set.stage(guesses, exact)
+            if last:
                 return
+            goal = error * 1e-4
+
+
+class _Iterate:
+    """A point v strictly inside the box, with its distances s to the finite bounds and their multipliers z."""
+
+    def __init__(self, saddle: Saddle, v: Array) -> None:
+        movable = saddle.lower < saddle.upper
+        low, high = (np.flatnonzero(movable & np.isfinite(bound)) for bound in (saddle.lower, saddle.upper))
+        self.saddle, self.free = saddle, np.flatnonzero(movable)
+        self.entry, self.toward = np.concatenate([low, high]), np.repeat([1.0, -1.0], [len(low), len(high)])
+
+        width, size = saddle.upper - saddle.lower, saddle.sizes(v)
+        room = np.where(np.isfinite(width), np.maximum(width, 0.0) / 5, np.where(size > 0, size, 1.0))
+        self.v = np.clip(v, saddle.lower + room, saddle.upper - room)
+        self.s = self.toward * (self.v[self.entry] - np.concatenate([saddle.lower[low], saddle.upper[high]]))
+        self.slope = saddle.slope(self.v)
+        pull = self.toward * self.slope[self.entry]
+        product = self.s @ (np.abs(pull) + np.abs(saddle.c[self.entry])) / max(len(pull), 1)
+        self.z = np.maximum(pull, 0.0) + (product or 1.0) / self.s
+        self.infeasibility = 1.0
+
+    def error(self) -> float:
+        """Return sᵀz relative to the objective, or more while the first point's infeasibility lingers."""
+        c = self.saddle.c
+        size = max(abs(self.v @ (self.slope - self.saddle.sign * c)), np.abs(self.v) @ np.abs(c), 1e-300)
+        return float(max(self.s @ self.z / size, self.infeasibility * 1e-3))
+
+    def advance(self, rescale: bool) -> tuple[Array, bool]:
+        """Take one step. Return a guess of which bounds hold, and whether the step could be taken."""
+        s, z = self.s, self.z
+        if rescale:
+            self.scales = self.saddle.scales(self.v)
+        self.barrier = self._gather(z / s)
+        self.solve = factorize(self.saddle, self.free, self.scales, (self.barrier * self.scales**2 + 1e-14)[self.free])
+
+        dv, ds, dz, room = self._direction(np.zeros(len(s)))
+        side = -np.sign(self._gather(self.toward * (ds / s < dz / z))).astype(int)  # is s or z on its way to zero?
         t = min(room, 1.0)
-        centring = ((s + t * ds) @ (z + t * dz) / gap) ** 3
-        dv, ds, dz, room = direction(centring * gap / len(s) - t * ds * dz)
+        centring = ((s + t * ds) @ (z + t * dz) / (s @ z)) ** 3
+        dv, ds, dz, room = self._direction(centring * (s @ z) / len(s) - t * ds * dz)
+        if not np.isfinite(dv).all() or not room > 0:
+            return side, False
         t = min(0.99 * room, 1.0)
-        v, s, z, infeasible = v + t * dv, s + t * ds, z + t * dz, infeasible * (1 - t)
+        self.v, self.s, self.z = self.v + t * dv, s + t * ds, z + t * dz
+        self.slope, self.infeasibility = self.saddle.slope(self.v), self.infeasibility * (1 - t)
+        return side, True
 
+    def _direction(self, products: Array) -> tuple[Array, Array, Array, float]:
+        """Return the Newton step toward s∘z = products, and the length at which it meets a bound."""
+        dv, pull = np.zeros(len(self.v)), self.slope - self._gather(self.toward * products / self.s)
+        dv[self.free] = self.solve(pull[self.free])
+        dv[self.free] += self.solve((pull + self.saddle.sign * (self.saddle.S @ dv) + self.barrier * dv)[self.free])
+        ds = self.toward * dv[self.entry]
+        dz = (products - self.z * ds) / self.s - self.z
+        return dv, ds, dz, 1 / max(np.max(-ds / self.s), np.max(-dz / self.z), 1e-9)
 
-def _inside(saddle: Saddle, v: Array) -> Array:
-    """Move `v` well away from its bounds."""
-    width, size = saddle.upper - saddle.lower, saddle.sizes(v)
-    room = np.where(np.isfinite(width), np.maximum(width, 0.0) / 5, np.where(size > 0, size, 1.0))
-    return np.clip(v, saddle.lower + room, saddle.upper - room)
+    def _gather(self, values: Array) -> Array:
+        return np.bincount(self.entry, values, len(self.v))

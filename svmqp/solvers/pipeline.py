@@ -55,18 +55,6 @@ def _run_in_units(qp: QP, saddle: Saddle, solver: str, options: dict[str, Any], 
 def _refinements(saddle: Saddle, start: Array) -> Iterator[tuple[Array, Stages]]:
     with np.errstate(all="ignore"):
         v, guesses, exact = active_set.finish(saddle, start, active_set.guess_sides(saddle, start), budget=30)
-    if exact:
-        yield v, {"active set": f"{guesses} steps"}
-    stages = {"active set": f"{guesses} steps"}
-    path = interior.approach(saddle, start)
-    while True:
-        with np.errstate(all="ignore"):
-            near = next(path, None)
-            if near is None:
-                break
-            v, guesses, exact = active_set.finish(saddle, near[0], near[1], budget=60)
-        stages = {"interior point": f"{near[2]} steps", "active set": f"{guesses} steps"}
-        if exact:
-            yield v, stages
-    if not exact:
-        yield v, stages
+    if exact or not (np.isfinite([saddle.lower, saddle.upper]) & (saddle.lower < saddle.upper)).any():
+        yield v, active_set.stage(guesses, exact)
+    yield from interior.finishes(saddle, start)

@@ -28,6 +28,11 @@ class Saddle:
     lower: Array
     upper: Array
 
+    @classmethod
+    def stored(cls, S: Any, c: Array, sign: Array, lower: Array, upper: Array) -> "Saddle":
+        """Hold a sparse S as a dense matrix where that is quicker."""
+        return cls(dense(S) if len(c) <= 400 or S.nnz > len(c) ** 2 / 2 else S, c, sign, lower, upper)
+
     @cached_property
     def magnitude(self) -> Any:
         return abs(self.S)
@@ -91,8 +96,7 @@ def from_qp(qp: QP) -> tuple[Saddle, Array, Restore]:
     whole = Saddle(S, np.concatenate([qp.q, -qp.u]), np.repeat([1.0, -1.0], [n, m]), lower, np.full(n + m, np.inf))
     bounded, first, restore_rows = _fold_leaves(whole, -1.0)
     folded, second, restore_slacks = _fold_leaves(bounded, 1.0)
-    if len(folded.c) <= 400 or folded.S.nnz > len(folded.c) ** 2 / 2:
-        folded = Saddle(dense(folded.S), folded.c, folded.sign, folded.lower, folded.upper)
+    folded = Saddle.stored(folded.S, folded.c, folded.sign, folded.lower, folded.upper)
     return folded, substituted[first[second]], lambda v: restore_definitions(restore_rows(restore_slacks(v)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from svmqp.arrays import Array, Points
 from svmqp.dual import Factored, quadratic
 from svmqp.form import single_output
-from svmqp.formulation import Formulation, Indefinite
+from svmqp.formulation import Indefinite, Scalable
 from svmqp.kernels import Kernel
 from svmqp.notation import Notation
 from svmqp.parameters import as_share
@@ -27,7 +27,7 @@ def dual(K: Array | Factored, C: Array) -> Program:
     return Program(cp.Maximize(-quadratic(lam, K) / 2), total=cp.sum(lam) == 1, lower=lam >= 0, upper=lam <= C)
 
 
-class OneClassSVM(Formulation):
+class OneClassSVM(Scalable):
     """Schölkopf's one-class SVM. At most a share ν of the points fall outside the region f(x) = wᵀφ(x) − ρ ≥ 0.
 
     ::

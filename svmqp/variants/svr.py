@@ -9,7 +9,7 @@ from svmqp.arrays import Array, Points
 from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError
 from svmqp.form import single_output, spread
-from svmqp.formulation import Formulation, Indefinite
+from svmqp.formulation import Indefinite, Scalable
 from svmqp.kernels import Kernel
 from svmqp.notation import Notation
 from svmqp.parameters import as_number, as_positive, as_reals
@@ -44,7 +44,7 @@ def dual(K: Array | Factored, y: Array, C: Array, epsilon: float, bias: bool) ->
     )
 
 
-class EpsilonSVR(Formulation):
+class EpsilonSVR(Scalable):
     """ε-insensitive support vector regression, with the parameters of scikit-learn's ``SVR``.
 
     ::

@@ -1,0 +1,104 @@
+"""Ways to reach a Gram matrix without holding all of it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+
+from svmqp.arrays import Array, Points, blocks
+from svmqp.solvers.working_set.tiles import Tiles, padded
+from svmqp.threads import cores, for_each
+
+
+class Gram(Protocol):
+    """The two things that the working-set method asks of K."""
+
+    def block(self, points: Array, out: Array) -> None:
+        """Write K[points, points] to the corner of `out`."""
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        """Return K[:, anchors] @ coefficients, for distinct anchors."""
+
+
+class Features:
+    """K = ΦΦᵀ. A product goes through w, so it costs one pass over Φ however many anchors there are."""
+
+    def __init__(self, Phi: Points) -> None:
+        self._Phi = Phi
+        self._tiles = Tiles(Phi, 1.0, False, 1) if sp.issparse(Phi) else None
+
+    def block(self, points: Array, out: Array) -> None:
+        if self._tiles:
+            self._tiles.block(points, out)
+        else:
+            rows = self._Phi[points]
+            out[: len(points), : len(points)] = rows @ rows.T
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        return self._Phi @ (coefficients @ self._Phi[anchors])
+
+
+class Cache:
+    """Rows of a costly kernel, in a fixed amount of memory. The least recently used row makes way.
+
+    ``fill(rows, out, places)`` must write the kernel rows of `rows` to the rows `places` of `out`.
+    """
+
+    def __init__(self, fill: Callable[[Array, Array, Array], None], n: int, size: float) -> None:
+        capacity = int(np.clip(size // (8 * padded(n)), 2, n))
+        self._fill, self._rows = fill, np.empty((capacity, padded(n)))
+        self._place, self._owner = np.full(n, -1), np.full(capacity, -1)
+        self._last_use, self._clock = np.zeros(capacity, dtype=int), 0
+
+    def _fetch(self, points: Array) -> Array:
+        self._clock += 1
+        held = self._place[points]
+        self._last_use[held[held >= 0]] = self._clock
+        missing = np.unique(points[held < 0])
+        if len(missing):
+            places = np.argsort(self._last_use, kind="stable")[: len(missing)]
+            evicted = self._owner[places]
+            self._place[evicted[evicted >= 0]] = -1
+            self._fill(missing, self._rows, places)
+            self._place[missing], self._owner[places], self._last_use[places] = places, missing, self._clock
+        return self._place[points]
+
+    def block(self, points: Array, out: Array) -> None:
+        for part in blocks(len(points), len(self._rows)):
+            self._gather(self._fetch(points[part]), points, out[part])
+
+    def _gather(self, places: Array, points: Array, out: Array) -> None:
+        pieces = blocks(len(places), max(-(-len(places) // cores()), 256))
+        for_each(lambda piece: _gather(self._rows, places[piece], points, out[piece]), pieces)
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        order = np.argsort(self._place[anchors] < 0, kind="stable")  # use the rows that are here before evicting them
+        total = np.zeros(len(self._place))
+        for part in blocks(len(anchors), len(self._rows)):
+            total += self._sum(self._fetch(anchors[order[part]]), coefficients[order[part]])
+        return total
+
+    def _sum(self, places: Array, coefficients: Array) -> Array:
+        pieces = blocks(len(places), max(-(-len(places) // cores()), 64))
+        sums = for_each(lambda piece: _weighted_sum(self._rows, places[piece], coefficients[piece]), pieces)
+        return np.sum(sums, axis=0)[: len(self._place)]
+
+
+@njit(cache=True, nogil=True)
+def _gather(rows: Array, places: Array, columns: Array, out: Array) -> None:
+    for j in range(len(places)):
+        row = rows[places[j]]
+        for i in range(len(columns)):
+            out[j, i] = row[np.uint64(columns[i])]
+
+
+@njit(cache=True, nogil=True)
+def _weighted_sum(rows: Array, places: Array, coefficients: Array) -> Array:
+    total = np.zeros(rows.shape[1])
+    for j in range(len(places)):
+        row, coefficient = rows[places[j]], coefficients[j]
+        for i in range(len(total)):
+            total[i] += coefficient * row[i]
+    return total

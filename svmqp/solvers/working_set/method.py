@@ -1,0 +1,91 @@
+"""The outer loop: choose a working set, solve on it, and update the gradient of every entry."""
+
+import math
+
+import numpy as np
+
+from svmqp.arrays import EPS, Array, largest
+from svmqp.solvers.box import Box, Watch
+from svmqp.solvers.working_set import subproblem
+from svmqp.solvers.working_set.gram import Gram
+from svmqp.solvers.working_set.tiles import padded
+
+NEWCOMERS = 512
+PATIENCE = 8
+
+
+def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, watch: Watch) -> tuple[Array, str]:
+    """Solve `box`, and say how it went.
+
+    A working set holds the free entries, which move together, and the bound ones that most want to move. Its block
+    of K and a Cholesky factor fit in `memory` bytes. `diagonal` is the largest K[i, i].
+    """
+    capacity = int(np.clip(math.sqrt(memory / 16), 64, subproblem.MAX_SIZE - 1))
+    buffer = np.empty((min(capacity, len(box.t)) + 1) * padded(min(capacity, len(box.t)) + 1) + 8)
+    buffer = buffer[(-buffer.ctypes.data % 64) // 8 :]
+    a = box.feasible_point()
+    g = box.t - _product(box, gram, np.flatnonzero(a), a[a != 0])
+    best, narrowest, stalled, rounds, strictness = -np.inf, np.inf, 0, 0, tol / 50
+
+    while True:
+        top, bottom = box.extremes(a, g)
+        violation, value, gap = top - bottom, box.value(a, g), box.gap(a, g)
+        noise = 8 * EPS * (largest(box.t) + diagonal * float(np.linalg.norm(a)))
+        unit = min(np.ptp(box.t) or np.inf, np.ptp(box.t - g) or np.inf, diagonal * np.abs(a).sum())
+        if violation <= strictness * unit and gap > tol / 4:
+            strictness /= 100
+        goal = max(strictness * unit, noise)
+        stalled = 0 if value > best + 4 * EPS * abs(value) or violation < narrowest else stalled + 1
+        best, narrowest = max(best, value), min(narrowest, violation)
+        if violation <= goal:
+            return box.snapped(a), f"{rounds} working sets"
+        if stalled > PATIENCE or not diagonal * largest(a) < (1e11 if np.isinf(box.high - box.low).any() else np.inf):
+            return box.snapped(a), f"stalled after {rounds} working sets"
+        if watch(gap):
+            return a, f"stopped after {rounds} working sets"
+
+        rounds += 1
+        chosen = _choose(box, a, g - box.bias(a, g), capacity)
+        change = _solve_on(box, gram, chosen, a, g, max(violation / 10, goal / 2), buffer, watch)
+        g -= _product(box, gram, chosen[change != 0], change[change != 0])
+
+
+def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
+    """Return K·v for a sparse v. Two entries may share a point, as λ and λ* do in a regression."""
+    if not len(entries):
+        return np.zeros(len(box.t))
+    anchors, position = np.unique(box.point[entries], return_inverse=True)
+    return gram.apply(anchors, np.bincount(position, values))[box.point]
+
+
+def _choose(box: Box, a: Array, g: Array, capacity: int) -> Array:
+    """Return the free entries, and the bound ones that lean inward most, given g relative to the bias."""
+    at_low, at_high = a <= box.low, a >= box.high
+    free = np.flatnonzero(~(at_low | at_high))
+    each = min(max(NEWCOMERS, len(free) // 2), capacity // 2) // 2
+    rising, falling = _top(np.flatnonzero(at_low), g, each), _top(np.flatnonzero(at_high), -g, each)
+    room = (capacity - 2 * each) // 2
+    if len(free) > 2 * room:
+        free = np.union1d(_top(free, g, room), _top(free, -g, room))
+    return np.sort(np.concatenate([free, rising, falling]))
+
+
+def _top(entries: Array, score: Array, count: int) -> Array:
+    return entries if len(entries) <= count else entries[np.argpartition(-score[entries], count)[:count]]
+
+
+def _solve_on(
+    box: Box, gram: Gram, chosen: Array, a: Array, g: Array, goal: float, buffer: Array, watch: Watch
+) -> Array:
+    """Improve `a` on the entries `chosen`, in place, and return their change."""
+    size = len(chosen)
+    K = buffer[: (size + 1) * padded(size + 1)].reshape(size + 1, -1)
+    gram.block(box.point[chosen], K)
+    part = [a[chosen], g[chosen] - box.bias(a, g), box.low[chosen], box.high[chosen]]
+    if box.total is None:  # with no equality, one more entry, unbounded and with no effect, keeps the sum fixed
+        K[size, :], K[:, size] = 0.0, 0.0
+        part = [np.append(values, extra) for values, extra in zip(part, (0.0, 0.0, -np.inf, np.inf), strict=True)]
+    subproblem.improve(K, part[0], part[1], part[2], part[3], goal, lambda: watch(None))
+    change = part[0][:size] - a[chosen]
+    a[chosen] = part[0][:size]
+    return change

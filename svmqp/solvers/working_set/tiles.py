@@ -1,0 +1,144 @@
+"""Compiled Gaussian and polynomial kernels, on dense or sparse points.
+
+A tile of WIDTH points is laid out feature by feature. Each nonzero of another point then costs one vector
+multiply-add, and the kernel's exp or power is applied before the values leave the registers. For points with few
+nonzeros that is quicker than reading the values back from a cache.
+"""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+
+from svmqp.arrays import Array, Points, blocks
+from svmqp.solvers.working_set.lanes import WIDTH, exp2, fma, load, splat, store
+from svmqp.threads import cores, for_each
+
+GAUSSIAN = 0
+"""The degree that stands for exp."""
+
+
+class Tiles:
+    """The kernel g(xᵀz + offset(x) + offset(z)), where g is 2ˣ or a whole power."""
+
+    def __init__(self, X: Points, scale: float, centred: bool, degree: int, constant: float = 0.0) -> None:
+        if sp.issparse(X):
+            self._points = X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data * scale
+        else:  # a median, unlike a mean, turns a column's commonest value into zeros that cost nothing
+            sample = np.sort(X[:: max(len(X) // 101, 1)], axis=0)
+            self._points = _compress(np.ascontiguousarray(X), sample[len(sample) // 2] * centred, scale)
+        starts, _, values = self._points
+        self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1]) * (np.diff(starts) > 0)
+        self.nonzeros = len(values) / X.shape[0]
+        self._offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(X.shape[0], constant / 2)
+        self._degree, self._features = degree, X.shape[1]
+        self._depth = min(X.shape[1], WIDTH * int(np.diff(starts).max())) + 1
+
+    @classmethod
+    def gaussian(cls, X: Points, gamma: float) -> "Tiles":
+        return cls(X, math.sqrt(2 * gamma / math.log(2)), True, GAUSSIAN)
+
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        """Write k(rows[j], columns[i]) to out[places[j], i]. The rows of `out` are padded to a multiple of WIDTH."""
+        self._run(columns, rows, np.zeros(0), places * out.shape[1], out.reshape(-1))
+
+    def block(self, points: Array, out: Array) -> None:
+        self.fill(points, points, out, np.arange(len(points)))
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        n = len(self.norms)
+        out = np.empty(padded(n))
+        self._run(np.arange(n), anchors, coefficients, np.zeros(0, dtype=np.int64), out)
+        return out[:n]
+
+    def _run(self, targets: Array, anchors: Array, coefficients: Array, places: Array, out: Array) -> None:
+        def work(part: slice) -> None:
+            shape = self._features, self._depth, self._degree
+            _sweep(
+                *self._points, self._offsets, *shape, targets, part.start, part.stop, anchors, coefficients, places, out
+            )
+
+        pieces = cores() * 4 if len(targets) * len(anchors) * (self.nonzeros + 20) > 4e6 else 1
+        for_each(work, blocks(len(targets), padded(-(-len(targets) // pieces))))
+
+
+def padded(count: int) -> int:
+    """Round up to a multiple of WIDTH."""
+    return -(-count // WIDTH) * WIDTH
+
+
+@njit(cache=True, nogil=True)
+def _compress(X: Array, centre: Array, scale: float) -> tuple[Array, Array, Array]:
+    starts = np.zeros(len(X) + 1, dtype=np.int64)
+    for i in range(len(X)):
+        count = 0
+        for k in range(X.shape[1]):
+            count += X[i, k] != centre[k]
+        starts[i + 1] = starts[i] + count
+    columns, values, at = np.empty(starts[-1] + 1, dtype=np.uint32), np.empty(starts[-1] + 1), 0
+    for i in range(len(X)):
+        for k in range(X.shape[1]):
+            columns[at], values[at] = k, (X[i, k] - centre[k]) * scale
+            at += X[i, k] != centre[k]
+    return starts, columns[:-1], values[:-1]
+
+
+@njit(cache=True, nogil=True)
+def _sweep(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    offsets: Array,
+    features: int,
+    depth: int,
+    degree: int,
+    targets: Array,
+    first: int,
+    last: int,
+    anchors: Array,
+    coefficients: Array,
+    places: Array,
+    out: Array,
+) -> None:
+    """For targets[first:last], store each anchor's kernel row at its place, or with no places sum the rows."""
+    room = np.zeros((depth + 1) * WIDTH + 8)
+    tile = room[(-room.ctypes.data % 64) // 8 :]  # aligned to a cache line
+    line = np.zeros(features, dtype=np.uint32)  # where each feature's lanes are; those at 0 stay zero
+    present = np.empty(depth, dtype=np.uint32)
+    own = depth * WIDTH
+    for start in range(first, last, WIDTH):
+        used = 0
+        for lane in range(min(WIDTH, last - start)):
+            i = targets[start + lane]
+            tile[own + lane] = offsets[i]
+            for k in range(starts[i], starts[i + 1]):
+                if line[columns[k]] == 0:
+                    present[used] = columns[k]
+                    used += 1
+                    line[columns[k]] = used * WIDTH
+                tile[line[columns[k]] + lane] = values[k]
+
+        total = splat(0.0)
+        for j in range(len(anchors)):
+            i = anchors[j]
+            inner = fma(load(tile, own), splat(1.0), splat(offsets[i]))
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                inner = fma(load(tile, line[columns[at]]), splat(values[at]), inner)
+            if degree == GAUSSIAN:
+                kernel = exp2(inner)
+            else:
+                kernel = inner
+                for _ in range(degree - 1):
+                    kernel = fma(kernel, inner, splat(0.0))
+            if len(places):
+                store(out, places[j] + start, kernel)
+            else:
+                total = fma(kernel, splat(coefficients[j]), total)
+        if not len(places):
+            store(out, start, total)
+
+        tile[WIDTH : (used + 1) * WIDTH] = 0.0
+        tile[own : own + WIDTH] = 0.0
+        for k in range(used):
+            line[present[k]] = 0

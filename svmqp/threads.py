@@ -1,0 +1,67 @@
+"""Run pieces of one array computation on all cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _State:
+    lock = threading.Lock()
+    holders = 0
+    limiter: Any = None
+    cores = 1
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded for the controller to find it)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(process: int, size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, "svmqp")  # one for each process, because threads do not survive a fork
+
+
+def cores() -> int:
+    """Return how many threads to use: as many as BLAS, so that OMP_NUM_THREADS and joblib's limits apply."""
+    with _State.lock:
+        if not _State.holders:
+            _State.cores = min(
+                (library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1
+            )
+        return _State.cores
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread, so that its idle threads do not spin on the cores that ours need."""
+    cores()
+    with _State.lock:
+        if not _State.holders:
+            _State.limiter = _blas().limit(limits=1)
+        _State.holders += 1
+    try:
+        yield
+    finally:
+        with _State.lock:
+            _State.holders -= 1
+            if not _State.holders:
+                _State.limiter.restore_original_limits()
+
+
+def for_each(function: Callable[[T], R], pieces: Sequence[T]) -> list[R]:
+    """Return `function` of each piece, in order. It should release the GIL, and must not call `for_each` itself."""
+    if len(pieces) < 2 or cores() < 2:
+        return [function(piece) for piece in pieces]
+    with serial_blas():
+        return list(_pool(os.getpid(), cores()).map(function, pieces))
