@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
@@ -32,6 +33,7 @@ _NAME: dict[str, Any] = {
     "zorder": 4,
     "path_effects": [withStroke(linewidth=2, foreground="white")],
 }
+_HAS_ROOM = "_svmqp_has_room"
 _BELOW_AXIS = 3.4  # the height of the tick labels and the axis label, in font sizes
 
 
@@ -81,9 +83,10 @@ def name_axes(ax: Axes, x: str, y: str) -> None:
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
-    """Return the room that the axes have been given."""
+    """Return the room that the axes have. A layout engine has not run yet, and will widen them."""
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+    widening = 1.0 if ax.figure.figure.get_layout_engine() is None else 1.15
+    return widening * box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
 
 
 def line(**style: Any) -> Line2D:
@@ -108,8 +111,19 @@ def legend(ax: Axes, entries: Sequence[Entry]) -> None:
         extent = box.get_window_extent()
         if extent.width * 72 / ax.figure.dpi <= 1.04 * width:
             break
-    if ax.figure.figure.get_layout_engine() is None:  # nothing will make room, so the axes give up their own
-        share = min(extent.height * 72 / ax.figure.dpi / height + 0.02, 0.5)
+    _make_room(ax, min(extent.height * 72 / ax.figure.dpi / height + 0.02, 0.6))
+
+
+def _make_room(ax: Axes, share: float) -> None:
+    """Give up the lowest `share` of the axes' own room, in a way that the figure's layout understands."""
+    if vars(ax).get(_HAS_ROOM):  # axes that are cleared and drawn on again must not shrink each time
+        return
+    vars(ax)[_HAS_ROOM] = True
+    cell = ax.get_subplotspec()
+    if cell is not None and not isinstance(ax.figure.figure.get_layout_engine(), ConstrainedLayoutEngine):
+        # As a colour bar does. A later tight_layout measures from the cell, and would undo a plain move.
+        ax.set_subplotspec(cell.subgridspec(2, 1, height_ratios=[1 - share, share], hspace=0)[0])
+    else:  # a constrained layout finds the room itself, but with a fixed aspect it needs this good start
         left, bottom, wide, high = ax.get_position(original=True).bounds
         ax.set_position((left, bottom + share * high, wide, (1 - share) * high))
         ax.set_in_layout(True)

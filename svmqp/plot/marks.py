@@ -10,6 +10,8 @@ from svmqp.plot.canvas import GREY, INK, Entry, colour, line, marker, note
 from svmqp.plot.view import ABSENT, BOUNDED, FREE, INACTIVE, View
 
 MOST_CLASSES_NAMED = 12
+MOST_RINGS = 50
+"""Up to this many points on the margin are drawn large, to stand out."""
 CROWD = 2_000
 """Past this many marks, a vector file holds them as one image."""
 
@@ -38,7 +40,9 @@ def draw_points(ax: Axes, view: View, points: Array, rows: Array | None = None) 
         look = BOUNDED if role == FREE and view.form.ridge.any() else role  # a ring means that it is on the margin
         for group in np.unique(groups[chosen]):
             style = _style(look, group, colour(group))
-            shrink = max(scale, 0.6) if look == FREE and chosen.sum() < 200 else scale
+            shrink = scale
+            if look == FREE:
+                shrink = max(scale, 0.6) if chosen.sum() <= MOST_RINGS else 0.6 * scale
             style |= {"ms": style["ms"] * shrink, "mew": style["mew"] * shrink, "zorder": 3 + role / 10}
             crowded = chosen.sum() > CROWD
             mine = points[chosen & (groups == group)]

@@ -46,7 +46,7 @@ def gram(kernel: Any, X: Any = None, ax: Sequence[Axes] | None = None, *, y: Any
     TooLargeError
         If there are more than 3,000 points.
     """
-    if isinstance(kernel, Kernel) == (X is None):
+    if isinstance(kernel, Kernel) == (X is None) or (X is None and not hasattr(kernel, "__len__")):
         raise DataError("plot.gram takes a kernel and points, such as svm.kernel and svm.X, or a Gram matrix alone.")
     if X is None:
         kernel, X = Precomputed(), kernel

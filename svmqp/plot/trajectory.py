@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 
 from svmqp.arrays import Array
 from svmqp.errors import DataError
+from svmqp.path import Path
 from svmqp.plot.canvas import GREY, INK, Entry, colour, legend, line, name_axes, two_panels
 from svmqp.plot.view import View
 
@@ -21,7 +22,7 @@ _DASHES = ("-", (0, (4, 1.5)))
 _BAND = to_rgba(colour(2), 0.35)
 
 
-def path(path: Any, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
+def path(path: Path, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     """Draw each λᵢ/C against C and, beside it, the bias, with a band where it is not unique.
 
     The curves pass through the solution at every breakpoint, if there are at most 200, and at 100 values between.
@@ -38,10 +39,10 @@ def path(path: Any, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     -------
     pair of matplotlib.axes.Axes
     """
-    if not all(hasattr(path, name) for name in ("at", "breakpoints", "C_min", "C_max")):
+    if not isinstance(path, Path):
         raise DataError(f"plot.path takes the result of svm.path(C_min, C_max), not {type(path).__name__}.")
     left, right = two_panels(ax)
-    breakpoints = np.asarray(path.breakpoints, dtype=float)
+    breakpoints = path.breakpoints
     costs = np.union1d(np.geomspace(path.C_min, path.C_max, SAMPLES), _thinned(breakpoints, MOST_BREAKPOINTS))
     costs = np.clip(costs, path.C_min, path.C_max)
     view = View(path.at(float(costs[0])), "path")

@@ -28,7 +28,7 @@ def frame(ax: Axes, points: Array, pad: float = 0.08) -> tuple[Array, Array]:
     span = high - low
     if span.max() < 4 * span.min():
         width, height = size_in_points(ax)
-        shape = np.array([width, 0.85 * height])
+        shape = np.array([width, 0.97 * height])  # narrower than the room, so that the height decides the size
         extra = (shape * np.max(span / shape) - span) / 2
         low, high = low - extra, high + extra
         ax.set_aspect("equal")
