@@ -1,5 +1,6 @@
 """Points: colour and shape give the class, and the filling gives the role."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ MOST_RINGS = 50
 """Up to this many points on the margin are drawn large, to stand out."""
 CROWD = 2_000
 """Past this many marks, a vector file holds them as one image."""
+LAYERS = 20
+"""The classes of a crowd are drawn in turn this many times, so that the last does not bury the others."""
 
 
 def _style(role: int, group: int, tint: str) -> dict[str, Any]:
@@ -38,14 +41,15 @@ def draw_points(ax: Axes, view: View, points: Array, rows: Array | None = None) 
         if not chosen.any():
             continue
         look = BOUNDED if role == FREE and view.form.ridge.any() else role  # a ring means that it is on the margin
-        for group in np.unique(groups[chosen]):
+        crowded = chosen.sum() > CROWD
+        layers = LAYERS if crowded else 1
+        for layer, group in product(range(layers), np.unique(groups[chosen])):
             style = _style(look, group, colour(group))
             shrink = scale
             if look == FREE:
                 shrink = max(scale, 0.6) if chosen.sum() <= MOST_RINGS else 0.6 * scale
             style |= {"ms": style["ms"] * shrink, "mew": style["mew"] * shrink, "zorder": 3 + role / 10}
-            crowded = chosen.sum() > CROWD
-            mine = points[chosen & (groups == group)]
+            mine = points[chosen & (groups == group)][layer::layers]
             ax.plot(*mine.T, alpha=0.45 if crowded else 1, rasterized=crowded, gid=names[role], **style)
         tint = GREY if view.group_names else colour(0)
         entries.append((line(**_style(look, 0, tint)), f"{names[role]} ({chosen.sum():,})"))

@@ -112,5 +112,5 @@ def _spectrum(ax: Axes, K: Array) -> None:
     ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     ax.set_title("eigenvalues")
-    name_axes(ax, "position, from the largest", "absolute value")
+    name_axes(ax, "position, from the largest", "|eigenvalue|")
     legend(ax, entries)
