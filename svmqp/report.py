@@ -88,9 +88,12 @@ class Report:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def __repr__(self) -> str:
+        return self._text([])
+
+    def _text(self, more: list[tuple[str, str]]) -> str:
         width = max(len(check.name) for check in self.checks)
         lines = [self.title, ""]
-        lines += [f"  {name:<18}{text}" for name, text in self._summary()]
+        lines += [f"  {name:<19}{text}" for name, text in self._summary() + more]
         lines += ["", f"  {'':<6}{'check':<{width}}  {'residual':>9}  {'tolerance':>9}"]
         for check in self.checks:
             mark = "ok" if check.ok else "FAIL"

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from svmqp.arrays import EPS, largest
+from svmqp.arrays import EPS, Array, largest
 from svmqp.instance import Answer, Instance
 
 MAX_MARGIN_POINTS = 3_000
@@ -19,9 +19,18 @@ MAX_MARGIN_POINTS = 3_000
 
 def corrections(instance: Instance, answer: Answer) -> Iterator[Answer]:
     """Yield answers with the margin points on the margin, and then a few roundings to its cheaper side."""
+    form = instance.form
+    rises, falls = form.movable(answer.lam, 1e-13)
+    tight = falls if form.shared_slack else rises & falls
+    yield from _onto_margin(instance, answer, np.flatnonzero(tight), rises)
+    # In a degenerate problem some points with λ = 0 or C lie on the margin too, and rounding pushes them across.
+    crossed = form.violation(answer.lam, form.shortfall(answer.w.scores, answer.beta), 1e-13) > 0
+    if np.any(crossed & ~tight):
+        yield from _onto_margin(instance, answer, np.flatnonzero(tight | crossed), rises)
+
+
+def _onto_margin(instance: Instance, answer: Answer, free: Array, rises: Array) -> Iterator[Answer]:
     form, space, lam = instance.form, instance.space, answer.lam
-    rises, falls = form.movable(lam, 1e-13)
-    free = np.flatnonzero(falls if form.shared_slack else rises & falls)
     points = np.unravel_index(free, lam.shape)[0]
     rows = np.unique(points)
     if not 0 < len(free) <= MAX_MARGIN_POINTS:

@@ -8,6 +8,7 @@ from svmqp.arrays import Array, dense
 from svmqp.bias import implied_offsets
 from svmqp.data import as_new_points
 from svmqp.instance import Answer, Instance
+from svmqp.labels import listing
 from svmqp.report import Report
 
 if TYPE_CHECKING:
@@ -127,12 +128,7 @@ class Solution:
         Z : array_like
             Points, one per row, with the training data's features.
         """
-        scores, classes = self.decision_function(Z), self._instance.classes
-        if classes is None:
-            return scores
-        if self._instance.y is None:  # the boundary belongs to the region, whichever way its scores were rounded
-            return classes[(scores >= -1e-9 * abs(self.b)).astype(int)]
-        return classes[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(int)]
+        return self._labels(self.decision_function(Z))
 
     def table(self) -> "pd.DataFrame":
         """Return each point's label, multiplier, score, margin, slack and role, then any named features."""
@@ -165,6 +161,14 @@ class Solution:
         facts = ", ".join(f"{name} {text}" for name, text in self._summary()[:2])
         return f"<{self._side} solution: objective {self.objective:.9g}, {facts}, {verdict}>"
 
+    def _labels(self, scores: Array) -> Array:
+        classes = self._instance.classes
+        if classes is None:
+            return scores
+        if self._instance.y is None:  # the boundary belongs to the region, whichever way its scores were rounded
+            return classes[(scores >= -1e-9 * abs(self.b)).astype(int)]
+        return classes[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(int)]
+
     def _scores(self) -> Array:
         return (self._answer.w.scores + self.b).astype(float)
 
@@ -190,7 +194,11 @@ class Solution:
         support = f"{len(self.support):,}"
         if self._instance.form.price.any():
             support += f" ({len(self.bounded):,} at the bound)"
-        return [("bias", bias), ("support vectors", support)]
+        lines = [("bias", bias), ("support vectors", support)]
+        if (classes := self._instance.classes) is not None and self._instance.y is not None:
+            binary = f"{listing(classes[1:])} is +1, {listing(classes[:1])} is −1"
+            lines.append(("classes", binary if self._instance.form.outputs == 1 else listing(classes)))
+        return lines
 
     def _facts(self) -> dict[str, Any]:
         return {

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from svmqp.arrays import EPS, WIDE_EPS, Array, Points, Wide, largest, squared_norms, wide_product
 from svmqp.errors import DataError, TooLargeError, warn
 from svmqp.kernels import Kernel, Linear, Precomputed, mercer
-from svmqp.kernels.expansion import expand
+from svmqp.kernels.expansion import expand, explicit_scores
 
 MAX_EXPLICIT_FEATURES = 10_000
 MAX_EXPLICIT_ENTRIES = 20_000_000
@@ -195,8 +195,7 @@ class ExplicitSpace(Space):
     def scores(self, u: Array, Z: Points = None) -> Array:
         if Z is None:
             return wide_product(self.Phi, u)
-        step = max(2**20 // len(u), 1) if not sp.issparse(self.Phi) else Z.shape[0]
-        return np.concatenate([self.kernel._features(Z[i : i + step]) @ u for i in range(0, Z.shape[0], step)])
+        return explicit_scores(self.kernel, Z, u)
 
     def squared_norm(self, u: Array, scores: Array) -> float:
         return float(np.sum(u * u))
@@ -283,7 +282,12 @@ class KernelSpace(Space):
     def combine(self, alpha: Array) -> Array:
         return alpha
 
+    def expansion(self, u: Array) -> Array:
+        """Return the coefficients that multiply the kernel to give the scores of `u`."""
+        return u
+
     def scores(self, u: Array, Z: Points = None) -> Array:
+        u = self.expansion(u)
         support = np.flatnonzero(_by_row(u))
         return expand(self.kernel, self.X if Z is None else Z, self.kernel._anchors(self.X, support), u[support])
 
@@ -349,14 +353,10 @@ class ClippedSpace(KernelSpace):
         radii[self.rows] = np.sqrt(squared_norms(self._spectrum[0]))
         return radii
 
-    def project(self, u: Array) -> Array:
-        """Return the coefficients that give the scores of `u` when they multiply the unclipped kernel."""
+    def expansion(self, u: Array) -> Array:
         U, projected = self._spectrum[1], np.zeros(u.shape)
         projected[self.rows] = U @ (U.T @ u[self.rows])
         return projected
-
-    def scores(self, u: Array, Z: Points = None) -> Array:
-        return super().scores(self.project(u), Z)
 
 
 def feature_space(kernel: Kernel, X: Points, rows: Array, shifts: bool, clip: bool) -> Space:

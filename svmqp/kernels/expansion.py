@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.arrays import Array, Points, blocks
 from svmqp.errors import DataError
@@ -10,7 +11,7 @@ from svmqp.kernels.base import Kernel
 from svmqp.threads import cores, for_each
 
 
-def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Array) -> Array:
+def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Points) -> Array:
     """Return Σⱼ coefficientsⱼ·k(z, anchorⱼ) for each row z."""
     out = np.zeros((Z.shape[0], *coefficients.shape[1:]))
 
@@ -18,11 +19,19 @@ def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Array) -> A
         for rows, columns, block in kernel._blocks(Z[part], anchors):
             out[part][rows] += block @ coefficients[columns]
 
-    if len(coefficients):
-        _in_parts(kernel, work, Z.shape[0], len(coefficients))
-    if np.isfinite(coefficients).all():
+    if coefficients.shape[0]:
+        _in_parts(kernel, work, Z.shape[0], coefficients.shape[0])
+    if np.isfinite(coefficients.sum()):
         _require_finite(kernel, out)
     return out
+
+
+def explicit_scores(kernel: Kernel, Z: Points, w: Array) -> Array:
+    """Return wᵀφ(z) for each row z."""
+    step = Z.shape[0] if sp.issparse(kernel._features(Z[:1])) else 2**20 // len(w)
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = np.concatenate([kernel._features(Z[rows]) @ w for rows in blocks(Z.shape[0], step)])
+    return _require_finite(kernel, scores) if np.isfinite(w).all() else scores
 
 
 def fill(kernel: Kernel, Z: Points, anchors: Points, out: Array, places: Array) -> None:

@@ -85,14 +85,17 @@ def solve_exactly(instance: Instance, C: Any, weights: Array, approximate: Calla
 
     y = np.asarray(instance.y)[rows].astype(int).astype(object)
     upper = np.full(len(rows), np.inf, dtype=object) if np.inf == C else as_fraction(C) * as_fractions(weights[rows])
-    low, high = np.where(y < 0, -upper, Fraction(0)), np.where(y > 0, upper, Fraction(0))
+    zero = np.full(len(rows), Fraction(0))
+    low, high = np.where(y < 0, -upper, zero), np.where(y > 0, upper, zero)
     lam = y * pivoting.maximize(K, y, low, high, bias, y * _guess(instance, upper, approximate))
 
     interval, objective, certificate = verify(K, y, upper, bias, lam, instance.describe())
     certificate.raise_if_failed()
     everyone = np.full(len(instance.sample), Fraction(0))
     everyone[rows] = lam
-    w = list((y * lam) @ X) if isinstance(space.kernel, Linear) else None
+    w = None
+    if isinstance(space.kernel, Linear):
+        w = list(pivoting.scores(Scaled.of(X.T), y * lam))
     return ExactSolution(
         list(map(Fraction, everyone)), sum(interval) / Fraction(2), interval, w, objective, certificate
     )

@@ -70,7 +70,7 @@ class _Path:
         self.Q, self.R = np.eye(Z.shape[1], order="F"), np.zeros((Z.shape[1], 0), order="F")
         self.basic: list[int] = []
         self.full = lam >= C * self.bound
-        for entry in np.flatnonzero((lam > 0) & ~self.full):
+        for entry in np.flatnonzero((lam > 0) & ~self.full).tolist():
             self._make_basic(entry)
         if self.biased and not self.basic:
             entry = int(np.argmin(np.abs(excess)))

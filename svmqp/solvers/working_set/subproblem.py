@@ -16,6 +16,8 @@ from scipy.linalg.lapack import dpotrf
 from svmqp.arrays import Array
 
 MAX_ROUNDS = 40
+CHEAP_NEWTON = 200
+"""With so few free entries a last Newton step is as good as free, and leaves only rounding."""
 MAX_SIZE = 2**14 - 1
 """An entry's position is kept in the low bits of its score, so that one vectorized maximum finds both."""
 _BLOCKED = 1e300
@@ -29,11 +31,12 @@ def improve(K: Array, a: Array, g: Array, low: Array, high: Array, goal: float, 
     free = np.flatnonzero((low < a) & (a < high))
     for _ in range(MAX_ROUNDS):
         steps = int(size + (2e5 + 12 * len(free) ** 2 + len(free) ** 3 / 100) / size)
-        if _pairwise(K, diagonal, a, g, low, high, goal, steps, 1e-14 * scale) <= goal or stop():
-            return
+        done = _pairwise(K, diagonal, a, g, low, high, goal, steps, 1e-14 * scale) <= goal or stop()
         free = np.flatnonzero((low < a) & (a < high))
-        if len(free) > 1:
+        if 1 < len(free) <= (CHEAP_NEWTON if done else size):
             _newton(K, a, g, low, high, free, scale)
+        if done:
+            return
 
 
 def _newton(K: Array, a: Array, g: Array, low: Array, high: Array, free: Array, scale: float) -> None:
@@ -88,8 +91,8 @@ def _pairwise(
         step = min((top - g[j]) / max(own + diagonal[j] - 2 * row_i[j], flat), up, down)
         a[i] = high[i] if step == up else a[i] + step
         a[j] = low[j] if step == down else a[j] - step
-        for k in (i, j):
-            no_rise[k], no_fall[k] = _BLOCKED * (a[k] >= high[k]), _BLOCKED * (a[k] <= low[k])
+        for m in (i, j):
+            no_rise[m], no_fall[m] = _BLOCKED * (a[m] >= high[m]), _BLOCKED * (a[m] <= low[m])
     return violation
 
 

@@ -1,0 +1,5 @@
+import sys
+
+from svmqp.cli import main
+
+sys.exit(main())

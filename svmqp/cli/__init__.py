@@ -1,0 +1,29 @@
+"""The command line. It exits with 0 when the checks pass, 1 when one fails, and 2 on bad input."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from svmqp.cli.arguments import parser
+from svmqp.errors import SVMQPError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):  # the report has Greek letters, which not every locale can write
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    args = parser().parse_args(argv)
+    try:
+        from svmqp.cli.check import check  # only now, so that --help does not wait for CVXPY
+
+        return check(args)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (SVMQPError, OSError, MemoryError) as error:
+        print(f"svmqp: error: {str(error) or 'There is not enough memory. Use a subset.'}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("svmqp: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,87 @@
+"""Load the command's data, and shape it as the flags ask."""
+
+from argparse import Namespace
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.preprocessing import StandardScaler
+
+from svmqp.arrays import Array
+from svmqp.errors import DataError
+from svmqp.labels import label_text, one_against_rest
+from svmqp.reading import BUILTIN_NAMES, Dataset, builtin, read_data, read_like
+
+
+@dataclass
+class Inputs:
+    """The training rows and any test rows, ready for an SVM."""
+
+    X: Any
+    y: Array
+    test_X: Any = None
+    test_y: Array | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+def load(args: Namespace) -> Inputs:
+    options = {"drop_missing": args.drop_missing, "header": args.header, "decimal": args.decimal}
+    name = args.data.lower().replace("_", "-")
+    is_builtin = name in BUILTIN_NAMES and not Path(args.data).is_file()
+    if not is_builtin:
+        if not Path(args.data).expanduser().exists():
+            raise DataError(f"There is no file {args.data!r}. Give a file, or one of: {', '.join(BUILTIN_NAMES)}.")
+        training = read_data(args.data, args.label, features=args.features, text=args.kernel == "spectrum", **options)
+    elif args.label or args.features:
+        raise DataError(f"--label and --features choose the columns of a file, and {name} is built in.")
+    else:
+        training = builtin(name)
+    sets = [training, read_like(args.test, training, **options)] if args.test else [training]
+
+    points, labels = [data.X for data in sets], [data.y for data in sets]
+    if args.scale:
+        if args.kernel in ("spectrum", "precomputed", "chi2", "intersection"):
+            raise DataError(f"--scale centres and scales real features, which the {args.kernel} kernel cannot take.")
+        sparse = sp.issparse(training.X)
+        scaler = StandardScaler(with_mean=not sparse).fit(training.X)
+        points = [scaler.transform(X if sparse or not sp.issparse(X) else X.toarray()) for X in points]
+    if args.positive is not None:
+        labels = _against_the_rest(labels, args.positive)
+    inputs = Inputs(_named(points[0], training, not is_builtin), labels[0], notices=list(training.notices))
+    if args.scale and sp.issparse(training.X):
+        inputs.notices.append("The features are sparse, so --scale divided them by their spread without centring them.")
+    if args.test:
+        inputs.test_X, inputs.test_y = points[1], labels[1]
+        inputs.notices += [f"In the test file: {notice}" for notice in sets[1].notices]
+    return inputs
+
+
+class _Side(str):
+    """A label that sorts by its side, so that the chosen class is +1 whatever its name."""
+
+    positive = False
+
+    def __lt__(self, other: Any) -> bool:
+        return self.positive < other.positive
+
+    def __gt__(self, other: Any) -> bool:
+        return self.positive > other.positive
+
+
+def _against_the_rest(labels: list[Array], positive: str) -> list[Array]:
+    chosen, name = one_against_rest(labels[0], positive)
+    others = np.unique(labels[0][~chosen])
+    sides = np.array([_Side(label_text(others[0]) if len(others) == 1 else f"not {name}"), _Side(name)], dtype=object)
+    sides[1].positive = True
+    return [sides[(y == labels[0][chosen][0]).astype(int)] for y in labels]
+
+
+def _named(X: Any, data: Dataset, from_file: bool) -> Any:
+    """Attach the column names and line numbers, for the report and the plot."""
+    if sp.issparse(X):
+        return X
+    index = pd.Index(data.lines, name="line") if from_file else None
+    return pd.DataFrame(X, index, data.feature_names, copy=False)

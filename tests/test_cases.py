@@ -1,0 +1,55 @@
+"""Small problems that break SVM code, by every route, and a slice of the random sweep."""
+
+import numpy as np
+import pytest
+from problems import CASES, ERRORS, SOLVABLE, case_svm
+
+import svmqp
+from benchmarks import sweep
+
+ROUTES = {
+    "primal": lambda svm: svm.primal().solve(),
+    "dual": lambda svm: svm.dual().solve(),
+    "fast": lambda svm: svm.solve(),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("name", CASES)
+def test_case(name, route):
+    expect = CASES[name]["expect"]
+    if "error" in expect:
+        with pytest.raises(ERRORS[expect["error"]]):
+            ROUTES[route](case_svm(name))
+        return
+    solution = ROUTES[route](case_svm(name))
+    assert solution.certificate.ok
+    assert solution.objective == pytest.approx(expect["objective"], rel=1e-7)
+    if "w" in expect:
+        np.testing.assert_allclose(solution.w, expect["w"], rtol=1e-6, atol=1e-12 * max(1, *np.abs(expect["w"])))
+    interval = expect.get("bias_interval") or [expect["bias"]] * 2
+    assert solution.bias_interval == pytest.approx(interval, rel=1e-6, abs=1e-9)
+    assert solution.b == pytest.approx(np.mean(interval), rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("name", SOLVABLE)
+def test_case_cross_checks(name):
+    svm = case_svm(name)
+    report = svm.cross_check()
+    assert report.ok, report
+    assert svm.certify(report.dual.lam).ok
+    assert svm.certify(report.dual.lam, report.primal.b, report.primal.w).ok
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_sweep(fast):
+    assert {seed: result for seed in range(150) if (result := sweep.outcome(seed, fast)) != "certified"} == {}
+
+
+def test_the_sweep_would_notice_a_wrong_answer():
+    problem = sweep.random_problem(1)
+    assert not sweep.is_wrong(problem, [problem.svm().dual().solve()])
+    other = svmqp.SVM(problem.X, problem.y, problem.C * 1.001, problem.svm().kernel, problem.weights, problem.bias)
+    with pytest.warns(svmqp.UncertifiedWarning):
+        early = other.dual().solve(refine=False, max_iter=3)
+    assert sweep.is_wrong(problem, [early])
