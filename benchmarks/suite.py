@@ -40,7 +40,7 @@ PUBLIC: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any], Any], float, 
 }
 
 
-def _clusters(n: int, d: int, C: float) -> Task:
+def clusters(n: int, d: int, C: float) -> Task:
     X, y = datasets.make_classification(n, d, n_informative=min(d, 12) - 2, n_clusters_per_class=4, random_state=0)
     return Task(standardized(X), y, C, 1 / d)
 
@@ -54,11 +54,11 @@ def _binary(n: int, d: int) -> Task:
 
 GENERATED: dict[str, Callable[[], Task]] = {
     "moons": lambda: Task(*datasets.make_moons(10_000, noise=0.3, random_state=0), 10, 1),
-    "clusters": lambda: _clusters(8_000, 20, 10),
-    "wide": lambda: _clusters(5_000, 300, 1),
+    "clusters": lambda: clusters(8_000, 20, 10),
+    "wide": lambda: clusters(5_000, 300, 1),
     "binary": lambda: _binary(10_000, 120),
-    "stiff": lambda: _clusters(6_000, 6, 1000),
-    "many": lambda: _clusters(30_000, 10, 10),
+    "stiff": lambda: clusters(6_000, 6, 1000),
+    "many": lambda: clusters(30_000, 10, 10),
 }
 
 

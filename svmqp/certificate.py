@@ -8,7 +8,8 @@ import numpy as np
 from svmqp.arrays import EPS, Array, largest
 from svmqp.bias import implied_offsets
 from svmqp.evidence import Evidence
-from svmqp.report import Check, Report
+from svmqp.instance import Direction
+from svmqp.report import Check, Report, rounded
 
 
 def judge(e: Evidence) -> Report:
@@ -17,6 +18,9 @@ def judge(e: Evidence) -> Report:
     with np.errstate(all="ignore"):
         checks = [check for condition in conditions for check in condition(e)]
     notes = list(e.space.notes)
+    dual_constraints = {e.instance.notation.bounds, *e.instance.notation.dual.values()}
+    if any(not check.ok and check.name in dual_constraints for check in checks):
+        notes.append("λ is not feasible, so the dual objective is not a lower bound on the optimum.")
     if e.vanishes and e.form.unit is None:
         notes.append("The optimum is w = 0 and ρ = 0, which predicts nothing. Raise nu, or use another kernel.")
     return Report(e.instance.describe(), checks, e.gap, notes=notes)
@@ -36,6 +40,10 @@ def biases(e: Evidence) -> Iterator[Check]:
     """Every value of b puts the points with 0 < λ < C on the margin, and the others on their own side of it."""
     if not len(e.form.e):
         return
+
+    def miss(w: Direction, beta: Array) -> Array:
+        return e.form.violation(e.lam, e.form.shortfall(w.scores, beta), e.fine)
+
     candidates = {"b" if e.primal is e.dual else "primal": (e.w, e.primal.beta)}
     implied = implied_offsets(e.form, e.lam, e.dual.w.scores, e.fine)
     if implied and implied.margin_points:
@@ -44,13 +52,15 @@ def biases(e: Evidence) -> Iterator[Check]:
         candidates["dual"] = (e.dual.w, e.dual.beta)
     if e.dual.multiplier is not None:
         candidates["multiplier"] = (e.dual.w, e.dual.multiplier)
-    misses = [e.form.violation(e.lam, e.form.shortfall(w.scores, beta), e.fine) for w, beta in candidates.values()]
+    misses = [miss(w, beta) for w, beta in candidates.values()]
 
     detail = "compared up to a common shift"
     if implied:
-        detail = ", ".join(f"{name} {beta[0]:.8g}" for name, (_, beta) in candidates.items())
-        if not implied.margin_points:
-            detail += f"; none on the margin, so any b in [{implied.low[0]:.8g}, {implied.high[0]:.8g}]"
+        detail = ", ".join(f"{name} {rounded(beta[0], e.unit)}" for name, (_, beta) in candidates.items())
+        if largest(miss(e.dual.w, implied.value)) > e.score_tolerance:
+            detail = f"no single b suits every point's λ; {detail}"
+        elif not implied.margin_points:
+            detail += f"; none on the margin, so any b in [{rounded(implied.low[0], e.unit)}, {rounded(implied.high[0], e.unit)}]"
     yield _pointwise(
         e,
         "the biases match" if e.form.biases else "the values of −ρ match",
@@ -65,7 +75,9 @@ def balance(e: Evidence) -> Iterator[Check]:
     names = [text for name, text in e.instance.notation.dual.items() if name in ("balance", "total")]
     tolerance = e.tol * largest(e.lam) + 8 * EPS * np.abs(e.lam).sum()
     for i, name in enumerate(names):  # a multiclass problem has one name for all its equalities
-        yield _overall(e, name, largest(e.imbalance[i :: len(names)]), tolerance, e.gap_by_point)
+        residual = largest(e.imbalance[i :: len(names)])
+        pushes = np.maximum(e.imbalance[i :: len(names)] @ e.form.E[i :: len(names)] * e.lam.ravel(), 0.0)
+        yield _overall(e, name, residual, tolerance, pushes.reshape(e.lam.shape))  # the largest term of the excess
 
 
 def bounds(e: Evidence) -> Iterator[Check]:

@@ -35,6 +35,8 @@ def conclude(
 ) -> Solution:
     """Certify `answer`. Unless it is `exact`, meaning that it was refined, it is judged just as it is."""
     threshold = EXACT if exact else pointwise_tolerance(tol)
+    if exact and instance.form.outputs > 1:  # the classes' weights sum to zero, and no margin notices if they do not
+        answer = replace(answer, w=instance.direction(answer.w.u - answer.w.u.mean(axis=1, keepdims=True)))
     if exact:
         answer = _at_midpoint(instance, answer, tol)
     evidence = Evidence(instance, answer, answer, tol)

@@ -91,7 +91,7 @@ class Evidence:
     @cached_property
     def vanishes(self) -> bool:
         """Whether w and both objectives are zero to rounding, so that there is no relative gap to speak of."""
-        floor = self.w_noise**2 + 8 * self.space.doubt(self.w.u, self.alpha)
+        floor = np.square(self.w_noise) + 8 * self.space.doubt(self.w.u, self.alpha)
         flat = max(abs(self.ww), abs(self.vv)) <= floor
         allowed = floor + self.score_noise * float(self.form.price.sum())
         return self.form.can_vanish and flat and max(abs(self.P), abs(self.D)) <= allowed
@@ -105,7 +105,8 @@ class Evidence:
         if self.vanishes:
             return 0.0
         beta = self.primal.beta.copy()
-        beta[: self.form.biases] += self.space.centre_score(self.w.u)
-        parts = self.distance**2 / 2 + self.gap_by_point.sum() + abs(beta @ self.imbalance)
+        if self.form.shifts:
+            beta[: self.form.biases] += self.space.centre_score(self.w.u)
+        parts = np.square(self.distance) / 2 + self.gap_by_point.sum() + abs(beta @ self.imbalance)
         total = np.max([abs(self.P - self.D), parts]) + self.space.doubt(self.w.u, self.alpha)
         return float(total / max(abs(self.P), abs(self.D), 1e-300))

@@ -142,6 +142,11 @@ class Report:
         )
 
 
+def rounded(value: float, unit: float) -> str:
+    """Write a value to eight digits, and as 0 if it is only the rounding error of something of size `unit`."""
+    return "0" if abs(value) <= 1e-13 * unit else f"{value:.8g}"
+
+
 def escape(text: str) -> str:
     """Escape text for HTML. Dollar signs are set apart so that a notebook does not read them as mathematics."""
     return html.escape(text).replace("$", "<span>$</span>")

@@ -9,7 +9,7 @@ from svmqp.bias import implied_offsets
 from svmqp.data import as_new_points
 from svmqp.instance import Answer, Instance
 from svmqp.labels import listing
-from svmqp.report import Report
+from svmqp.report import Report, rounded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -186,9 +186,11 @@ class Solution:
         return f"{self._side} objective", f"{self.objective:<14.9g}  {' → '.join(self.stages)}".rstrip()
 
     def _summary(self) -> list[tuple[str, str]]:
-        bias = ", ".join(f"{b:.8g}" for b in np.atleast_1d(self.b))
-        if (interval := self.bias_interval) and f"{interval[0]:.8g}" != f"{interval[1]:.8g}":
-            bias += f" (any in [{interval[0]:.8g}, {interval[1]:.8g}])"
+        unit = self._instance.form.unit or 0.0
+        bias = ", ".join(rounded(b, unit) for b in np.atleast_1d(self.b))
+        low, high = (rounded(end, unit) for end in self.bias_interval or (0, 0))
+        if low != high:
+            bias += f" (any in [{low}, {high}])"
         if "ν" in self._instance.parameters:
             bias += f", ρ = {self.rho:.8g}"
         support = f"{len(self.support):,}"

@@ -51,6 +51,9 @@ class Space(ABC):
         self.kernel, self.X, self.rows, self.shifts = kernel, X, rows, shifts
         self.notes: list[str] = []
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name not in ("gram", "basis", "_factored")}
+
     @property
     def clipping(self) -> Clipping | None:
         return None
@@ -234,9 +237,6 @@ class KernelSpace(Space):
     """A space that is known only through k(x, z)."""
 
     left_out = 0.0
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("gram", "basis", "_factored")}
 
     @cached_property
     def _factored(self) -> tuple[Coordinates, Array]:

@@ -62,7 +62,7 @@ def test_xor(run):
 
 
 def test_a_failed_check_exits_with_1(run):
-    status, text = run("breast-cancer --no-refine")
+    status, text = run("moons --kernel rbf -C 1e6 --no-refine")
     assert status == 1 and "FAIL" in text and "worst at row" in text
 
 
@@ -103,7 +103,7 @@ def test_a_large_file_is_certified_by_the_fast_route(run):
     ("line", "message"),
     [
         ("nothing.csv", "no file 'nothing.csv'"),
-        (".", "folder"),
+        (".", "directory"),
         ("table.csv --label class", "'note'"),
         ("table.csv --label class --features 2,3", "--drop-missing"),
         ("iris --positive rose", "'setosa'"),

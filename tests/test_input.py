@@ -145,7 +145,7 @@ def test_bad_input(arguments, message):
 
 
 def test_the_wrong_number_of_features_at_prediction():
-    with pytest.raises(svmqp.DataError, match="30 features, but the training data had 2. It looks transposed"):
+    with pytest.raises(svmqp.DataError, match=r"30 features, but the training data had 2. It looks transposed"):
         SVM(X, y).solve().predict(X.T)
 
 

@@ -34,6 +34,13 @@ class _WithGamma(Kernel):
         elif self.gamma not in ("scale", "auto"):
             raise DataError(f"gamma must be a positive number, 'scale' or 'auto', but is {self.gamma!r}.")
 
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!r}"
+            for name, value in vars(self).items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
     def _fitted(self, X: Points, weights: Array) -> Kernel:
         if not isinstance(self.gamma, str):
             return self
@@ -70,7 +77,7 @@ class Linear(Kernel):
         return X
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Polynomial(_WithGamma):
     """The polynomial kernel, k(x, z) = (γ·xᵀz + coef0)^degree.
 
@@ -127,7 +134,7 @@ class Polynomial(_WithGamma):
         return Phi
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RBF(_WithGamma):
     """The Gaussian kernel, k(x, z) = exp(−γ‖x − z‖²).
 
@@ -153,7 +160,7 @@ class RBF(_WithGamma):
         return np.ones(X.shape[0])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Sigmoid(_WithGamma):
     """The sigmoid kernel, k(x, z) = tanh(γ·xᵀz + coef0).
 

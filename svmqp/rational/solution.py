@@ -58,7 +58,7 @@ class ExactSolution:
 
 def _show(value: Fraction) -> str:
     bits = max(value.numerator.bit_length(), value.denominator.bit_length())
-    return str(value) if bits < 130 else f"≈{float(value):.9g}"
+    return str(value) if bits < 70 else f"≈{float(value):.9g}"
 
 
 def _show_all(values: list[Fraction]) -> str:

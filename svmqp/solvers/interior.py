@@ -52,6 +52,9 @@ class _Iterate:
         width, size = saddle.upper - saddle.lower, saddle.sizes(v)
         room = np.where(np.isfinite(width), np.maximum(width, 0.0) / 5, np.where(size > 0, size, 1.0))
         self.v = np.clip(v, saddle.lower + room, saddle.upper - room)
+        if not saddle.c[self.entry].any():  # nothing gives the slopes a scale, except w at its best for this point
+            curved = np.isinf(saddle.lower) & np.isinf(saddle.upper) & saddle.separable & (saddle.S.diagonal() != 0)
+            self.v[curved] -= (saddle.S @ self.v + saddle.c)[curved] / saddle.S.diagonal()[curved]
         self.s = self.toward * (self.v[self.entry] - np.concatenate([saddle.lower[low], saddle.upper[high]]))
         self.slope = saddle.slope(self.v)
         pull = self.toward * self.slope[self.entry]
