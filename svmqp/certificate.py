@@ -60,7 +60,8 @@ def biases(e: Evidence) -> Iterator[Check]:
         if largest(miss(e.dual.w, implied.value)) > e.score_tolerance:
             detail = f"no single b suits every point's λ; {detail}"
         elif not implied.margin_points:
-            detail += f"; none on the margin, so any b in [{rounded(implied.low[0], e.unit)}, {rounded(implied.high[0], e.unit)}]"
+            low, high = rounded(implied.low[0], e.unit), rounded(implied.high[0], e.unit)
+            detail += f"; none on the margin, so any b in [{low}, {high}]"
     yield _pointwise(
         e,
         "the biases match" if e.form.biases else "the values of −ρ match",

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.arrays import Array, Points, largest
+from svmqp.arrays import Array, largest
 from svmqp.conclusion import AT_THE_LIMIT, EXACT, answer_from, best_of, conclude, warn_if_uncertified
 from svmqp.duplicates import Merged, merge_duplicates
 from svmqp.instance import Instance
@@ -78,16 +78,18 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
     """Choose how to reach K on `rows`, and return the memory that is left for the working set."""
     if isinstance(space, ClippedSpace):
         return Features(space.features[np.searchsorted(space.rows, rows)]), memory
-    kernel, X = space.kernel, _take(space.X, rows)
+    kernel, X = space.kernel, space.X
     tiles = None
     if isinstance(kernel, RBF):
-        tiles = Tiles.gaussian(X, float(kernel.gamma))
+        tiles = Tiles.gaussian(X, rows, float(kernel.gamma))
         tiles = tiles if largest(tiles.norms) < 1e4 else None  # far from the centre, ‖x‖² + ‖z‖² − 2xᵀz cancels
     elif isinstance(kernel, Polynomial):
-        tiles = Tiles(X, float(kernel.gamma) ** 0.5, False, kernel.degree, float(kernel.coef0))
+        tiles = Tiles(X, rows, float(kernel.gamma) ** 0.5, False, kernel.degree, float(kernel.coef0))
     elif isinstance(space, ExplicitSpace):
-        Phi = _take(space.Phi, rows)
-        return Features(Phi - Phi.mean(axis=0) if space.shifts and not sp.issparse(Phi) else Phi), memory
+        Phi = space.Phi[rows]
+        if space.shifts and not sp.issparse(Phi):
+            Phi -= Phi.mean(axis=0)
+        return Features(Phi), memory
 
     if tiles and tiles.nonzeros < CHEAP_ROW:
         return tiles, memory
@@ -96,9 +98,7 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
         cache = Cache(lambda which, out, places: compiled.fill(which, everything, out, places), len(rows), memory / 2)
     else:
         anchors = kernel._anchors(space.X, rows)
-        cache = Cache(lambda which, out, places: fill(kernel, X[which], anchors, out, places), len(rows), memory / 2)
+        cache = Cache(
+            lambda which, out, places: fill(kernel, X[rows[which]], anchors, out, places), len(rows), memory / 2
+        )
     return cache, memory / 2
-
-
-def _take(X: Points, rows: Array) -> Points:
-    return X if len(rows) == X.shape[0] else X[rows]

@@ -35,7 +35,7 @@ def _onto_margin(instance: Instance, answer: Answer, free: Array, rises: Array) 
     rows = np.unique(points)
     if not 0 < len(free) <= MAX_MARGIN_POINTS:
         return
-    Z, lift, _ = space.coordinates(rows)
+    Z, lift, *_ = space.coordinates(rows)
     size = largest(Z) or 1.0
     A = form.A[:, free][(rows[:, None] * form.outputs + np.arange(form.outputs)).ravel()].toarray()
     effects = [

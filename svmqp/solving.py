@@ -68,9 +68,14 @@ def solve_normalized(side: str, instance: Instance, state: Callable[[Any], Progr
     if instance.form.hard.any() and not instance.form.ridge.any():
         require_separable(instance, space.rows, space.basis)
     stages = {"normalize": f"{'centred, ' * space.shifts}rank {Z.shape[1]}"}
+    origin = space.rows
+    if space.shifts and space.basis.corner is not None:
+        Z, origin = Z - Z[space.basis.corner], space.rows[[space.basis.corner]]
     data: Any = Z
-    if side == "dual":
-        data = Factored(Z) if isinstance(space, ExplicitSpace) or 3 * Z.shape[1] <= len(Z) else _centred_gram(instance)
+    if side == "dual" and (isinstance(space, ExplicitSpace) or 3 * Z.shape[1] <= len(Z)):
+        data = Factored(Z)
+    elif side == "dual":
+        data, origin = _centred_gram(instance), space.rows
     program = state(data)
 
     def read() -> Answer:
@@ -79,7 +84,7 @@ def solve_normalized(side: str, instance: Instance, state: Callable[[Any], Progr
         if not space.shifts:
             return answer
         beta = parts["beta"].copy()
-        beta[: instance.form.biases] -= answer.w.scores[space.rows].mean(axis=0).astype(float)
+        beta[: instance.form.biases] -= answer.w.scores[origin].mean(axis=0).astype(float)
         if instance.form.outputs > 1:
             beta -= beta.mean()
         if side == "primal":

@@ -32,6 +32,8 @@ class Coordinates(NamedTuple):
     lift: Callable[[Array, Array], Array]
     exact: bool
     """The coordinates come from Φ, so they are good to ε. Those from a factor of K are good to √ε."""
+    corner: int | None = None
+    """For a triangular factor, the point to take as the origin so that the zeros stay."""
 
 
 class Clipping(NamedTuple):
@@ -169,7 +171,7 @@ class ExplicitSpace(Space):
         if sp.issparse(Phi):
             columns = np.unique(Phi.indices) if Phi.nnz else columns[:1]
             if len(columns) > 4 * len(rows) and len(columns) * len(rows) > 1_000_000:  # too wide to write out
-                points, lift, _ = _factor_coordinates(self.gram_of(rows), rows, self.X.shape[0], self.shifts)[0]
+                points, lift, *_ = _factor_coordinates(self.gram_of(rows), rows, self.X.shape[0], self.shifts)[0]
                 return Coordinates(points, lambda w, alpha: self.combine(lift(w, alpha), centred=False), False)
             Phi = Phi[:, columns].toarray()
         Phi = Phi - Phi.mean(axis=0) * self.shifts
@@ -230,7 +232,11 @@ def _factor_coordinates(K: Array, rows: Array, n: int, centred: bool) -> tuple[C
             a[rows[triangle]] += scipy.linalg.solve_triangular(F[triangle], missing, lower=True, trans="T")
         return a
 
-    return Coordinates(F - F.mean(axis=0) if centred else F, lift, False), F, left_out
+    return (
+        Coordinates(F - F.mean(axis=0) if centred else F, lift, False, None if triangle is None else triangle[0]),
+        F,
+        left_out,
+    )
 
 
 class KernelSpace(Space):

@@ -24,8 +24,8 @@ def test_compiled_kernels_match_numpy(n, form):
     rng = np.random.default_rng(n)
     A, rows = rng.normal(size=(n, 9)) * (rng.random((n, 9)) < 0.3) * 3, rng.permutation(n)[: n // 2 + 1]
     for tiles, K in [
-        (Tiles.gaussian(form(A), 0.7), np.exp(-0.7 * cdist(A, A, "sqeuclidean"))),
-        (Tiles(form(A), 0.5, False, 3, 2.0), (A @ A.T / 4 + 2) ** 3),
+        (Tiles.gaussian(form(A), np.arange(n), 0.7), np.exp(-0.7 * cdist(A, A, "sqeuclidean"))),
+        (Tiles(form(A), np.arange(n), 0.5, False, 3, 2.0), (A @ A.T / 4 + 2) ** 3),
     ]:
         block = np.empty((len(rows), padded(len(rows))))
         tiles.block(rows, block)

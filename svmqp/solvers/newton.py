@@ -37,6 +37,13 @@ def factorize(saddle: Saddle, free: Array, scales: Array, damping: Array) -> Sol
     return lambda slope: d * solve(-sign * slope * d)
 
 
+def step_cost(saddle: Saddle, free: Array) -> float:
+    """Estimate the relative time of one step on the entries that `free` marks."""
+    size = int(free.sum())
+    core = size - max(int(np.sum(free & saddle.separable & (saddle.sign == sign))) for sign in (1, -1))
+    return core**2 * size / 25 + (40 * saddle.S.nnz if sp.issparse(saddle.S) else 3 * saddle.S.size) + 1e5
+
+
 def _worth_eliminating(candidates: Array, pivots: Array) -> Array:
     gone = candidates.copy()
     weak = np.flatnonzero(gone & (np.abs(pivots) < SAFE_PIVOT))

@@ -10,6 +10,7 @@ import numpy as np
 from svmqp.arrays import Array, largest
 from svmqp.errors import SolveError
 from svmqp.solvers import active_set, external, interior
+from svmqp.solvers.newton import step_cost
 from svmqp.solvers.qp import QP, to_matrices
 from svmqp.solvers.saddle import Saddle, from_qp
 
@@ -54,7 +55,11 @@ def _run_in_units(qp: QP, saddle: Saddle, solver: str, options: dict[str, Any], 
 
 def _refinements(saddle: Saddle, start: Array) -> Iterator[tuple[Array, Stages]]:
     with np.errstate(all="ignore"):
-        v, guesses, exact = active_set.finish(saddle, start, active_set.guess_sides(saddle, start), budget=30)
+        side = active_set.guess_sides(saddle, start)
+        # Search for as long as ten interior-point steps would take, which is about half of that route.
+        step = step_cost(saddle, side == 0)
+        budget = np.clip(10 * step_cost(saddle, saddle.lower < saddle.upper) / step, 30 if step < 1e7 else 5, 300)
+        v, guesses, exact = active_set.finish(saddle, start, side, int(budget))
     if exact or not (np.isfinite([saddle.lower, saddle.upper]) & (saddle.lower < saddle.upper)).any():
         yield v, active_set.stage(guesses, exact)
     yield from interior.finishes(saddle, start)

@@ -27,7 +27,7 @@ class Features:
 
     def __init__(self, Phi: Points) -> None:
         self._Phi = Phi
-        self._tiles = Tiles(Phi, 1.0, False, 1) if sp.issparse(Phi) else None
+        self._tiles = Tiles(Phi, np.arange(Phi.shape[0]), 1.0, False, 1) if sp.issparse(Phi) else None
 
     def block(self, points: Array, out: Array) -> None:
         if self._tiles:

@@ -23,7 +23,7 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
     capacity = int(np.clip(math.sqrt(memory / 16), 64, subproblem.MAX_SIZE - 1))
     buffer = np.empty((min(capacity, len(box.t)) + 1) * padded(min(capacity, len(box.t)) + 1) + 8)
     buffer = buffer[(-buffer.ctypes.data % 64) // 8 :]
-    a = box.feasible_point()
+    a, rng = box.feasible_point(), np.random.default_rng(0)
     g = box.t - _product(box, gram, np.flatnonzero(a), a[a != 0])
     best, narrowest, stalled, rounds, strictness = -np.inf, np.inf, 0, 0, tol / 50
 
@@ -45,7 +45,7 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
             return a, f"stopped after {rounds} working sets"
 
         rounds += 1
-        chosen = _choose(box, a, g - box.bias(a, g), capacity)
+        chosen = _choose(box, a, g - box.bias(a, g), capacity, rng)
         change = _solve_on(box, gram, chosen, a, g, max(violation / 10, goal / 2), buffer, watch)
         g -= _product(box, gram, chosen[change != 0], change[change != 0])
 
@@ -58,16 +58,28 @@ def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
     return gram.apply(anchors, np.bincount(position, values))[box.point]
 
 
-def _choose(box: Box, a: Array, g: Array, capacity: int) -> Array:
+def _choose(box: Box, a: Array, g: Array, capacity: int, rng: np.random.Generator) -> Array:
     """Return the free entries, and the bound ones that lean inward most, given g relative to the bias."""
     at_low, at_high = a <= box.low, a >= box.high
     free = np.flatnonzero(~(at_low | at_high))
     each = min(max(NEWCOMERS, len(free) // 2), capacity // 2) // 2
-    rising, falling = _top(np.flatnonzero(at_low), g, each), _top(np.flatnonzero(at_high), -g, each)
+    rising, falling = _newcomers(at_low, g, each, rng), _newcomers(at_high, -g, each, rng)
     room = (capacity - 2 * each) // 2
     if len(free) > 2 * room:
         free = np.union1d(_top(free, g, room), _top(free, -g, room))
     return np.sort(np.concatenate([free, rising, falling]))
+
+
+def _newcomers(bound: Array, lean: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return the entries that lean inward most, and if many do, a random sample of those that lean at all.
+
+    The extreme ones tend to pull the same way, so a few of them undo the lean of the rest. A sample pulls in all
+    directions, and most of it can move at once.
+    """
+    leaning = np.flatnonzero(bound & (lean > 0))
+    if len(leaning) <= count:
+        return _top(np.flatnonzero(bound), lean, count)
+    return np.union1d(_top(leaning, lean, count // 4), rng.choice(leaning, count - count // 4, replace=False))
 
 
 def _top(entries: Array, score: Array, count: int) -> Array:

@@ -20,24 +20,25 @@ GAUSSIAN = 0
 
 
 class Tiles:
-    """The kernel g(xᵀz + offset(x) + offset(z)), where g is 2ˣ or a whole power."""
+    """The kernel g(xᵀz + offset(x) + offset(z)) on some `rows` of X, where g is 2ˣ or a whole power."""
 
-    def __init__(self, X: Points, scale: float, centred: bool, degree: int, constant: float = 0.0) -> None:
+    def __init__(self, X: Points, rows: Array, scale: float, centred: bool, degree: int, constant: float = 0.0) -> None:
         if sp.issparse(X):
+            X = X[rows]
             self._points = X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data * scale
         else:  # a median, unlike a mean, turns a column's commonest value into zeros that cost nothing
-            sample = np.sort(X[:: max(len(X) // 101, 1)], axis=0)
-            self._points = _compress(np.ascontiguousarray(X), sample[len(sample) // 2] * centred, scale)
+            sample = np.sort(X[rows[:: max(len(rows) // 101, 1)]], axis=0)
+            self._points = _compress(np.ascontiguousarray(X), rows, sample[len(sample) // 2] * centred, scale)
         starts, _, values = self._points
         self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1]) * (np.diff(starts) > 0)
-        self.nonzeros = len(values) / X.shape[0]
-        self._offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(X.shape[0], constant / 2)
+        self.nonzeros = len(values) / len(rows)
+        self._offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(len(rows), constant / 2)
         self._degree, self._features = degree, X.shape[1]
         self._depth = min(X.shape[1], WIDTH * int(np.diff(starts).max())) + 1
 
     @classmethod
-    def gaussian(cls, X: Points, gamma: float) -> "Tiles":
-        return cls(X, math.sqrt(2 * gamma / math.log(2)), True, GAUSSIAN)
+    def gaussian(cls, X: Points, rows: Array, gamma: float) -> "Tiles":
+        return cls(X, rows, math.sqrt(2 * gamma / math.log(2)), True, GAUSSIAN)
 
     def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
         """Write k(rows[j], columns[i]) to out[places[j], i]. The rows of `out` are padded to a multiple of WIDTH."""
@@ -69,15 +70,15 @@ def padded(count: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _compress(X: Array, centre: Array, scale: float) -> tuple[Array, Array, Array]:
-    starts = np.zeros(len(X) + 1, dtype=np.int64)
-    for i in range(len(X)):
+def _compress(X: Array, rows: Array, centre: Array, scale: float) -> tuple[Array, Array, Array]:
+    starts = np.zeros(len(rows) + 1, dtype=np.int64)
+    for place, i in enumerate(rows):
         count = 0
         for k in range(X.shape[1]):
             count += X[i, k] != centre[k]
-        starts[i + 1] = starts[i] + count
+        starts[place + 1] = starts[place] + count
     columns, values, at = np.empty(starts[-1] + 1, dtype=np.uint32), np.empty(starts[-1] + 1), 0
-    for i in range(len(X)):
+    for i in rows:
         for k in range(X.shape[1]):
             columns[at], values[at] = k, (X[i, k] - centre[k]) * scale
             at += X[i, k] != centre[k]
