@@ -25,6 +25,8 @@ from svmqp.threads import serial_blas
 STIFF = 1e6
 """Past this C·‖x‖², a Gram matrix has lost digits that the answer needs, so an explicit Φ is used directly."""
 MAX_DIRECT_DIMENSION, MAX_DIRECT_ENTRIES = 3_000, 50_000_000
+DENSE_TILE = 1_000
+"""Past this many dense features a tile outgrows the processor's cache, and BLAS is quicker."""
 CHEAP_ROW = 100
 """A kernel row is recomputed, not cached, when points have fewer nonzeros than this."""
 
@@ -93,7 +95,7 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
 
     if tiles and tiles.nonzeros < CHEAP_ROW:
         return tiles, memory
-    if tiles and tiles.nonzeros < X.shape[1] / 2:
+    if tiles and tiles.nonzeros < max(X.shape[1] / 2, DENSE_TILE):
         compiled, everything = tiles, np.arange(len(rows))
         cache = Cache(lambda which, out, places: compiled.fill(which, everything, out, places), len(rows), memory / 2)
     else:

@@ -19,16 +19,16 @@ X, y = blobs(1500, 5, distance=0.4)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("n", [1, 63, 130])
-def test_compiled_kernels_match_numpy(n, form):
+@pytest.mark.parametrize(("n", "d"), [(1, 9), (63, 9), (130, 9), (70, 112), (70, 130)])
+def test_compiled_kernels_match_numpy(n, d, form):
     rng = np.random.default_rng(n)
-    A, rows = rng.normal(size=(n, 9)) * (rng.random((n, 9)) < 0.3) * 3, rng.permutation(n)[: n // 2 + 1]
+    A, rows = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.3) * 9 / d**0.5, rng.permutation(n)[: n // 2 + 1]
     for tiles, K in [
         (Tiles.gaussian(form(A), np.arange(n), 0.7), np.exp(-0.7 * cdist(A, A, "sqeuclidean"))),
         (Tiles(form(A), np.arange(n), 0.5, False, 3, 2.0), (A @ A.T / 4 + 2) ** 3),
     ]:
         block = np.empty((len(rows), padded(len(rows))))
-        tiles.block(rows, block)
+        tiles.fill(rows, rows, block, np.arange(len(rows)))
         np.testing.assert_allclose(block[:, : len(rows)], K[np.ix_(rows, rows)], rtol=1e-12, atol=1e-100)
         np.testing.assert_allclose(tiles.apply(rows, rows + 1.0), K[:, rows] @ (rows + 1), rtol=1e-12, atol=1e-100)
 
@@ -43,7 +43,7 @@ def test_the_cache_evicts_within_its_size():
     cache = Cache(fill, 64, 10 * 64 * 8)
     for _ in range(20):
         rows, block = rng.permutation(64)[: rng.integers(1, 30)], np.empty((30, 64))
-        cache.block(rows, block)
+        cache.fill(rows, rows, block, np.arange(len(rows)))
         np.testing.assert_array_equal(block[: len(rows), : len(rows)], K[np.ix_(rows, rows)])
         np.testing.assert_allclose(cache.apply(rows, rows + 1.0), K[:, rows] @ (rows + 1))
     cache.apply(np.arange(10), np.ones(10))

@@ -15,8 +15,8 @@ from svmqp.threads import cores, for_each
 class Gram(Protocol):
     """The two things that the working-set method asks of K."""
 
-    def block(self, points: Array, out: Array) -> None:
-        """Write K[points, points] to the corner of `out`."""
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        """Write K[rows[j], columns[i]] to out[places[j], i]."""
 
     def apply(self, anchors: Array, coefficients: Array) -> Array:
         """Return K[:, anchors] @ coefficients, for distinct anchors."""
@@ -29,12 +29,11 @@ class Features:
         self._Phi = Phi
         self._tiles = Tiles(Phi, np.arange(Phi.shape[0]), 1.0, False, 1) if sp.issparse(Phi) else None
 
-    def block(self, points: Array, out: Array) -> None:
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
         if self._tiles:
-            self._tiles.block(points, out)
+            self._tiles.fill(rows, columns, out, places)
         else:
-            rows = self._Phi[points]
-            out[: len(points), : len(points)] = rows @ rows.T
+            out[places, : len(columns)] = self._Phi[rows] @ self._Phi[columns].T
 
     def apply(self, anchors: Array, coefficients: Array) -> Array:
         return self._Phi @ (coefficients @ self._Phi[anchors])
@@ -65,13 +64,13 @@ class Cache:
             self._place[missing], self._owner[places], self._last_use[places] = places, missing, self._clock
         return self._place[points]
 
-    def block(self, points: Array, out: Array) -> None:
-        for part in blocks(len(points), len(self._rows)):
-            self._gather(self._fetch(points[part]), points, out[part])
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        for part in blocks(len(rows), len(self._rows)):
+            self._gather(self._fetch(rows[part]), columns, out, places[part])
 
-    def _gather(self, places: Array, points: Array, out: Array) -> None:
-        pieces = blocks(len(places), max(-(-len(places) // cores()), 256))
-        for_each(lambda piece: _gather(self._rows, places[piece], points, out[piece]), pieces)
+    def _gather(self, held: Array, columns: Array, out: Array, places: Array) -> None:
+        pieces = blocks(len(held), max(-(-len(held) // cores()), 128))
+        for_each(lambda piece: _gather(self._rows, held[piece], columns, out, places[piece]), pieces)
 
     def apply(self, anchors: Array, coefficients: Array) -> Array:
         order = np.argsort(self._place[anchors] < 0, kind="stable")  # use the rows that are here before evicting them
@@ -87,11 +86,11 @@ class Cache:
 
 
 @njit(cache=True, nogil=True)
-def _gather(rows: Array, places: Array, columns: Array, out: Array) -> None:
-    for j in range(len(places)):
-        row = rows[places[j]]
+def _gather(rows: Array, held: Array, columns: Array, out: Array, places: Array) -> None:
+    for j in range(len(held)):
+        row, target = rows[held[j]], out[places[j]]
         for i in range(len(columns)):
-            out[j, i] = row[np.uint64(columns[i])]
+            target[i] = row[np.uint64(columns[i])]
 
 
 @njit(cache=True, nogil=True)

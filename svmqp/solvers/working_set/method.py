@@ -7,8 +7,8 @@ import numpy as np
 from svmqp.arrays import EPS, Array, largest
 from svmqp.solvers.box import Box, Watch
 from svmqp.solvers.working_set import subproblem
+from svmqp.solvers.working_set.block import Block
 from svmqp.solvers.working_set.gram import Gram
-from svmqp.solvers.working_set.tiles import padded
 
 NEWCOMERS = 512
 PATIENCE = 8
@@ -21,8 +21,7 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
     of K and a Cholesky factor fit in `memory` bytes. `diagonal` is the largest K[i, i].
     """
     capacity = int(np.clip(math.sqrt(memory / 16), 64, subproblem.MAX_SIZE - 1))
-    buffer = np.empty((min(capacity, len(box.t)) + 1) * padded(min(capacity, len(box.t)) + 1) + 8)
-    buffer = buffer[(-buffer.ctypes.data % 64) // 8 :]
+    block = Block(gram, box.point, capacity)
     a, rng = box.feasible_point(), np.random.default_rng(0)
     g = box.t - _product(box, gram, np.flatnonzero(a), a[a != 0])
     best, narrowest, stalled, rounds, strictness = -np.inf, np.inf, 0, 0, tol / 50
@@ -45,9 +44,11 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
             return a, f"stopped after {rounds} working sets"
 
         rounds += 1
-        chosen = _choose(box, a, g - box.bias(a, g), capacity, rng)
-        change = _solve_on(box, gram, chosen, a, g, max(violation / 10, goal / 2), buffer, watch)
-        g -= _product(box, gram, chosen[change != 0], change[change != 0])
+        g_centred = g - box.bias(a, g)
+        chosen, settled = _choose(box, a, g_centred, capacity, rng)
+        block.hold(chosen)
+        change = _solve_on(box, block, a, g_centred, max(violation / (1000 if settled else 10), goal / 2), watch)
+        g -= _product(box, gram, block.members[change != 0], change[change != 0])
 
 
 def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
@@ -58,16 +59,17 @@ def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
     return gram.apply(anchors, np.bincount(position, values))[box.point]
 
 
-def _choose(box: Box, a: Array, g: Array, capacity: int, rng: np.random.Generator) -> Array:
-    """Return the free entries, and the bound ones that lean inward most, given g relative to the bias."""
+def _choose(box: Box, a: Array, g: Array, capacity: int, rng: np.random.Generator) -> tuple[Array, bool]:
+    """Return the free entries with some bound ones, given g relative to the bias, and whether the bounds have settled."""
     at_low, at_high = a <= box.low, a >= box.high
     free = np.flatnonzero(~(at_low | at_high))
     each = min(max(NEWCOMERS, len(free) // 2), capacity // 2) // 2
     rising, falling = _newcomers(at_low, g, each, rng), _newcomers(at_high, -g, each, rng)
+    leaning = np.count_nonzero(at_low & (g > 0)) + np.count_nonzero(at_high & (g < 0))
     room = (capacity - 2 * each) // 2
     if len(free) > 2 * room:
         free = np.union1d(_top(free, g, room), _top(free, -g, room))
-    return np.sort(np.concatenate([free, rising, falling]))
+    return np.concatenate([free, rising, falling]), bool(leaning <= len(free) / 100 and len(free) < 2 * room)
 
 
 def _newcomers(bound: Array, lean: Array, count: int, rng: np.random.Generator) -> Array:
@@ -78,7 +80,7 @@ def _newcomers(bound: Array, lean: Array, count: int, rng: np.random.Generator) 
     """
     leaning = np.flatnonzero(bound & (lean > 0))
     if len(leaning) <= count:
-        return _top(np.flatnonzero(bound), lean, count)
+        return _top(np.flatnonzero(bound), lean, min(count, 2 * len(leaning) + 32))
     return np.union1d(_top(leaning, lean, count // 4), rng.choice(leaning, count - count // 4, replace=False))
 
 
@@ -86,16 +88,12 @@ def _top(entries: Array, score: Array, count: int) -> Array:
     return entries if len(entries) <= count else entries[np.argpartition(-score[entries], count)[:count]]
 
 
-def _solve_on(
-    box: Box, gram: Gram, chosen: Array, a: Array, g: Array, goal: float, buffer: Array, watch: Watch
-) -> Array:
-    """Improve `a` on the entries `chosen`, in place, and return their change."""
-    size = len(chosen)
-    K = buffer[: (size + 1) * padded(size + 1)].reshape(size + 1, -1)
-    gram.block(box.point[chosen], K)
-    part = [a[chosen], g[chosen] - box.bias(a, g), box.low[chosen], box.high[chosen]]
+def _solve_on(box: Box, block: Block, a: Array, g: Array, goal: float, watch: Watch) -> Array:
+    """Improve `a` on the block's members, in place, and return their change."""
+    K, chosen, size = block.K, block.members, len(block.members)
+    part = [a[chosen], g[chosen], box.low[chosen], box.high[chosen]]
     if box.total is None:  # with no equality, one more entry, unbounded and with no effect, keeps the sum fixed
-        K[size, :], K[:, size] = 0.0, 0.0
+        K[size, : size + 1], K[:size, size] = 0.0, 0.0
         part = [np.append(values, extra) for values, extra in zip(part, (0.0, 0.0, -np.inf, np.inf), strict=True)]
     subproblem.improve(K, part[0], part[1], part[2], part[3], goal, lambda: watch(None))
     change = part[0][:size] - a[chosen]

@@ -30,7 +30,7 @@ def improve(K: Array, a: Array, g: Array, low: Array, high: Array, goal: float, 
     scale = max(float(diagonal.max()), 1e-300)
     free = np.flatnonzero((low < a) & (a < high))
     for _ in range(MAX_ROUNDS):
-        steps = int(size + (2e5 + 12 * len(free) ** 2 + len(free) ** 3 / 100) / size)
+        steps = int(size + (2e5 + 6 * len(free) ** 2 + len(free) ** 3 / 200) / size)
         done = _pairwise(K, diagonal, a, g, low, high, goal, steps, 1e-14 * scale) <= goal or stop()
         free = np.flatnonzero((low < a) & (a < high))
         if 1 < len(free) <= (CHEAP_NEWTON if done else size):

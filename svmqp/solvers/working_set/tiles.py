@@ -17,6 +17,8 @@ from svmqp.threads import cores, for_each
 
 GAUSSIAN = 0
 """The degree that stands for exp."""
+SPAN, BATCH = 56, 24
+"""Many features are taken SPAN at a time, for BATCH points at a time, so that both stay in the first-level cache."""
 
 
 class Tiles:
@@ -24,17 +26,21 @@ class Tiles:
 
     def __init__(self, X: Points, rows: Array, scale: float, centred: bool, degree: int, constant: float = 0.0) -> None:
         if sp.issparse(X):
-            X = X[rows]
+            X = X[rows].sorted_indices()
             self._points = X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data * scale
         else:  # a median, unlike a mean, turns a column's commonest value into zeros that cost nothing
             sample = np.sort(X[rows[:: max(len(rows) // 101, 1)]], axis=0)
             self._points = _compress(np.ascontiguousarray(X), rows, sample[len(sample) // 2] * centred, scale)
-        starts, _, values = self._points
-        self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1]) * (np.diff(starts) > 0)
+        starts, columns, values = self._points
+        self._counts = np.diff(starts)
+        self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1]) * (self._counts > 0)
         self.nonzeros = len(values) / len(rows)
         self._offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(len(rows), constant / 2)
         self._degree, self._features = degree, X.shape[1]
-        self._depth = min(X.shape[1], WIDTH * int(np.diff(starts).max())) + 1
+        self._depth = min(X.shape[1], WIDTH * int(self._counts.max())) + 1
+        self._spans = -(-X.shape[1] // SPAN) if X.shape[1] > 80 and self.nonzeros > X.shape[1] / 7 else 1
+        if self._spans > 1:
+            self._points = _split(starts, columns, self._spans), columns, values
 
     @classmethod
     def gaussian(cls, X: Points, rows: Array, gamma: float) -> "Tiles":
@@ -44,9 +50,6 @@ class Tiles:
         """Write k(rows[j], columns[i]) to out[places[j], i]. The rows of `out` are padded to a multiple of WIDTH."""
         self._run(columns, rows, np.zeros(0), places * out.shape[1], out.reshape(-1))
 
-    def block(self, points: Array, out: Array) -> None:
-        self.fill(points, points, out, np.arange(len(points)))
-
     def apply(self, anchors: Array, coefficients: Array) -> Array:
         n = len(self.norms)
         out = np.empty(padded(n))
@@ -54,8 +57,11 @@ class Tiles:
         return out[:n]
 
     def _run(self, targets: Array, anchors: Array, coefficients: Array, places: Array, out: Array) -> None:
+        order = np.argsort(self._counts[anchors], kind="stable")  # loops of equal length are predicted well
+        anchors, coefficients, places = (part[order] if len(part) else part for part in (anchors, coefficients, places))
+
         def work(part: slice) -> None:
-            shape = self._features, self._depth, self._degree
+            shape = self._features, self._spans, self._depth, self._degree
             _sweep(
                 *self._points, self._offsets, *shape, targets, part.start, part.stop, anchors, coefficients, places, out
             )
@@ -86,12 +92,23 @@ def _compress(X: Array, rows: Array, centre: Array, scale: float) -> tuple[Array
 
 
 @njit(cache=True, nogil=True)
+def _split(starts: Array, columns: Array, spans: int) -> Array:
+    """Return where each span of each point starts. Columns are in rising order."""
+    counts = np.zeros((len(starts) - 1) * spans + 1, dtype=np.int64)
+    for i in range(len(starts) - 1):
+        for k in range(starts[i], starts[i + 1]):
+            counts[i * spans + columns[k] // SPAN + 1] += 1
+    return np.cumsum(counts)
+
+
+@njit(cache=True, nogil=True)
 def _sweep(
     starts: Array,
     columns: Array,
     values: Array,
     offsets: Array,
     features: int,
+    spans: int,
     depth: int,
     degree: int,
     targets: Array,
@@ -103,7 +120,7 @@ def _sweep(
     out: Array,
 ) -> None:
     """For targets[first:last], store each anchor's kernel row at its place, or with no places sum the rows."""
-    room = np.zeros((depth + 1) * WIDTH + 8)
+    room = np.zeros((depth + 1 + BATCH) * WIDTH + 8)
     tile = room[(-room.ctypes.data % 64) // 8 :]  # aligned to a cache line
     line = np.zeros(features, dtype=np.uint32)  # where each feature's lanes are; those at 0 stay zero
     present = np.empty(depth, dtype=np.uint32)
@@ -113,7 +130,7 @@ def _sweep(
         for lane in range(min(WIDTH, last - start)):
             i = targets[start + lane]
             tile[own + lane] = offsets[i]
-            for k in range(starts[i], starts[i + 1]):
+            for k in range(starts[i * spans], starts[(i + 1) * spans]):
                 if line[columns[k]] == 0:
                     present[used] = columns[k]
                     used += 1
@@ -121,21 +138,25 @@ def _sweep(
                 tile[line[columns[k]] + lane] = values[k]
 
         total = splat(0.0)
-        for j in range(len(anchors)):
-            i = anchors[j]
-            inner = fma(load(tile, own), splat(1.0), splat(offsets[i]))
-            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                inner = fma(load(tile, line[columns[at]]), splat(values[at]), inner)
-            if degree == GAUSSIAN:
-                kernel = exp2(inner)
-            else:
-                kernel = inner
-                for _ in range(degree - 1):
-                    kernel = fma(kernel, inner, splat(0.0))
-            if len(places):
-                store(out, places[j] + start, kernel)
-            else:
-                total = fma(kernel, splat(coefficients[j]), total)
+        for batch in range(0, len(anchors), BATCH):
+            for span in range(spans):
+                for j in range(batch, min(batch + BATCH, len(anchors))):
+                    piece, partial = anchors[j] * spans + span, own + (j - batch + 1) * WIDTH
+                    inner = (
+                        load(tile, partial) if span else fma(load(tile, own), splat(1.0), splat(offsets[anchors[j]]))
+                    )
+                    for at in range(np.uint64(starts[piece]), np.uint64(starts[piece + 1])):
+                        inner = fma(load(tile, line[columns[at]]), splat(values[at]), inner)
+                    if span < spans - 1:
+                        store(tile, partial, inner)
+                        continue
+                    kernel = exp2(inner) if degree == GAUSSIAN else inner
+                    for _ in range(degree - 1):
+                        kernel = fma(kernel, inner, splat(0.0))
+                    if len(places):
+                        store(out, places[j] + start, kernel)
+                    else:
+                        total = fma(kernel, splat(coefficients[j]), total)
         if not len(places):
             store(out, start, total)
 
