@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 
 import svmqp
 from svmqp import SVM, kernels
+from svmqp.kernels.expansion import expand_on_itself
 from svmqp.progress import Progress
 from svmqp.solvers.working_set.gram import Cache
 from svmqp.solvers.working_set.tiles import Tiles, padded
@@ -31,6 +32,13 @@ def test_compiled_kernels_match_numpy(n, d, form):
         tiles.fill(rows, rows, block, np.arange(len(rows)))
         np.testing.assert_allclose(block[:, : len(rows)], K[np.ix_(rows, rows)], rtol=1e-12, atol=1e-100)
         np.testing.assert_allclose(tiles.apply(rows, rows + 1.0), K[:, rows] @ (rows + 1), rtol=1e-12, atol=1e-100)
+
+
+@pytest.mark.parametrize("count", [900, 1500])
+def test_the_symmetric_expansion_matches_the_gram_matrix(count):
+    support, kernel = np.sort(np.random.default_rng(0).permutation(1500)[:count]), kernels.RBF(0.3)
+    expected = np.exp(-0.3 * cdist(X, X[support], "sqeuclidean")) @ y[support]
+    np.testing.assert_allclose(expand_on_itself(kernel, X, support, y[support]), expected, atol=1e-11)
 
 
 def test_the_cache_evicts_within_its_size():

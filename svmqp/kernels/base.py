@@ -93,6 +93,11 @@ class Kernel(ABC):
         """Whether Mercer's condition is a theorem for this kernel, whatever the data."""
         return True
 
+    @property
+    def _plain(self) -> bool:
+        """Whether this is wholly svmqp's own formula, and so symmetric and safe to run in threads."""
+        return self._always_psd and self._kind == "numbers"
+
     @abstractmethod
     def _gram(self, A: Points, B: Points) -> Array:
         """Return a new Gram matrix."""

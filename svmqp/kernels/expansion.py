@@ -1,6 +1,7 @@
 """Evaluate a kernel on all cores and in small blocks, so that no large Gram matrix is ever held."""
 
 from collections.abc import Callable
+from itertools import chain, combinations_with_replacement
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,11 +20,33 @@ def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Points) -> 
         for rows, columns, block in kernel._blocks(Z[part], anchors):
             out[part][rows] += block @ coefficients[columns]
 
-    if coefficients.shape[0]:
+    if coefficients.shape[0] and Z.shape[0]:
         _in_parts(kernel, work, Z.shape[0], coefficients.shape[0])
     if np.isfinite(coefficients.sum()):
         _require_finite(kernel, out)
     return out
+
+
+def expand_on_itself(kernel: Kernel, X: Points, support: Array, coefficients: Array) -> Array:
+    """Return `expand` of X on its own rows `support`. A block between two groups of them is used for both."""
+    anchors, others = X[support], np.setdiff1d(np.arange(X.shape[0]), support)
+    out = np.empty((X.shape[0], *coefficients.shape[1:]))
+    out[others] = expand(kernel, X[others], anchors, coefficients)
+
+    def work(pair: tuple[slice, slice]) -> list[tuple[slice, Array]]:
+        first, second = (coefficients[group] for group in pair)
+        sums = [np.zeros(first.shape), np.zeros(second.shape)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows, columns, block in kernel._blocks(anchors[pair[0]], anchors[pair[1]]):
+                sums[0][rows] += block @ second[columns]
+                sums[1][columns] += block.T @ first[rows]
+        return list(zip(pair, sums, strict=True))[: 1 + (pair[0] != pair[1])]
+
+    out[support] = 0.0
+    groups = blocks(len(support), max(768, len(support) // 30))
+    for group, values in chain(*for_each(work, list(combinations_with_replacement(groups, 2)))):
+        out[support[group]] += values
+    return _require_finite(kernel, out)
 
 
 def explicit_scores(kernel: Kernel, Z: Points, w: Array) -> Array:
@@ -49,8 +72,7 @@ def _in_parts(kernel: Kernel, work: Callable[[slice], None], count: int, other: 
         with np.errstate(over="ignore", invalid="ignore"):
             work(part)
 
-    threads = kernel._always_psd and kernel._kind == "numbers"  # the caller's own function may not be safe in threads
-    if threads and count * other > 200_000:
+    if kernel._plain and count * other > 200_000:
         pieces = cores() * max(-(-count // (2048 * cores())), 1)
         for_each(quietly, blocks(count, -(-count // pieces)))
     else:

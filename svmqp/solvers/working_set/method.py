@@ -60,7 +60,7 @@ def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
 
 
 def _choose(box: Box, a: Array, g: Array, capacity: int, rng: np.random.Generator) -> tuple[Array, bool]:
-    """Return the free entries with some bound ones, given g relative to the bias, and whether the bounds have settled."""
+    """Return the free entries with some bound ones, and whether the bounds have settled. g is less the bias."""
     at_low, at_high = a <= box.low, a >= box.high
     free = np.flatnonzero(~(at_low | at_high))
     each = min(max(NEWCOMERS, len(free) // 2), capacity // 2) // 2
