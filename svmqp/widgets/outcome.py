@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from svmqp.crosscheck import cross_check
-from svmqp.errors import NotPSDError, NotSeparableError, SVMQPError, UncertifiedWarning
+from svmqp.errors import NotPSDError, NotSeparableError, SolveError, SVMQPError, UncertifiedWarning
 from svmqp.labels import label_text
 from svmqp.report import Report
 from svmqp.solution import DualSolution, PrimalSolution
@@ -73,40 +73,34 @@ def _fill(outcome: Outcome, points: LabelledPoints, settings: Settings) -> None:
 
     formula = CONSTRAINTS[name]
     try:
-        outcome.dual = _loosened_optimum(svm, name)
-    except NotSeparableError:
-        outcome.dual = None
-    if outcome.dual is None:
-        outcome.unbounded = True
-        outcome.messages.append(f"Without {formula} the dual is unbounded, so it has no λ to check. {_WHY[name]}")
+        outcome.dual = dual = svm.dual().without(name).solve()
+    except SolveError:
+        outcome.unbounded = _is_unbounded(svm, name)
+        outcome.messages.append(
+            f"Without {formula} the dual is unbounded, so it has no λ to check. {_WHY[name]}"
+            if outcome.unbounded
+            else f"The dual without {formula} could not be solved. Lower C, change γ, or standardize the features."
+        )
         return
-    outcome.report = cross_check(primal, outcome.dual if name == "lower" else svm.dual().without(name).solve())
+    outcome.report = cross_check(primal, dual)
     if outcome.report.ok:
         outcome.messages.append(
             f"{formula} does not bind here: the dual's optimum satisfies it anyway, so the check still passes. "
             + _HOW_TO_BIND[name]
         )
-    elif outcome.dual.objective < primal.objective * (1 - 1e-6):
-        outcome.messages.append(
-            f"The dual without {formula} could not be solved: dropping a constraint cannot lower a maximum, so this "
-            "answer is not its optimum. Lower C, change γ, or standardize the features."
-        )
     else:
         outcome.messages.append(f"Without {formula} the dual solves another problem, and the cross-check catches it.")
 
 
-def _loosened_optimum(svm: SVM, name: str) -> DualSolution | None:
-    """Solve the dual without one constraint. If it is unbounded, return None or raise `NotSeparableError`.
-
-    A solver's own "unbounded" is only a hint. But two of the three loosened duals belong to other SVMs, for which
-    svmqp decides the question, and the third has a maximum only if it puts every point on the margin.
-    """
-    if name == "balance":
-        return SVM(svm.X, svm.y, svm.C, svm.kernel, bias=False).dual().solve()
-    if name == "upper":
-        return SVM(svm.X, svm.y, np.inf, svm.kernel).dual().solve()
-    dual = svm.dual().without(name).solve()
-    return dual if np.isfinite(svm.C) or np.allclose(dual.decision_function(svm.X), svm.y, atol=1e-3) else None
+def _is_unbounded(svm: SVM, name: str) -> bool:
+    """Tell an unbounded dual from a badly scaled one. Two of the three loosened duals belong to other SVMs."""
+    if name == "lower":
+        return np.inf == svm.C
+    try:
+        SVM(svm.X, svm.y, svm.C if name == "balance" else np.inf, svm.kernel, bias=name != "balance").dual().solve()
+    except NotSeparableError:
+        return True
+    return False
 
 
 _WHY = {

@@ -261,7 +261,7 @@ def test_controls_reach_python(lab):
     lab.find("select[aria-label=kernel]").select_option("RBF")
     lab.find("input[aria-label='γ']").fill("0")
     lab.find("input[aria-label=C]").fill("2")
-    assert lab.settled("repr(explorer.kernel), explorer.C") == ("RBF(gamma=1.0)", 100)
+    assert lab.settled("repr(explorer.kernel), explorer.C") == ("RBF(gamma=1)", 100)
     lab.widget.get_by_label("hard margin").check()
     assert lab.settled("explorer.svm.C == np.inf, explorer.report.ok") == (True, True)
 

@@ -17,12 +17,12 @@ export function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** A circle for the +1 class, and a square of about the same area for the −1 class. */
+/** A triangle for the +1 class and a circle for the −1 class, as in svmqp.plot. */
 export function marker(positive, radius, attributes) {
-  const half = 0.9 * radius;
+  const half = 1.1 * radius;
   return positive
-    ? svg("circle", { r: radius, ...attributes })
-    : svg("rect", { x: -half, y: -half, width: 2 * half, height: 2 * half, ...attributes });
+    ? svg("path", { d: `M0,${-half}L${half},${half}H${-half}Z`, ...attributes })
+    : svg("circle", { r: radius, ...attributes });
 }
 
 export function icon(...shapes) {

@@ -7,9 +7,9 @@ const CURVES = ["negative", "positive", "margins", "boundary", "dual"];
 const ROLES = { inactive: "λ = 0", free: "0 < λ < C", bounded: "λ = C", outside: "λ out of bounds" };
 
 function pointShapes(positive, role, radius) {
-  const shapes = [marker(positive, radius, { class: `mark ${positive ? "positive" : "negative"} ${role}` })];
+  const size = role === "free" ? 1.2 * radius : radius;
+  const shapes = [marker(positive, size, { class: `mark ${positive ? "positive" : "negative"} ${role}` })];
   const arm = 0.65 * radius;
-  if (role === "free") shapes.push(marker(positive, radius + 3, { class: "ring" }));
   if (role === "outside") {
     shapes.push(svg("path", { class: "ring", d: `M${-arm},${-arm}L${arm},${arm}M${-arm},${arm}L${arm},${-arm}` }));
   }
