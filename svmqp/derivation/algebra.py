@@ -45,6 +45,7 @@ class Factor(NamedTuple):
     labels: bool = False  # every entry is ±1
     gram: bool = False  # symmetric and positive semidefinite
     inverted: Expr | None = None  # what an INVERSE factor is the inverse of
+    definite: bool = False  # symmetric and positive definite
 
     @property
     def T(self) -> Factor:

@@ -31,15 +31,24 @@ class Layout:
     maximize: bool
 
     @classmethod
-    def candidates(cls, qp: BlockQP, sizes: Mapping[str, int]) -> Iterator[Layout]:
-        """A length such as d + 1 may have its scalar at either end."""
-        last, first = (cls(_parts(qp.columns, sizes, end), _parts(qp.rows, sizes, end), qp.maximize) for end in (1, -1))
+    def candidates(cls, qp: BlockQP, sizes: Mapping[str, int], others: Sequence[BlockQP] = ()) -> Iterator[Layout]:
+        """A length such as d + 1 may have its scalar at either end. One that the ``others`` share is its own name."""
+        columns, rows = [other.columns for other in others], [other.rows for other in others]
+        last, first = (
+            cls(_parts(qp.columns, sizes, end, columns), _parts(qp.rows, sizes, end, rows), qp.maximize)
+            for end in (1, -1)
+        )
         yield last
         if [size for _, size in (*first.columns, *first.rows)] != [size for _, size in (*last.columns, *last.rows)]:
             yield first
 
+    @property
+    def fixed_sizes(self) -> dict[str, int]:
+        return {size: int(size) for _, size in (*self.columns, *self.rows) if size.isdigit()}
+
     def cut(self, qp: BlockQP, data: Data) -> dict[Key, np.ndarray]:
         """The blocks of the QP on an instance. Block 0 of the columns is the constant."""
+        data = data | self.fixed_sizes
         columns = [slice(0, 1), *_slices(qp.columns, self.columns, data, start=1)]
         cuts = _slices(qp.rows, self.rows, data, start=0)
         rows = [row for group in grouped(qp.rows) for row in group]
@@ -55,11 +64,17 @@ class Layout:
         return blocks
 
 
-def _parts(items: Sequence[Part], sizes: Mapping[str, int], direction: int) -> list[tuple[Part, str]]:
+def _parts(
+    items: Sequence[Part], sizes: Mapping[str, int], direction: int, others: Sequence[Sequence[Part]]
+) -> list[tuple[Part, str]]:
     """Explain the length of each group as a few blocks of one size and a few scalars, as in 2n or d + 1."""
     parts = []
-    for group in grouped(items):
+    lengths = [[sum(item.size for item in group) for group in grouped(other)] for other in others]
+    for index, group in enumerate(grouped(items)):
         total = sum(item.size for item in group)
+        if lengths and all(other[index : index + 1] == [total] for other in lengths):
+            parts.append((group[0], str(total)))
+            continue
         fits = [(total % size, total // size, name) for name, size in sizes.items()]
         fits = [fit for fit in fits if max(fit[:2]) <= MOST_PARTS]
         if not fits:

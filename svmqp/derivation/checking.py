@@ -71,7 +71,7 @@ def check_dual(
         rounds = 1 if comparison and not comparison.differences else ROUNDS_WITHOUT_PROOF
         experiment = Experiment.run(primal, dual, inputs, rounds)
         if experiment.counterexample is None:
-            verdict = _accepted(experiment, comparison, obstacle, inputs)
+            verdict = _accepted(experiment, comparison, obstacle, inputs, (primal, dual))
             return _with_recovery(verdict, recover, experiment, (primal, dual)) if verdict and recover else verdict
         if inputs != stated and _holds_for_labels(experiment.counterexample, primal, dual, stated):
             return Verdict(
@@ -126,7 +126,13 @@ def _holds_for_labels(failure: Trial, primal: ProblemFunction, dual: ProblemFunc
     return Experiment.run(primal, dual, inputs, rounds=1).agrees
 
 
-def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: str, inputs: Inputs) -> Verdict:
+def _accepted(
+    experiment: Experiment,
+    comparison: Comparison | None,
+    obstacle: str,
+    inputs: Inputs,
+    functions: tuple[ProblemFunction, ...],
+) -> Verdict:
     matches = f"{len(experiment.agreeing)} of {experiment.size} test instances"
     if comparison and not comparison.differences and experiment.agreeing:
         change = f", after the change of variables {comparison.change}" if comparison.change else ""
@@ -135,6 +141,10 @@ def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: s
     if comparison and len(comparison.differences) <= MOST_NAMED:
         obstacle = (
             f"It would be proved with changes that made no difference on these: {'; '.join(comparison.differences)}."
+        )
+    if experiment.agrees and not any(map(arguments, functions)):
+        return Verdict(
+            "agrees", f"Its optimum is the primal's, to {TOLERANCE:g}. Neither takes data, so that is a single number."
         )
     if experiment.agrees:
         kind = (

@@ -13,6 +13,7 @@ from svmqp.derivation.inputs import Inputs
 from svmqp.derivation.kernel_trick import grams_of, kernelized
 from svmqp.derivation.notation import show, spell
 from svmqp.derivation.program import Constraint, Program, bare, scale_of, unknowns
+from svmqp.derivation.recognition import TOLERANCE
 from svmqp.derivation.steps import relation
 
 DEGREES = {2: "quadratic", 1: "linear", 0: "constant"}
@@ -36,7 +37,7 @@ def compare_terms(written: Program, derived: Program, inputs: Inputs) -> Compari
     best: Comparison | None = None
     for mine in dict.fromkeys(kernelized(form, grams) for form in forms):
         for values, plain in islice(_changes(derived, mine, inputs), MOST_CHANGES):
-            objective = derived.objective.substitute(values)
+            objective = _rounded_to(mine.objective, derived.objective.substitute(values))
             constraints = [Constraint.arranged(c.surplus.substitute(values), c.equality) for c in derived.constraints]
             found = [*_objective_differences(mine.objective, objective), *_constraint_differences(mine, constraints)]
             if best is None or len(found) < len(best.differences):
@@ -72,7 +73,16 @@ def _changes(derived: Program, mine: Program, inputs: Inputs) -> Iterator[tuple[
             yield values, scale == one and twist == twists[0] and -1 not in signs
 
 
+def _rounded_to(mine: Expr, right: Expr) -> Expr:
+    """``right``, with each coefficient that matches ``mine`` as closely as constants are read made equal to it."""
+    pairs = ((term, c, mine.terms.get(term, c)) for term, c in right.terms.items())
+    return Expr(SCALAR, [(term, own if abs(own - c) <= TOLERANCE * abs(c) else c) for term, c, own in pairs])
+
+
 def _objective_differences(mine: Expr, right: Expr) -> Iterator[str]:
+    if mine == -right and len(right) > 1:
+        yield "the whole objective has the wrong sign, as when Minimize stands for Maximize or the reverse"
+        return
     for degree, name in DEGREES.items():
         has, wants = mine.of_degree(degree), right.of_degree(degree)
         if has == wants:

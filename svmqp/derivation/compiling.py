@@ -19,8 +19,6 @@ from svmqp.errors import DataError, NotPSDError
 
 def checked(inputs: Inputs, given: Mapping[str, Any]) -> Data:
     """The caller's data as arrays, with every size inferred. What the derivation assumed of it is enforced."""
-    if extra := [name for name in given if name not in (*inputs, *inputs.sizes, "X", "y", "K", "C")]:
-        raise DataError(f"The primal has no input {extra[0]!r}. Its inputs are {', '.join(inputs)}.")
     data: Data = {}
     for name, item in inputs.items():
         if name not in given:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -15,14 +16,15 @@ from svmqp.derivation.algebra import Kind
 from svmqp.derivation.compiling import checked, compiled
 from svmqp.derivation.elimination import Elimination
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.inputs import Data, Inputs, ProblemFunction, state
+from svmqp.derivation.inputs import Data, Inputs, ProblemFunction, arguments, state
 from svmqp.derivation.instances import trials
 from svmqp.derivation.kernel_trick import factors_of, grams_of, kernel_step, kernelized, replaceable
 from svmqp.derivation.lagrangian import Lagrangian, primal_step
+from svmqp.derivation.notation import spell
 from svmqp.derivation.optimum import compare, optimum
 from svmqp.derivation.reading import Reading, read_primal
 from svmqp.derivation.stationarity import Stationarity
-from svmqp.derivation.steps import Step, program_lines
+from svmqp.derivation.steps import Line, Step, program_lines, words
 from svmqp.errors import DataError
 
 
@@ -36,8 +38,8 @@ def derive(primal: ProblemFunction, params: Mapping[str, Any] | None = None) -> 
     ----------
     primal : callable
         Returns a ``cvxpy.Problem``. It asks for data by argument name: ``X`` (one point a row), ``y``, ``K``, ``C``,
-        ``n``, ``d``, ``sample_weight``, further features ``X_name`` with their Gram matrix ``K_name``, and the keys
-        of ``params``.
+        ``n``, ``d``, ``sample_weight``, further features ``X_name`` with their Gram matrix ``K_name``, ``nu``,
+        ``epsilon``, ``tau``, and the keys of ``params``.
     params : dict, optional
         The other arguments. Each is a range or a set of values, followed by the sizes of an array:
         ``{"tau": (0, 1), "c": (0.5, 2, "n"), "group": ({0, 1}, "n")}``.
@@ -54,7 +56,13 @@ def derive(primal: ProblemFunction, params: Mapping[str, Any] | None = None) -> 
         If ``primal`` fails, returns no problem, or asks for an argument that is not declared.
     """
     with quietly():
-        return Derivation(read_primal(primal, Inputs.of([primal], params), params or {}))
+        inputs = Inputs.of([primal], params)
+        if any(item.sizes for item in inputs.values()):
+            with suppress(
+                NotDerivableError
+            ):  # formulas say more than letters, however the problem must be cut for them
+                return Derivation(read_primal(primal, inputs, params or {}))
+        return Derivation(read_primal(primal, inputs, params or {}, lettered=True))
 
 
 class Derivation:
@@ -70,6 +78,7 @@ class Derivation:
         primal, inputs = reading.program, reading.inputs
         asked = inputs.asked_by(reading.function)
         taken = [*inputs, *inputs.sizes, *(variable.name for variable in primal.unknowns)]
+        taken += [letter.factor.name for letter in reading.letters]
         lagrangian = Lagrangian.of(primal, taken)
         stationarity = Stationarity.of(lagrangian)
         elimination = Elimination.of(stationarity.dual, taken)
@@ -95,6 +104,8 @@ class Derivation:
             Step("Dual", explanation, tuple(program_lines(dual))),
             kernel_step(dual, grams, recovery),
         )
+        if reading.letters:
+            self.steps, grams = _with_letters(self.steps, reading), {}
         self._reading, self._dual, self._grams = reading, dual, replaceable(dual, grams)
         self._confirm(inputs, needed=2)
 
@@ -105,6 +116,7 @@ class Derivation:
         ----------
         **data
             The primal's arguments, by name. Sizes are inferred. If the kernel trick applies, ``K`` can replace ``X``.
+            Data that the primal does not ask for is ignored.
 
         Returns
         -------
@@ -120,7 +132,17 @@ class Derivation:
         """
         inputs = self._reading.inputs
         values = checked(inputs, data)
-        problem = self._compile(values)
+        for argument in arguments(self._reading.function):
+            name = argument.name
+            if name in data and name not in values and not np.array_equal(data[name], argument.default):
+                raise DataError(
+                    f"The dual was derived with {name} at its default. To vary it, derive again with its range, as in "
+                    f'params={{"{name}": (0.1, 0.9)}}.'
+                )
+        try:
+            problem = self._compile(values)
+        except NotDerivableError as error:
+            raise DataError(f"The derived dual does not hold for this data. {error}") from error
         if stretched := inputs.stretched(values):
             try:
                 with quietly():
@@ -156,6 +178,11 @@ class Derivation:
         needed = {factor.name for factor in factors if factor.kind in (Kind.DATA, Kind.DIAGONAL)}
         sizes = {size for factor in (*factors, *program.unknowns) for size in (factor.rows, factor.cols)} - {"1"}
         asked = inputs.asked_by(self._reading.function)
+        letters = {letter.factor.name for letter in self._reading.letters}
+        data = data | self._reading.layout.fixed_sizes
+        if letters:  # their values come from calling the function
+            needed = needed - letters | {item.name for item in asked}
+            sizes |= {argument.name for argument in arguments(self._reading.function)} & set(inputs.sizes)
         for item in (item for item in inputs.values() if item.gram_of):
             points = data.get(item.gram_of or "")
             if item.name in data and item not in asked and item.gram_of in needed:
@@ -166,7 +193,7 @@ class Derivation:
         if missing := sorted(needed - set(data)) or sorted(sizes - set(data)):
             either = {X.name: f"{X.name} or {K.name}" for X, K in self._grams.items()}
             raise DataError(f"The dual also needs {', '.join(either.get(name, name) for name in missing)}.")
-        return compiled(program, inputs.symbols(data))
+        return compiled(program, inputs.symbols(data) | (self._reading.constants(data) if letters else {}))
 
     def _confirm(self, inputs: Inputs, needed: int) -> None:
         """Solve the user's own problem and the derived dual, on small and large instances, with X and with K."""
@@ -176,7 +203,12 @@ class Derivation:
         confirmed = 0
         for index, data in enumerate(islice(trials(inputs), 3, None, 3)):
             unused = {name for name in inputs if name not in asked and (index % 2 or name not in usable)}
-            dual = self._compile({name: value for name, value in data.items() if name not in unused})
+            try:
+                dual = self._compile({name: value for name, value in data.items() if name not in unused})
+            except NotDerivableError:
+                if data["d"] == 1:  # a single feature can be cut into other blocks, and then dual() refuses it too
+                    continue
+                raise
             outcome = compare(optimum(state(function, data).problem), optimum(dual))
             if outcome == "different":
                 raise NotDerivableError(
@@ -186,6 +218,22 @@ class Derivation:
             confirmed += outcome == "equal"
         if confirmed < needed:
             raise NotDerivableError("No solve could be certified to confirm the derived dual, so it is withheld.")
+
+
+def _with_letters(steps: tuple[Step, ...], reading: Reading) -> tuple[Step, ...]:
+    """Say what each letter stands for. A letter may hide the points, so the kernel trick is left out."""
+    first, last = steps[0], steps[-1]
+    meanings = [
+        Line(words("where"), spell(letter.factor.name) + words(" comes from the ") + letter.meaning)
+        for letter in reading.letters
+    ]
+    explanation = "The primal takes no points."
+    if any(item.points or item.gram_of for item in reading.inputs.asked_by(reading.function)):
+        explanation = (
+            "The kernel trick is not tried, because a constant that has no formula in the arguments may hide the "
+            "points. Compute it outside the function, and pass it as an argument that params declares."
+        )
+    return replace(first, _lines=(*first._lines, *meanings)), *steps[1:-1], Step(last.title, explanation, ())
 
 
 @contextmanager

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.quad_form import QuadForm
 
-from svmqp.derivation.algebra import Factor, Kind
+from svmqp.derivation.algebra import Factor, Kind, dense
 from svmqp.errors import DataError
 
 Data = dict[str, Any]
@@ -65,6 +66,12 @@ BUILT_IN = (
     Input("C", (), 0.01, 1000.0, open_ended=True),
     Input("sample_weight", ("n",), 0.25, 4.0, open_ended=True),
 )
+USUAL = (  # for an argument with neither a declaration nor a default
+    Input("nu", (), 0.0, 1.0),
+    Input("tau", (), 0.0, 1.0),
+    Input("epsilon", (), 0.0, 1.0),
+    Input("eps", (), 0.0, 1.0),
+)
 
 
 class Statement(NamedTuple):
@@ -88,7 +95,8 @@ class Inputs(dict[str, Input]):
         asked = [argument for function in functions for argument in arguments(function)]
         known = {item.name: item for item in BUILT_IN}
         declared = {name: _declare(name, spec, known.get(name)) for name, spec in (params or {}).items()}
-        known |= declared
+        required = {argument.name for argument in asked if argument.default is argument.empty}
+        known |= {item.name: item for item in USUAL if item.name in required} | declared
         for name in (argument.name for argument in asked):
             match = re.fullmatch(r"[XK](_\w+|star|\d)", name)
             if match and name not in known and name.removeprefix("K_") not in known:
@@ -106,8 +114,8 @@ class Inputs(dict[str, Input]):
         for argument in asked:
             if argument.default is argument.empty and argument.name not in {*inputs, *inputs.sizes}:
                 raise DataError(
-                    f"A function asks for {argument.name!r}, which is none of X, y, K, C, n, d and sample_weight. "
-                    f'Give its range, as in params={{"{argument.name}": (0.1, 0.9)}}.'
+                    f"A function asks for {argument.name!r}, which is none of X, y, K, C, n, d, nu, epsilon, tau and "
+                    f'sample_weight. Give its range, as in params={{"{argument.name}": (0.1, 0.9)}}.'
                 )
         return inputs
 
@@ -186,8 +194,8 @@ def state(function: ProblemFunction, data: Data) -> Statement:
         problem = call(function, data)
     except Exception as error:
         raise DataError(
-            f"{title} raised {type(error).__name__} on {data['n']} points: {error}. It must build its problem for "
-            "data of any size, given as NumPy arrays with one point a row."
+            f"{title} raised {type(error).__name__} on {data.get('n', 'no')} points: {error}. It must build its "
+            "problem for data of any size, given as NumPy arrays with one point a row."
         ) from error
     finally:
         if watching:
@@ -198,8 +206,25 @@ def state(function: ProblemFunction, data: Data) -> Statement:
         raise DataError(f"{title} returned a problem with no variables.")
     if any(parameter.value is None for parameter in problem.parameters()):
         raise DataError(f"{title} holds a cvxpy.Parameter with no value. Take it as an argument, named in params.")
+    for part in (problem.objective, *problem.constraints):
+        _vouch_for_semidefinite(part, set())
     held = frames[0].f_locals if frames else {}
     return Statement(problem, {value.id: name for name, value in held.items() if isinstance(value, cp.Variable)})
+
+
+def _vouch_for_semidefinite(node: Any, seen: set[int]) -> None:
+    """Mark each semidefinite matrix of a quad_form, since CVXPY's iterative test can fail on it, and print."""
+    if id(node) in seen:
+        return
+    seen.add(id(node))
+    if isinstance(node, QuadForm) and isinstance(node.args[1], cp.Constant):
+        matrix = dense(node.args[1].value)
+        if matrix.ndim == 2 and np.isfinite(matrix).all():
+            eigenvalues = np.linalg.eigvalsh(matrix)
+            if eigenvalues[0] >= -1e-13 * eigenvalues[-1] and eigenvalues[-1] > 0:
+                node.args[1] = cp.psd_wrap(node.args[1])
+    for argument in node.args:
+        _vouch_for_semidefinite(argument, seen)
 
 
 def _declare(name: str, spec: Any, built_in: Input | None) -> Input:

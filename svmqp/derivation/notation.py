@@ -228,7 +228,7 @@ def _factors(chain: Chain) -> list[Math]:
 
 def _symbol(factor: Factor) -> Math:
     if factor.inverted:
-        return show(factor.inverted).bracketed().power(-1)
+        return operand(factor.inverted).power(-1)
     symbol = Math("1", r"\mathbf{1}") if factor.kind == Kind.ONES else spell(factor.name)
     if factor.kind == Kind.DIAGONAL:
         return (Math("Diag(", r"\operatorname{Diag}(") + symbol + ")").power(factor.power)

@@ -91,9 +91,9 @@ def _certified(problem: cp.Problem) -> Optimum:
     if not problem.variables():  # every multiplier was eliminated
         holds = all(constraint.value() for constraint in problem.constraints)
         return Optimum(float(problem.objective.value) if holds else -np.inf if maximize else np.inf, maximize)
-    if not problem.is_dcp():
-        return replace(failed, trouble=NOT_CONVEX)
     try:
+        if not problem.is_dcp():
+            return replace(failed, trouble=NOT_CONVEX)
         data, chain, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
     except Exception as failure:  # CVXPY has no one exception type for a problem that it cannot compile
         return replace(failed, trouble=f"CVXPY could not compile it ({failure})")

@@ -7,15 +7,19 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import combinations_with_replacement
 
+import numpy as np
+
 from svmqp.derivation.algebra import SCALAR, Expr, Factor, Kind, Shape, identity, product
 from svmqp.derivation.blocks import IRREGULAR, Key, Layout
 from svmqp.derivation.errors import NotDerivableError
 from svmqp.derivation.inputs import LABELS, Data, Inputs, ProblemFunction, Statement, state
 from svmqp.derivation.instances import generic
-from svmqp.derivation.notation import spell
+from svmqp.derivation.notation import Math, spell, verbatim
 from svmqp.derivation.program import Constraint, Program, fresh, unknowns
 from svmqp.derivation.recognition import Recognizer, holds
+from svmqp.derivation.steps import words
 from svmqp.derivation.tree import BlockQP, Column, Residuals, flatten
+from svmqp.derivation.unrecognized import Letter, Letters
 from svmqp.errors import DataError
 
 ATTEMPTS: tuple[Residuals, ...] = ("sums", "none", "shifts")
@@ -31,20 +35,32 @@ class Reading:
     layout: Layout
     formulas: dict[Key, Expr]
     residuals: Residuals
+    letters: tuple[Letter, ...]
 
     def confirm(self, inputs: Inputs) -> None:
         """Check that the problem is still convex, and has the same formulas, when the inputs take other values."""
-        data = next(generic(inputs))
+        self.constants(next(generic(inputs)))
+
+    def constants(self, data: Data) -> Data:
+        """The values of the letters on some data, on which the problem must be convex and have the same formulas."""
         qp = flatten(state(self.function, data).problem, self.residuals)
         qp.require_convex()
         blocks = self.layout.cut(qp, data)
-        if not all(holds(formula, blocks[key], inputs.symbols(data)) for key, formula in self.formulas.items()):
+        constants: Data = {letter.factor.name: letter.value(blocks[letter.key]) for letter in self.letters}
+        symbols = self.inputs.symbols(data) | self.layout.fixed_sizes | constants
+        if not all(holds(formula, blocks[key], symbols) for key, formula in self.formulas.items()):
             raise NotDerivableError(IRREGULAR)
+        return constants
 
 
-def read_primal(function: ProblemFunction, inputs: Inputs, declared: Mapping[str, object]) -> Reading:
-    """Read a primal. Unless it is declared, y holds real targets if it never multiplies a variable's coefficients."""
-    reading = _read(function, inputs, Kind.VARIABLE)
+def read_primal(
+    function: ProblemFunction, inputs: Inputs, declared: Mapping[str, object], lettered: bool = False
+) -> Reading:
+    """Read a primal. Unless it is declared, y holds real targets if it never multiplies a variable's coefficients.
+
+    If ``lettered``, a length may be a fixed number, and a constant with no formula gets a letter.
+    """
+    reading = _read(function, inputs, Kind.VARIABLE, lettered)
     if "y" in declared or inputs.get("y") != LABELS:
         return reading
     varying = [c.surplus - c.surplus.constant() for c in reading.program.constraints]
@@ -52,7 +68,7 @@ def read_primal(function: ProblemFunction, inputs: Inputs, declared: Mapping[str
     if any(LABELS.factor in expression.factors() for expression in varying):
         return reading
     try:
-        return _read(function, inputs.with_targets(), Kind.VARIABLE)
+        return _read(function, inputs.with_targets(), Kind.VARIABLE, lettered)
     except (NotDerivableError, DataError):
         return reading
 
@@ -71,7 +87,7 @@ def read_dual(function: ProblemFunction, inputs: Inputs) -> Program:
     return program.map(lambda expression: expression.substitute(values))
 
 
-def _read(function: ProblemFunction, inputs: Inputs, kind: Kind) -> Reading:
+def _read(function: ProblemFunction, inputs: Inputs, kind: Kind, lettered: bool = False) -> Reading:
     """Try each way of cutting the problem into blocks, until every block has a formula that holds on all instances."""
     instances = list(generic(inputs))
     first = state(function, instances[0])
@@ -82,7 +98,6 @@ def _read(function: ProblemFunction, inputs: Inputs, kind: Kind) -> Reading:
     flatten(first.problem)  # refuses an unsupported atom before more problems are built
     problems = [first.problem, *(state(function, data).problem for data in instances[1:])]
     sizes = inputs.sizes_in(function)
-    recognizer = Recognizer(inputs.asked_by(function), sizes, [inputs.symbols(data) for data in instances])
     refusals = []
     tried = set()
     for residuals in ATTEMPTS:
@@ -92,33 +107,48 @@ def _read(function: ProblemFunction, inputs: Inputs, kind: Kind) -> Reading:
         qps = [flatten(problem, residuals) for problem in problems]
         for qp in qps if kind == Kind.VARIABLE else ():
             qp.require_convex()
-        for layout in Layout.candidates(qps[0], {size: instances[0][size] for size in sizes}):
+        for layout in Layout.candidates(qps[0], {size: instances[0][size] for size in sizes}, qps if lettered else ()):
             variables = _variables(first, layout, kind, [*inputs, *inputs.sizes])
+            symbols = [inputs.symbols(data) | layout.fixed_sizes for data in instances]
+            recognizer = Recognizer(inputs.asked_by(function), sizes, symbols)
+            taken = [*inputs, *inputs.sizes, *(variable.name for variable in variables)]
+            letters = Letters(function, taken) if lettered else None
             try:
-                program, formulas = _program(layout, variables, qps, instances, recognizer)
+                program, formulas = _program(layout, variables, qps, instances, recognizer, letters)
             except NotDerivableError as refusal:
                 refusals.append(refusal)
             else:
-                return Reading(function, inputs, program, layout, formulas, residuals)
+                return Reading(
+                    function, inputs, program, layout, formulas, residuals, tuple(letters.given if letters else ())
+                )
     raise refusals[0]
 
 
 def _program(
-    layout: Layout, variables: list[Factor], qps: list[BlockQP], instances: list[Data], recognizer: Recognizer
+    layout: Layout,
+    variables: list[Factor],
+    qps: list[BlockQP],
+    instances: list[Data],
+    recognizer: Recognizer,
+    letters: Letters | None,
 ) -> tuple[Program, dict[Key, Expr]]:
     samples = [layout.cut(qp, data) for qp, data in zip(qps, instances, strict=True)]
     columns = [identity("1"), *(product([variable]) for variable in variables)]
     formulas: dict[Key, Expr] = {}
 
-    def formula(key: Key, shape: Shape, place: str, involved: Sequence[int]) -> Expr:
-        found = recognizer.formula(shape, [sample[key] for sample in samples])
+    def formula(key: Key, shape: Shape, place: Math, involved: Sequence[int]) -> Expr:
+        blocks = [sample[key] for sample in samples]
+        found = recognizer.formula(shape, blocks)
         if found is None:
-            names = " and ".join(spell(variables[j - 1].name).text for j in dict.fromkeys(involved) if j)
-            raise NotDerivableError(
-                f"The {f'coefficient of {names}' if names else 'constant term'} in {place} is not a short sum of "
-                "products of the function's arguments, the same on all data. Compute it outside the function, and "
-                "pass it as an argument that params declares."
-            )
+            names = words(" and ").join(spell(variables[j - 1].name) for j in dict.fromkeys(involved) if j)
+            meaning = (words("coefficient of ") + names if names else words("constant term")) + words(" in ") + place
+            if not all(np.isfinite(block).all() for block in blocks):
+                raise NotDerivableError(f"The {meaning.text} is not finite on some data.")
+            if letters is None:
+                raise NotDerivableError(
+                    f"The {meaning.text} is not a short sum of products of the function's arguments."
+                )
+            found = letters.formula(key, shape, blocks, meaning)
         formulas[key] = found
         return found
 
@@ -126,13 +156,13 @@ def _program(
     pairs = combinations_with_replacement(range(len(columns)), 2)
     for i, j in sorted(pairs, key=lambda pair: (pair[1] == 0, pair[1], -pair[0])):
         u, v = columns[i], columns[j]
-        block = formula(("objective", i, j), (u.shape[0], v.shape[0]), "the objective", [i, j])
+        block = formula(("objective", i, j), (u.shape[0], v.shape[0]), words("the objective"), [i, j])
         objective = objective + u.T * block * v * Fraction(1 if i == j else 2)
 
     constraints = []
     for i, (row, size) in enumerate(layout.rows):
         small, large = Expr((size, "1")), Expr((size, "1"))
-        place = f"the constraint {row.label}" if row.label else "a constraint or a loss"
+        place = words("the constraint ") + verbatim(row.label) if row.label else words("a constraint or a loss")
         for j, v in enumerate(columns):
             small = small + formula(("small", i, j), (size, v.shape[0]), place, [j]) * v
             large = large + formula(("large", i, j), (size, v.shape[0]), place, [j]) * v

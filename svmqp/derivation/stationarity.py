@@ -80,7 +80,7 @@ class Stationarity:
 
 
 def _is_definite(H: Expr) -> bool:
-    """Whether H is plainly a positive diagonal matrix plus positive semidefinite ones."""
+    """Whether H is plainly a positive diagonal or definite matrix plus positive semidefinite ones."""
 
     def is_semidefinite(single: Expr) -> bool:
         (term,) = single.terms
@@ -90,7 +90,8 @@ def _is_definite(H: Expr) -> bool:
         return scale_of(single).sign() > 0 and mirrored and all(f.gram or _is_positive_diagonal(f) for f in centre)
 
     diagonal = H.where(lambda term: all(map(_is_positive_diagonal, term.chain)))
-    return diagonal.sign() > 0 and all(map(is_semidefinite, H - diagonal))
+    definite = H.where(lambda term: len(term.chain) == 1 and term.chain[0].definite)
+    return (diagonal.sign() > 0 if diagonal else bool(definite)) and all(map(is_semidefinite, H - diagonal))
 
 
 def _is_positive_diagonal(factor: Factor) -> bool:

@@ -145,6 +145,15 @@ class _Walk:
             small, large = cp.Constant(0), constraint.args[0]
         else:
             raise NotDerivableError(f"The constraint type {type(constraint).__name__} is not linear, so this is no QP.")
+        if (
+            isinstance(constraint, Inequality)
+            and large.is_constant()
+            and large.size in (1, small.size)
+            and (pieces := _pieces(small))
+        ):
+            for piece in pieces:  # |λ| ≤ C is two bounds, and needs no new variable
+                self.constrain((piece <= large).set_label(constraint.label))
+            return
         sides = self._spread(small, constraint.shape), self._spread(large, constraint.shape)
         equality = isinstance(constraint, Equality | Zero)
         self.rows.append(Row(*sides, constraint.size, _key(constraint), equality, constraint.label))
@@ -262,7 +271,7 @@ class _Walk:
             arg = node.args[i]
             basis = np.eye(arg.size).reshape(arg.size, *arg.shape)
             J = np.array([_array(node.numeric([*base[:i], unit, *base[i + 1 :]])).ravel() for unit in basis]).T
-            result = _sum(result, {column: J @ matrix for column, matrix in self.affine(arg).items()})
+            result = _sum(result, {column: _times(J, matrix) for column, matrix in self.affine(arg).items()})
         return result
 
     def _maximum(self, node: cp.Expression, pieces: list[Affine], size: int, sign: int = 1) -> Affine:
@@ -310,12 +319,27 @@ def _key(node: Any) -> Hashable:
     return (type(node), *map(_key, node.args)) if node.variables() else None
 
 
+def _pieces(node: cp.Expression) -> list[cp.Expression]:
+    """The expressions whose entries an absolute value or a largest entry is the maximum of."""
+    if not node.variables() or not all(argument.is_affine() for argument in node.args):
+        return []
+    if isinstance(node, cp.abs) or (isinstance(node, cp.norm_inf) and node.shape == ()):
+        return [node.args[0], -node.args[0]]
+    return [node.args[0]] if isinstance(node, cp.max) and node.shape == () else []
+
+
 def _array(value: Any) -> np.ndarray:
     return np.asarray(dense(value), dtype=float)
 
 
 def _value(node: cp.Expression) -> np.ndarray:
     return _array(node.value).reshape(node.shape)
+
+
+def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The matrix product, exactly zero if it cancels to rounding, as the sum of a centred vector does."""
+    result = left @ right
+    return result if (np.abs(result) > 1e-14 * (np.abs(left) @ np.abs(right))).any() else np.zeros_like(result)
 
 
 def _scaled(affine: Affine, factor: float) -> Affine:

@@ -152,7 +152,7 @@ def test_wrong_recovery_formulas_are_refuted(dual, recover, name):
         ({"dual": lambda K: K[100]}, "raised IndexError"),
         ({"dual": lambda K: cp.Problem(cp.Maximize(1))}, "no variables"),
         ({"dual": lambda K: cp.Problem(cp.Maximize(cp.Parameter() * cp.Variable()))}, "Parameter with no value"),
-        ({"dual": duals.pinball()}, "asks for 'tau'"),
+        ({"dual": lambda K, y, C, kappa: None}, "asks for 'kappa'"),
         ({"dual": duals.pinball(), "params": {"tau": (1, 0)}}, "finite range"),
         ({"dual": duals.pinball(), "params": {"tau": "small"}}, "finite range"),
         ({"dual": duals.pinball(), "params": [0, 1]}, "must be a dict"),

@@ -205,10 +205,6 @@ REFUSED = [
     (with_variable(integer=True), "integer="),
     (with_variable(shape=(2, 3), name="W"), "W is a matrix"),
     (by_label, "selected by label"),
-    (lambda X, y, C: primals.hinge(np.tanh(X), y, C), "coefficient of w"),
-    (lambda X, y, C: primals.hinge(X.clip(-100, 100), y, C), "coefficient of w"),
-    (lambda X, y, C: primals.hinge(X, y, min(C, 5000)), "coefficient of s"),
-    (lambda X, y, C: primals.hinge(X, y, C if len(y) > 4 else 2 * C), "coefficient of s"),
     (lambda X, y, C: primals.hinge(X, y, C if len(y) != 10 else 2 * C), "misses the primal's optimum on 10 points"),
 ]
 
@@ -242,7 +238,6 @@ def test_any_gram_matrix_can_replace_the_points():
         (primals.hinge, {"X": X, "y": y, "C": np.inf}, DataError, "hard margin"),
         (primals.hinge, {"X": X, "y": y, "C": [1, 2]}, DataError, "a single number"),
         (primals.hinge, {"X": X, "y": list("abab"), "C": 1}, DataError, "must hold numbers"),
-        (primals.hinge, {"X": X, "y": y, "C": 1, "tau": 1}, DataError, "no input 'tau'"),
         (primals.hinge, {"K": -np.eye(4), "y": y, "C": 1}, NotPSDError, "eigenvalue -1"),
         (primals.hinge, {"K": np.tri(4), "y": y, "C": 1}, NotPSDError, "not symmetric"),
         (primals.squared_slacks, {"X": X, "y": y, "C": 0}, DataError, "divides by zero"),

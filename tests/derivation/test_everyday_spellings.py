@@ -1,0 +1,75 @@
+"""What someone who has not read the manual is likely to write."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+from svmqp import DataError, check_dual, derive
+
+X = np.array([[0.0, 1], [2, 1], [1, 3], [3, 0], [1, 1]])
+y = np.array([-1, 1, 1, -1, 1])
+
+
+def one_class(X, nu):
+    w, rho = cp.Variable(X.shape[1]), cp.Variable()
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 - rho + cp.mean(cp.pos(rho - X @ w)) / nu))
+
+
+def regression(X, y, C, epsilon):
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.pos(cp.abs(y - X @ w - b) - epsilon))))
+
+
+def pinball(X, y, C, tau):
+    w, b = cp.Variable(X.shape[1]), cp.Variable()
+    u = 1 - cp.multiply(y, X @ w + b)
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.maximum(u, -tau * u))))
+
+
+def stated(bounds=lambda lam, C: [lam >= 0, lam <= C], sense=cp.Maximize, ridge=0.0):
+    def dual(K, y, C, n):
+        lam = cp.Variable(n)
+        value = cp.sum(lam) - cp.quad_form(lam, np.outer(y, y) * K + ridge * np.eye(n)) / 2
+        return cp.Problem(sense(value), [y @ lam == 0, *bounds(lam, C)])
+
+    return dual
+
+
+@pytest.mark.parametrize(
+    ("primal", "arguments"),
+    [(one_class, (X, 0.4)), (regression, (X, y, 2, 1.5)), (regression, (X, y, 2, 0)), (pinball, (X, y, 2, 0.3))],
+)
+def test_usual_parameters_need_no_range_and_spare_data_is_ignored(primal, arguments):
+    last = arguments[-1]
+    dual = derive(primal).dual(X=X, y=y, C=2, n=5, nu=last, epsilon=last, tau=last, gamma=3)
+    assert dual.solve(cp.CLARABEL) == pytest.approx(primal(*arguments).solve(cp.CLARABEL), abs=1e-6)
+
+
+def test_a_value_that_the_derivation_held_at_its_default_is_not_ignored():
+    derivation = derive(lambda X, nu=0.5: one_class(X, nu))
+    derivation.dual(X=X, nu=0.5)
+    with pytest.raises(DataError, match="nu at its default"):
+        derivation.dual(X=X, nu=0.3)
+
+
+def test_a_ridge_at_cvxpys_own_tolerance_gets_a_verdict_in_silence(capfd):
+    assert check_dual(stated(ridge=1e-10)).status in ("agrees", "refuted")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_bounds_written_with_abs_or_max_are_compared_term_by_term():
+    assert check_dual(stated(lambda lam, C: [lam >= 0, cp.max(lam) <= C])).status == "proved"
+    assert "λ ≥ −C should be λ ≥ 0" in check_dual(stated(lambda lam, C: [cp.abs(lam) <= C])).reason
+
+
+def test_the_wrong_sense_is_named():
+    assert "Minimize stands for Maximize" in check_dual(stated(sense=cp.Minimize)).reason
+
+
+def test_a_coefficient_that_cancels_to_rounding_is_zero():
+    def fair(X, y, z):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        value = cp.sum_squares(w) / 2 + cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))
+        return cp.Problem(cp.Minimize(value), [(z - z.mean()) @ (X @ w + b) == 0])
+
+    assert "yᵀλ = 0" in str(derive(fair, {"z": ({0, 1}, "n")}).steps[-1])
