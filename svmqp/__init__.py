@@ -18,7 +18,9 @@ from svmqp.errors import (
 )
 
 if TYPE_CHECKING:
-    from svmqp import estimators, kernels, plot
+    import svmqp.estimators as estimators
+    import svmqp.kernels as kernels
+    import svmqp.plot as plot
     from svmqp.auditing import audit
     from svmqp.crosscheck import cross_check
     from svmqp.derivation import check_dual, derive
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("estimators", "kernels", "plot")
+_SUBMODULES = ("derivation", "estimators", "kernels", "plot", "reading")
 _HOMES = {
     "SVM": "svm",
     "EpsilonSVR": "variants.svr",

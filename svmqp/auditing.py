@@ -41,7 +41,7 @@ def audit(svc: Any, X: Any, y: Any, sample_weight: Any = None, tol: float = 1e-8
     svc = getattr(svc, "best_estimator_", svc)
     if hasattr(svc, "steps"):
         return audit(svc[-1], svc[:-1].transform(X) if len(svc) > 1 else X, y, sample_weight, tol)
-    if type(svc).__name__ == "NuSVC" or not all(hasattr(svc, name) for name in ("C", "kernel", "class_weight")):
+    if type(svc).__name__ == "NuSVC" or not all(hasattr(svc, name) for name in ("C", "kernel", "break_ties")):
         raise DataError(f"audit takes an SVC, which keeps its multipliers, but got {type(svc).__name__}.")
     if not hasattr(svc, "dual_coef_"):
         raise DataError("This SVC is not fitted. Call its fit(X, y) first.")

@@ -14,7 +14,19 @@ from svmqp.report import Check, Report, rounded
 
 def judge(e: Evidence) -> Report:
     """Measure every condition that the formulation has."""
-    conditions = (recovery, biases, balance, bounds, slack_price, feasibility, slackness, nu_bounds, gap, scores)
+    conditions = (
+        recovery,
+        biases,
+        balance,
+        bounds,
+        slack_price,
+        feasibility,
+        slackness,
+        nu_bounds,
+        gap,
+        scores,
+        resolution,
+    )
     with np.errstate(all="ignore"):
         checks = [check for condition in conditions for check in condition(e)]
     notes = list(e.space.notes)
@@ -30,8 +42,8 @@ def recovery(e: Evidence) -> Iterator[Check]:
     """w = X·Diag(y)·λ: the Lagrangian is stationary in w."""
     noise = e.w_noise + np.sqrt(8 * e.space.doubt(e.difference.u, np.zeros_like(e.alpha)))
     moved = _centred(e, e.difference.scores)
-    # Along a feature of small scale it takes a longer step to move any score by 10⁻¹², or the objective by ε.
-    noise += min(1e-12 * e.unit * e.distance / max(largest(moved), 1e-300), np.sqrt(EPS * abs(e.D)) / 100)
+    # Along a feature of small scale it takes a longer step to move any score, or the objective, visibly.
+    noise += min(e.invisible * e.distance / max(largest(moved), 1e-300), np.sqrt(EPS * abs(e.D)) / 100)
     tolerance = e.fine * np.sqrt(abs(min(e.ww, e.vv))) + noise
     yield _overall(e, e.instance.notation.recovery, e.distance, tolerance, moved)
 
@@ -57,7 +69,7 @@ def biases(e: Evidence) -> Iterator[Check]:
     detail = "compared up to a common shift"
     if implied:
         detail = ", ".join(f"{name} {rounded(beta[0], e.unit)}" for name, (_, beta) in candidates.items())
-        if largest(miss(e.dual.w, implied.value)) > e.score_tolerance:
+        if np.any(miss(e.dual.w, implied.value) > e.margin_tolerance):
             detail = f"no single b suits every point's λ; {detail}"
         elif not implied.margin_points:
             low, high = rounded(implied.low[0], e.unit), rounded(implied.high[0], e.unit)
@@ -66,7 +78,7 @@ def biases(e: Evidence) -> Iterator[Check]:
         e,
         "the biases match" if e.form.biases else "the values of −ρ match",
         np.max(misses, axis=0),
-        e.score_tolerance,
+        e.margin_tolerance,
         detail,
     )
 
@@ -97,23 +109,25 @@ def slack_price(e: Evidence) -> Iterator[Check]:
         mu = np.maximum(form.price - lam if e.primal.mu is None else e.primal.mu, 0.0)
         yield _pointwise(e, name, np.abs(lam + mu - form.price), e.tol * form.price)
     elif form.ridge.any():
-        yield _pointwise(e, name, np.abs(form.ridge * e.lam - e.s), e.score_tolerance)
+        yield _pointwise(e, name, np.abs(form.ridge * e.lam - e.s), e.margin_tolerance)
 
 
 def feasibility(e: Evidence) -> Iterator[Check]:
     """margin ≥ 1 − s and s ≥ 0."""
     miss = np.where(e.form.lower < 0, np.abs(e.r - e.s), np.maximum(np.maximum(e.r - e.s, -e.s), 0.0))
-    yield _pointwise(e, "primal feasibility", miss, e.tol * e.unit if e.form.hard.any() else e.score_tolerance)
+    yield _pointwise(e, "primal feasibility", miss, e.tol * e.unit if e.form.hard.any() else e.margin_tolerance)
 
 
 def slackness(e: Evidence) -> Iterator[Check]:
     """λ·(margin − 1 + s) = 0 and μ·s = 0: a constraint that is not tight has no price."""
     form, size = e.form, e.form.reference(e.lam)
     if not (form.lower < 0).any():
-        yield _pointwise(e, e.instance.notation.margin_slackness, np.abs(e.lam * (e.s - e.r)), e.score_tolerance * size)
+        yield _pointwise(
+            e, e.instance.notation.margin_slackness, np.abs(e.lam * (e.s - e.r)), e.margin_tolerance * size
+        )
     if form.price.any():
         mu = form.price - form.per_slack(e.lam)
-        yield _pointwise(e, "μ·s = 0", np.abs(mu * e.s), e.score_tolerance * form.price)
+        yield _pointwise(e, "μ·s = 0", np.abs(mu * e.s), form.per_slack(e.margin_tolerance, np.max) * form.price)
 
 
 def nu_bounds(e: Evidence) -> Iterator[Check]:
@@ -142,6 +156,16 @@ def scores(e: Evidence) -> Iterator[Check]:
     if e.primal is e.dual:
         difference, tolerance = e.difference.scores, (tolerance.T + e.w_noise * e.space.radii).T
     yield _pointwise(e, "equal scores", np.abs(_centred(e, difference)), tolerance)
+
+
+def resolution(e: Evidence) -> Iterator[Check]:
+    """With C·‖x‖² tiny, rounding decides which points have λ = C. Then the objective is right, but w need not be."""
+    form = e.form
+    reach = e.radius * float(np.sum(np.abs(e.alpha).T @ e.space.radii))  # the most that w can add to a score
+    undecided = form.biases and form.price.any() and not form.can_vanish and form.movable(e.lam, e.fine)[0].any()
+    if undecided and np.ptp(e.v.scores[e.space.rows], axis=0).any() and 0 < reach < 1e3 * e.score_noise:
+        detail = "the scores differ only in their last digits, so w is not determined. Raise C, or rescale X"
+        yield _overall(e, "w is above rounding", e.score_noise, reach / 1e3, e.gap_by_point, detail)
 
 
 def _centred(e: Evidence, values: Array) -> Array:

@@ -43,6 +43,10 @@ def conclude(
     report = judge(evidence)
     if exact and (mended := mend_rounding(evidence, report)):
         (evidence, report), stages = mended, stages | {"rounding": "put the margin points back on the margin"}
+    if exact and evidence.vanishes and instance.form.unit is None:  # or else predictions would be the sign of noise
+        zero = replace(answer, w=instance.direction(0 * answer.w.u), beta=0 * answer.beta, slack=None)
+        if (verdict := judge(cleared := Evidence(instance, zero, zero, tol))).ok:
+            evidence, report = cleared, verdict
     kind, objective = (PrimalSolution, evidence.P) if side == "primal" else (DualSolution, evidence.D)
     solution = kind(instance, evidence.primal, objective, report, stages, threshold)
     setattr(report, side, solution)
@@ -53,7 +57,7 @@ def mend_rounding(evidence: Evidence, report: Report) -> tuple[Evidence, Report]
     """Return a certified correction of an answer whose margins are off by rounding, if it needs one and has one."""
     e = evidence
     miss = largest(e.form.violation(e.lam, e.r, e.fine))
-    explained = 1e3 * (e.w_noise * e.radius + largest(e.space.score_noise(e.w.u)))
+    explained = 1e3 * (e.w_noise * e.radius + 1e-12 * e.unit + largest(e.space.score_noise(e.w.u)))
     if (report.ok and miss <= e.score_tolerance / 100) or not miss <= explained:
         return None
     for answer in corrections(e.instance, e.primal):

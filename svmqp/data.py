@@ -22,10 +22,15 @@ class Sample:
     """Checked points, one per row, with the names that a data frame gave them."""
 
     values: Points
-    feature_names: list[str] | None = None
+    columns: list[str] | None = None
     index: Any = None
     written: Array | None = None
     """The values as the caller wrote them, where float64 may not hold them: fractions, float32 or huge integers."""
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The column names, unless they are only the numbers 0, 1, 2, … that pandas gives by default."""
+        return None if self.columns == list(map(str, range(len(self.columns or [])))) else self.columns
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -79,9 +84,12 @@ def is_missing(value: Any) -> bool:
 
 def as_sample(X: Any, kind: Kind = "numbers", name: str = "X") -> Sample:
     """Check `X` and return a read-only copy of it."""
-    names = None
-    if hasattr(X, "columns") and any(isinstance(column, str) for column in X.columns):
-        names = [str(column) for column in X.columns]
+    if isinstance(X, dict) or type(X).__name__ == "LazyFrame":
+        raise DataError(f"{name} is a {type(X).__name__}. Make it a data frame first, with DataFrame() or collect().")
+    names = [str(column) for column in X.columns] if hasattr(X, "columns") else None
+    for column, dtype in zip(names or [], getattr(X, "dtypes", []), strict=False):
+        if getattr(dtype, "is_temporal", bool)():  # polars would hand these over as counts since 1970
+            raise DataError(f"{name}'s column {column!r} holds values of type {dtype}. Convert it to real numbers.")
     if sp.issparse(X) and kind in ("numbers", "anything"):
         sample = _sparse(X, name)
     elif kind == "strings" or (kind == "anything" and _holds_objects(X)):
@@ -104,17 +112,17 @@ def as_new_points(Z: Any, training: Sample, kind: Kind) -> Points:
         labels = row_index(Z)  # a single point; a row of a frame carries its column names here
         Z = Z.to_frame().T if labels is not None else [Z]
     sample = as_sample(Z, "numbers" if kind == "anything" else kind, "Z")
-    given, expected = sample.feature_names, training.feature_names
-    if given and expected and given != expected:
-        if sorted(given) == sorted(expected):
-            raise DataError(
-                f"Z's columns are in another order than in training: got {listing(given)}, "
-                f"expected {listing(expected)}. Reorder them with Z[svm.feature_names]."
-            )
+    given, expected = sample.columns or [], training.columns or []
+    if given != expected and sorted(given) == sorted(expected):
+        raise DataError(
+            f"Z's columns are in another order than in training: got {listing(given)}, "
+            f"expected {listing(expected)}. Reorder them with Z[X.columns]."
+        )
+    if given != expected and sample.feature_names and training.feature_names:
         missing, unexpected = [c for c in expected if c not in given], [c for c in given if c not in expected]
         raise DataError(
             f"Z's columns are not those of training. Missing: {listing(missing) or 'none'}. "
-            f"Unexpected: {listing(unexpected) or 'none'}. Pass Z[svm.feature_names]."
+            f"Unexpected: {listing(unexpected) or 'none'}. Pass Z[X.columns]."
         )
     rows, columns = sample.values.shape
     if columns != width:
@@ -198,7 +206,7 @@ def _numbers(raw: Sample, name: str) -> Sample:
         raise _bad_value(float(values[i, j]), name, raw.cell_name(i, j))
     values.flags.writeable = False
     inexact = array.dtype in (object, np.float32, np.float16) or (array.dtype.kind in "iu" and largest(values) > 2**53)
-    return Sample(values, raw.feature_names, raw.index, array.copy() if inexact else None)
+    return Sample(values, raw.columns, raw.index, array.copy() if inexact else None)
 
 
 def _sparse(X: Any, name: str) -> Sample:

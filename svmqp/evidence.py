@@ -59,18 +59,31 @@ class Evidence:
 
     @cached_property
     def score_noise(self) -> float:
-        """The rounding error of a margin. Without a fixed unit, a whole answer can be as small as its rounding."""
-        noise = 16 * EPS * largest(self.form.p[self.form.used])
+        """The rounding error of a typical margin. Without a fixed unit, a whole answer can be as small as that."""
+        noise = 64 * EPS * float(np.median(np.abs(self.form.p[self.form.used])))
         return noise + (self.sum_noise * self.radius if self.form.unit is None else 0.0)
 
     @cached_property
     def score_tolerance(self) -> float:
-        return self.fine * self.unit + self.score_noise
+        """The error allowed in a score. Scores that vary by far less than a unit must agree that much more closely."""
+        scores = self.w.scores[self.space.rows]
+        spread = float(np.mean(np.abs(scores - np.median(scores, axis=0))))
+        return min(self.fine * self.unit, self.fine * spread + self.sum_noise * self.radius) + self.score_noise
+
+    @cached_property
+    def margin_tolerance(self) -> Array:
+        """The error allowed in each shortfall. A huge target loosens only its own."""
+        return self.score_tolerance + 16 * EPS * (np.abs(self.form.p) + np.abs(self.r))
+
+    @cached_property
+    def invisible(self) -> float:
+        """A change of score that only rounding could cause."""
+        return 16 * self.score_noise
 
     @cached_property
     def w_noise(self) -> float:
-        """The change in w that float64 cannot pin down: the rounding of λ, and what moves no score by 10⁻¹²."""
-        return self.sum_noise + (1e-12 * self.unit + self.score_noise) / self.radius
+        """The change in w that float64 cannot pin down: the rounding of λ, and what moves no score visibly."""
+        return self.sum_noise + self.invisible / self.radius
 
     @cached_property
     def difference(self) -> Direction:

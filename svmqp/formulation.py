@@ -33,7 +33,7 @@ class Formulation:
         if not isinstance(kernel, Kernel):
             raise DataError(
                 f"kernel must be one of svmqp.kernels, such as kernels.RBF(gamma=0.5) or kernels.Custom(function), "
-                f"but is {kernel!r}."
+                f"but is {kernel!r}." + " Call it, with parentheses." * isinstance(kernel, type)
             )
         if indefinite not in ("raise", "clip"):
             raise DataError(f"indefinite must be 'raise' or 'clip', but is {indefinite!r}.")

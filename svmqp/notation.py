@@ -18,7 +18,7 @@ class Notation:
 
     def without_bias(self) -> "Notation":
         """Drop b from the primal, and its constraint from the dual."""
-        primal = {name: text.replace(" + b·1", "") for name, text in self.primal.items() if name != "shift"}
+        primal = {name: re.sub(r" \+ (b·1|1bᵀ)", "", text) for name, text in self.primal.items() if name != "shift"}
         return replace(self, primal=primal, dual={name: text for name, text in self.dual.items() if name != "balance"})
 
 
@@ -52,7 +52,7 @@ _TEXT = {"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"\sim ", "<": r"\lt ", ">
 
 def to_latex(formula: str) -> str:
     """Translate one of svmqp's own formulas."""
-    formula = re.sub(r"(?<=[·( ])1(?=[ᵀ)])|^1(?=ᵀ)|(?<=[·Λᵀ])1", r"\\mathbf{1}", formula)
+    formula = re.sub(r"(?<=[·( ])1(?=[ᵀb)])|^1(?=ᵀ)|(?<=[·Λᵀ])1", r"\\mathbf{1}", formula)
     formula = re.sub("[ᵢₖ]+", lambda match: "_{" + match[0].translate(_SUBSCRIPTS) + "}", formula)
     return re.sub("|".join(map(re.escape, _SYMBOLS)), lambda match: _SYMBOLS[match[0]], formula)
 

@@ -106,7 +106,8 @@ def as_classes(y: Any, sample: Sample, weights: Array) -> tuple[Array, Array]:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:
         kinds = {type(label): label for label in labels}
-        raise DataError(f"y mixes kinds of label, such as {listing(kinds.values())}. Use one kind.") from None
+        what = "mixes kinds of label" if len(kinds) > 1 else "has labels that cannot be sorted"
+        raise DataError(f"y {what}, such as {listing(kinds.values())}. Use all numbers or all strings.") from None
     present = np.bincount(codes, weights) > 0
     if present.sum() < 2:
         among = " among the points with positive weight" if len(classes) > 1 else ""
@@ -118,10 +119,13 @@ def as_signs(y: Any, sample: Sample, weights: Array) -> tuple[Array, Array]:
     """Return the two classes, and −1 or +1 for each point. The larger class in sort order is +1."""
     classes, codes = as_classes(y, sample, weights)
     if len(classes) > 2:
+        shown = listing(classes, 12 if len(classes) <= 12 else 4)
         raise DataError(
-            f"y has {len(classes)} classes ({listing(classes)}), but this formulation takes two. Choose one against "
+            f"y has {len(classes)} classes ({shown}), but this formulation takes two. Choose one against "
             f"the rest (y == {plain(classes[0])!r}, or --positive on the command line), or use MulticlassSVM."
         )
+    if str(classes[0]).startswith("+") and str(classes[1]).startswith("-"):
+        warn(f"As text, {listing(classes[1:])} sorts last, so it is the +1 class. Give numbers to keep the signs.")
     signs = 2.0 * codes - 1.0
     signs.flags.writeable = False
     return classes, signs

@@ -94,8 +94,10 @@ class Path:
         """Return `events` as a data frame. Points are named by the caller's row index, if X had one."""
         import pandas as pd
 
+        from svmqp.frames import literal
+
         table, index = pd.DataFrame(self.events, columns=list(Event._fields)), self._instance.sample.index
-        return table if index is None else table.assign(point=list(index[table["point"].to_numpy(dtype=int)]))
+        return table if index is None else literal(table.assign(point=list(index[table["point"].to_numpy(dtype=int)])))
 
     def __repr__(self) -> str:
         return f"<Path from C = {self.C_min:g} to {self.C_max:g}: {len(self.breakpoints):,} breakpoints>"

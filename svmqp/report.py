@@ -65,6 +65,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether every check holds."""
         return all(check.ok for check in self.checks)
 
     def __bool__(self) -> bool:
@@ -104,7 +105,9 @@ class Report:
 
     def _repr_html_(self) -> str:
         def cells(*texts: str, tag: str = "td") -> str:
-            return "".join(f'<{tag} style="text-align:left">{escape(text)}</{tag}>' for text in texts)
+            return "".join(
+                f'<{tag} style="text-align:left;white-space:pre-wrap">{escape(text)}</{tag}>' for text in texts
+            )
 
         def mark(ok: bool, text: str) -> str:
             return f'<b style="color:{"#0080c8" if ok else "#d55e00"}">{"✓" if ok else "✗"}&nbsp;{escape(text)}</b>'

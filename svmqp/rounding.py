@@ -61,6 +61,6 @@ def _onto_margin(instance: Instance, answer: Answer, free: Array, rises: Array) 
             moved = (w.scores - answer.w.scores).astype(float)
             beta[: form.biases] -= moved[rows].mean(axis=0)
             if multiplier is not None:
-                multiplier[: form.biases] -= moved[space.rows].mean(axis=0)
+                multiplier[: form.biases] -= moved[space.origin].mean(axis=0)
         answer = replace(answer, w=w, beta=beta, slack=None, multiplier=multiplier)
         yield answer

@@ -16,9 +16,13 @@ def require_separable(instance: Instance, rows: Array, basis: Coordinates) -> No
     if instance.y is None or Z.shape[1] >= len(rows):
         return
     y = instance.y[rows]
-    # Rescaling a coordinate cannot change separability, but it would magnify the rounding in a factor of K.
-    scale, resolution = (np.abs(Z).max(axis=0), 1e-13) if basis.exact else (largest(instance.space.radii[rows]), 1e-7)
-    system = np.vstack([(Z / np.maximum(scale, 1e-300)).T * y, form.E[:, rows], np.ones(len(rows))])
+    # Rescaling a coordinate or a point cannot change the answer, but it would magnify the rounding in a factor of K.
+    scale, resolution = basis.blur, 1e-7
+    if scale is None:
+        Z = Z - form.biases * np.median(Z, axis=0)
+        scale, resolution = np.array([np.median(np.abs(z[z != 0])) if z.any() else 1.0 for z in Z.T]), 1e-13
+    system = np.vstack([(Z / np.maximum(scale, 1e-300)).T * y, form.E[:, rows]])
+    system = np.vstack([system / np.maximum(np.abs(system).max(axis=0), 1.0), np.ones(len(rows))])
     target = np.append(np.zeros(len(system) - 1), 1.0)
     try:
         lam = scipy.optimize.nnls(system, target, maxiter=30 * len(rows))[0]

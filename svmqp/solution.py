@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmqp.arrays import Array, dense
+from svmqp.arrays import EPS, Array, dense, largest
 from svmqp.bias import implied_offsets
 from svmqp.data import as_new_points
 from svmqp.instance import Answer, Instance
@@ -134,6 +134,8 @@ class Solution:
         """Return each point's label, multiplier, score, margin, slack and role, then any named features."""
         import pandas as pd
 
+        from svmqp.frames import literal
+
         instance, classes, y = self._instance, self._instance.classes, self._instance.y
         scores = self._scores()
         columns: dict[str, Any] = {}
@@ -151,9 +153,9 @@ class Solution:
         role[instance.space.rows], role[self.free], role[self.bounded] = "inactive", "free", "bounded"
         table = pd.DataFrame(columns | {"role": role})
         if instance.sample.feature_names and instance.space.kernel._kind != "gram":
-            features = pd.DataFrame(dense(instance.sample.values), columns=instance.sample.feature_names)
-            table = table.join(features, rsuffix=" (feature)")
-        return table if instance.sample.index is None else table.set_axis(instance.sample.index)
+            names = [name + " (feature)" * (name in table) for name in instance.sample.feature_names]
+            table = pd.concat([table, pd.DataFrame(dense(instance.sample.values), columns=names)], axis=1)
+        return literal(table if instance.sample.index is None else table.set_axis(instance.sample.index))
 
     def __repr__(self) -> str:
         failed = "; ".join(check.name for check in self.certificate.checks if not check.ok)
@@ -166,8 +168,17 @@ class Solution:
         if classes is None:
             return scores
         if self._instance.y is None:  # the boundary belongs to the region, whichever way its scores were rounded
-            return classes[(scores >= -1e-9 * abs(self.b)).astype(int)]
+            return classes[(scores >= -self._boundary_width()).astype(int)]
         return classes[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(int)]
+
+    def _boundary_width(self) -> float:
+        """Return how far from zero the score of a point on the boundary can come out."""
+        scores = self._scores()
+        return (
+            2 * largest(scores[self.free]) * self.certificate.ok
+            + 1e-12 * float(np.median(np.abs(scores)))
+            + 16 * EPS * abs(self.b)
+        )
 
     def _scores(self) -> Array:
         return (self._answer.w.scores + self.b).astype(float)

@@ -36,7 +36,7 @@ class Settings(NamedTuple):
 def size_problem(instance: Instance) -> str | None:
     """Say which limit of the CVXPY route the problem is past, if any."""
     n, copies = len(instance.space.rows), instance.form.p[0].size
-    each = f" for {copies} constraints a point" if copies > 1 else ""
+    each = f" for {copies} classes" if instance.form.outputs > 1 else " for a tube's two sides" * (copies > 1)
     if not isinstance(instance.space, ExplicitSpace):
         most = MAX_GRAM_POINTS // copies
         return f"{n:,} points need a whole Gram matrix, and the limit{each} is {most:,}" if n > most else None
@@ -50,6 +50,7 @@ def require_size(instance: Instance) -> None:
     """Raise `TooLargeError` before anything large is allocated."""
     if problem := size_problem(instance):
         advice = "svm.solve() certifies the same dual at any size." if instance.form.scalable else "Use a subset."
+        advice += " svmqp.estimators.SVC takes the classes in pairs, at any size." * (instance.form.outputs > 1)
         raise TooLargeError(f"This is too large for CVXPY and OSQP. {problem}. {advice}")
 
 
@@ -68,9 +69,9 @@ def solve_normalized(side: str, instance: Instance, state: Callable[[Any], Progr
     if instance.form.hard.any() and not instance.form.ridge.any():
         require_separable(instance, space.rows, space.basis)
     stages = {"normalize": f"{'centred, ' * space.shifts}rank {Z.shape[1]}"}
-    origin = space.rows
+    origin = space.origin
     if space.shifts and space.basis.corner is not None:
-        Z, origin = Z - Z[space.basis.corner], space.rows[[space.basis.corner]]
+        Z = Z - Z[space.basis.corner]
     data: Any = Z
     if side == "dual" and (isinstance(space, ExplicitSpace) or 3 * Z.shape[1] <= len(Z)):
         data = Factored(Z)

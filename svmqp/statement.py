@@ -10,6 +10,7 @@ from svmqp import solving
 from svmqp.conclusion import AT_THE_LIMIT, warn_if_uncertified
 from svmqp.errors import DataError
 from svmqp.instance import Instance
+from svmqp.kernels import Linear
 from svmqp.notation import text_in_latex, to_latex
 from svmqp.parameters import as_flag, as_tolerance
 from svmqp.program import Program
@@ -47,15 +48,18 @@ class Statement(Generic[S]):
 
     @property
     def variables(self) -> dict[str, cp.Variable]:
+        """The CVXPY variables, by name."""
         return dict(self._original.variables)
 
     @property
     def constraints(self) -> dict[str, Any]:
+        """The CVXPY constraints, by name. Add to it or delete from it to edit the statement."""
         self._original  # noqa: B018
         return self._constraints
 
     @property
     def problem(self) -> cp.Problem:
+        """The plain CVXPY problem. Assign another one, in the same variables, to edit the statement."""
         wanted = list(self.constraints.values())
         if [c.id for c in wanted] != [c.id for c in self._problem.constraints]:
             self._problem = cp.Problem(self._problem.objective, wanted)
@@ -148,11 +152,20 @@ class Statement(Generic[S]):
                 for name, c in self.constraints.items()
             ]
         lines = [("subject to", *line[1:]) if i == 1 else line for i, line in enumerate(lines)]
+        if self._side == "primal" and not isinstance(self._instance.space.kernel, Linear):
+            lines.append(
+                (
+                    "with",
+                    f"the columns of X the points in the feature space of {self._instance.space.kernel!r}",
+                    "",
+                    True,
+                )
+            )
         return lines + [("with", "each point's price scaled by its weight", "", True)] * self._instance.weighted
 
     def __repr__(self) -> str:
         lines = self._lines()
-        width = max(len(formula) for _, formula, _, _ in lines)
+        width = max(len(formula) for _, formula, name, _ in [*lines, ("", "", " ", False)] if name)
         body = (f"  {word:<12}{formula:<{width}}  {name and f'[{name}]'}".rstrip() for word, formula, name, _ in lines)
         return "\n".join([f"The {self._side}. {self._instance.describe()}", *body])
 

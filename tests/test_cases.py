@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from problems import CASES, ERRORS, SOLVABLE, case_svm
 
 import svmqp
@@ -53,3 +54,29 @@ def test_the_sweep_would_notice_a_wrong_answer():
     with pytest.warns(svmqp.UncertifiedWarning):
         early = other.dual().solve(refine=False, max_iter=3)
     assert sweep.is_wrong(problem, [early])
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("value", [999_999, 9_999_999, 1e9])
+def test_one_huge_cell(value, route):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 5))
+    y = X[:, 0] + rng.normal(size=300) > 0
+    X[0, 0], y[0] = value, True
+    expected = svmqp.SVM(X[1:], y[1:]).solve().objective  # that point is far on its own side
+    assert ROUTES[route](svmqp.SVM(X, y)).objective == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("C", [1, np.inf])
+def test_wide_sparse_features_beside_an_unscaled_one(C, route):
+    rng = np.random.default_rng(0)
+    words = sp.random_array((250, 20_000), density=0.002, rng=rng)
+    X = sp.hstack([words, sp.csr_array(rng.uniform(0, 1e8, (250, 1)))], format="csr")
+    assert ROUTES[route](svmqp.SVM(X, rng.random(250) < 0.5, C)).certificate.ok
+
+
+@pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
+def test_a_distant_point_does_not_make_classes_inseparable():
+    solution = svmqp.SVM([[0, 0], [0, 1], [0.1, 0], [0.1, 2], [1e12, 5]], [0, 0, 1, 1, 1], np.inf).primal().solve()
+    assert not solution.certificate.ok or solution.objective == pytest.approx(200)

@@ -10,7 +10,7 @@ from problems import SOLVABLE, blobs, case_svm, clarabel_optimum, failed, standa
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC, NuSVC
+from sklearn.svm import SVC, SVR, LinearSVC, NuSVC
 
 import svmqp
 from svmqp import SVM, kernels
@@ -154,6 +154,7 @@ def test_audit_of_a_pipeline_and_its_refusals():
     assert svmqp.audit(make_pipeline(StandardScaler(), SVC(tol=1e-9)).fit(X, y), X, y).gap < 1e-5
     for model, points, message in [
         (SVC(), X, "not fitted"),
+        (SVR().fit(X, y), X, "takes an SVC"),
         (NuSVC().fit(X, y), X, "takes an SVC"),
         (LinearSVC().fit(X, y), X, "takes an SVC"),
         (SVC().fit(*load_iris(return_X_y=True)), X, "binary"),
@@ -161,3 +162,23 @@ def test_audit_of_a_pipeline_and_its_refusals():
     ]:
         with pytest.raises(svmqp.DataError, match=message):
             svmqp.audit(model, points, y)
+
+
+def faint(scale):
+    rng = np.random.default_rng(0)
+    points = np.round(rng.normal(size=(60, 3)), 2)
+    return SVM(points * scale, points[:, 0] + rng.normal(size=60) > 0.7, 1e-4)
+
+
+def test_w_is_checked_when_it_barely_moves_the_objective():
+    svm = faint(1e-3)
+    np.testing.assert_allclose(svm.cross_check().dual.w, np.array(svm.exact().w, dtype=float), rtol=1e-4)
+    lam = np.where(svm.y > 0, svm.C, 0.0)
+    lam[np.flatnonzero(svm.y < 0)[: np.count_nonzero(lam)]] = svm.C  # the wrong negatives
+    report = svm.certify(lam)
+    assert report.gap < 1e-8 and not report.ok
+
+
+def test_a_w_that_rounding_decides_is_not_certified():
+    with pytest.warns(svmqp.UncertifiedWarning, match="w is not determined"):
+        assert not faint(1e-6).cross_check().ok

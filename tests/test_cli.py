@@ -46,6 +46,8 @@ def test_breast_cancer_in_an_ascii_locale():
     "line",
     [
         "iris",
+        "iris --features 3,4 --scale",
+        "moons --kernel rbf --fast",
         "iris --kernel chi2 --positive VIRGINICA",
         "moons --kernel rbf --gamma 2 -C 10",
         "parabola --kernel poly -C inf",
@@ -108,6 +110,7 @@ def test_a_large_file_is_certified_by_the_fast_route(run):
         ("table.csv --label class --features 2,3", "--drop-missing"),
         ("iris --positive rose", "'setosa'"),
         ("iris -C inf", "--positive"),
+        ("iris --fast", "two classes"),
         ("moons -C 0", "C must be positive"),
         ("moons -C inf", "not separable"),
         ("moons --kernel sigmoid", "--clip"),

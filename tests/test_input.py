@@ -161,3 +161,24 @@ def test_the_wrong_number_of_features_at_prediction():
 def test_a_hard_margin_on_inseparable_data(arguments, route):
     with pytest.raises(svmqp.NotSeparableError, match="positive rows"):
         getattr(SVM(**({"y": y, "C": np.inf} | arguments)), route)()
+
+
+@pytest.mark.parametrize("names", [[0, 1], [400.5, 410]])
+def test_reordered_columns_are_caught_when_their_names_are_numbers(names):
+    frame = pd.DataFrame(X, columns=names)
+    with pytest.raises(svmqp.DataError, match="another order"):
+        SVM(frame, y).solve().predict(frame[names[::-1]])
+
+
+def test_dates_are_not_features():
+    with pytest.raises(svmqp.DataError, match="'when' holds values of type Date"):
+        SVM(POINTS["polars"].with_columns(when=pl.date(2020, 1, 1)), y)
+
+
+def test_signs_as_text_warn_that_they_sort_backwards():
+    with pytest.warns(svmqp.DataWarning, match="'-1' sorts last"):
+        SVM(X, np.where(y > 0, "+1", "-1"))
+
+
+def test_dollar_signs_stay_text_in_a_table():
+    assert "&lt;b&gt;<span>$</span>a_1<span>$</span>" in SVM(FRAME, y).solve().table().head()._repr_html_()

@@ -206,3 +206,20 @@ def test_bad_data(name):
         FAMILY[name](X, y, kernel=kernels.Sigmoid(1, -1))
     with pytest.raises(svmqp.TooLargeError):
         FAMILY[name](*blobs(6000), kernel=RBF).dual()
+
+
+@pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.5)])
+@pytest.mark.parametrize("outlier", [1e9, 1e15, 1e20])
+def test_one_huge_target_loosens_no_other_points_check(outlier, kernel):
+    expected = EpsilonSVR(X, [1e3, *X[1:] @ [1, 2] + y[1:]], kernel=kernel).solve().predict(X)
+    svr = EpsilonSVR(X, [outlier, *X[1:] @ [1, 2] + y[1:]], kernel=kernel)
+    solutions = [svr.solve(), svr.primal().solve(), svr.dual().solve()]
+    assert solutions[0].certificate.ok
+    for solution in solutions:
+        assert not solution.certificate.ok or np.allclose(solution.predict(X), expected, atol=1e-6)
+
+
+def test_one_class_predictions_are_not_the_sign_of_rounding():
+    assert np.all(OneClassSVM(X - X.mean(axis=0), 0.3).solve().predict(X) == 1)
+    assert 0.2 < np.mean(OneClassSVM(X, 0.3, kernels.RBF(1e-10)).solve().predict(X) == -1) <= 0.3

@@ -60,6 +60,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = check.add_argument_group("the solve and its output").add_argument
     add("--solver", help="any installed CVXPY solver (default: OSQP)")
+    add("--fast", action="store_true", help="solve and certify only the dual, without CVXPY, as for a large file")
     add("--no-refine", action="store_true", help="judge the solver's own answer, without the exact finish")
     add("--plot", metavar="FILE", help="draw the boundary for two features, and the margins otherwise")
     add("--json", action="store_true", help="print the report as JSON")

@@ -1,10 +1,12 @@
 """``svmqp check``: pose the problem, solve and verify it, and print the report."""
 
 import json
+import sys
 import warnings
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
+from threading import Timer
 from typing import Any
 
 import numpy as np
@@ -56,24 +58,34 @@ def _verify(args: Namespace, inputs: Inputs) -> Report:
     one_class = f"The labels are {listing(classes)}. Use --positive to take one of them against the rest."
     if len(classes) > 2 and np.inf == args.C:
         raise DataError(f"A hard margin takes two classes. {one_class}")
+    if args.fast and (len(classes) > 2 or args.solver or args.no_refine):
+        raise DataError("--fast takes two classes (see --positive), and goes with neither --solver nor --no-refine.")
     try:
         kind = MulticlassSVM if len(classes) > 2 else SVM
         svm: Formulation = kind(inputs.X, inputs.y, args.C, kernel, indefinite=indefinite)
         excess = size_problem(svm._instance)
-        if not excess or not isinstance(svm, SVM) or args.solver or args.no_refine:
-            if len(classes) > 2:
-                inputs.notices.append("The classes were solved as one problem. --positive takes one against the rest.")
-            return svm.cross_check(args.solver or "OSQP", refine=not args.no_refine)
-        inputs.notices.append(
-            f"This is too large for the cross-check through CVXPY. {excess}. So only the dual was solved, by "
-            "svm.solve(), and certified over all points."
-        )
+        if not isinstance(svm, SVM) or args.solver or args.no_refine or not (excess or args.fast):
+            return _cross_check(svm, args)
+        reason = f"This is too large for the cross-check through CVXPY. {excess}." if excess else "--fast was given."
+        inputs.notices.append(f"{reason} So only the dual was solved, by svm.solve(), and certified over all points.")
         return svm.solve().certificate
     except NotPSDError as error:
         raise NotPSDError(str(error).replace('indefinite="clip"', "--clip")) from error
     except TooLargeError as error:
         hint = one_class if len(classes) > 2 else "Leave out --solver, --no-refine and --clip to take that route."
         raise TooLargeError(f"{error} {hint}") from error
+
+
+def _cross_check(svm: Formulation, args: Namespace) -> Report:
+    """Cross-check, and tell someone at a terminal why the wait is long."""
+    advice = " --fast certifies the dual alone, far sooner." * isinstance(svm, SVM)
+    patience = Timer(5, print, [f"svmqp: still solving both sides through CVXPY.{advice}"], {"file": sys.stderr})
+    if sys.stderr.isatty():
+        patience.start()
+    try:
+        return svm.cross_check(args.solver or "OSQP", refine=not args.no_refine)
+    finally:
+        patience.cancel()
 
 
 def _correct(solution: Any, X: Any, y: Any) -> tuple[int, int]:

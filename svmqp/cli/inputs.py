@@ -1,7 +1,7 @@
 """Load the command's data, and shape it as the flags ask."""
 
 from argparse import Namespace
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from svmqp.arrays import Array
 from svmqp.errors import DataError
-from svmqp.labels import label_text, one_against_rest
+from svmqp.labels import label_text, listing, one_against_rest
 from svmqp.reading import BUILTIN_NAMES, Dataset, builtin, read_data, read_like
+from svmqp.reading.columns import Columns
 
 
 @dataclass
@@ -35,10 +36,10 @@ def load(args: Namespace) -> Inputs:
         if not Path(args.data).expanduser().exists():
             raise DataError(f"There is no file {args.data!r}. Give a file, or one of: {', '.join(BUILTIN_NAMES)}.")
         training = read_data(args.data, args.label, features=args.features, text=args.kernel == "spectrum", **options)
-    elif args.label or args.features:
-        raise DataError(f"--label and --features choose the columns of a file, and {name} is built in.")
+    elif args.label:
+        raise DataError(f"--label chooses a column of a file, and {name} is built in.")
     else:
-        training = builtin(name)
+        training = _some_features(builtin(name), args.features)
     sets = [training, read_like(args.test, training, **options)] if args.test else [training]
 
     points, labels = [data.X for data in sets], [data.y for data in sets]
@@ -48,15 +49,29 @@ def load(args: Namespace) -> Inputs:
         sparse = sp.issparse(training.X)
         scaler = StandardScaler(with_mean=not sparse).fit(training.X)
         points = [scaler.transform(X if sparse or not sp.issparse(X) else X.toarray()) for X in points]
+        training = replace(training, feature_names=[f"{name}, standardized" for name in training.feature_names])
     if args.positive is not None:
         labels = _against_the_rest(labels, args.positive)
     inputs = Inputs(_named(points[0], training, not is_builtin), labels[0], notices=list(training.notices))
-    if args.scale and sp.issparse(training.X):
-        inputs.notices.append("The features are sparse, so --scale divided them by their spread without centring them.")
+    if args.scale:
+        uncentred = " They are sparse, so they were not centred." * sp.issparse(training.X)
+        inputs.notices.append(f"The features were standardized by the training rows.{uncentred}")
+    classes, counts = np.unique(labels[0], return_counts=True)
+    if len(classes) > 2:
+        lonely = f" Only one row has {listing(classes[counts == 1])}: is it a slip?" * bool(np.any(counts == 1))
+        inputs.notices.append(
+            f"The {len(classes)} classes of {training.label_name!r} were solved as one problem. --positive takes one "
+            f"against the rest.{lonely}"
+        )
     if args.test:
         inputs.test_X, inputs.test_y = points[1], labels[1]
         inputs.notices += [f"In the test file: {notice}" for notice in sets[1].notices]
     return inputs
+
+
+def _some_features(data: Dataset, features: str | None) -> Dataset:
+    chosen = list(range(len(data.feature_names))) if features is None else Columns(data.feature_names).several(features)
+    return replace(data, X=data.X[:, chosen], feature_names=[data.feature_names[j] for j in chosen])
 
 
 class _Side(str):

@@ -32,6 +32,7 @@ class Fit(NamedTuple):
     objective: float
     steps: int
     certificate: Report
+    boundary_width: float
 
 
 def fit_one(pose: Callable[..., Scalable], options: dict[str, Any]) -> Fit:
@@ -46,7 +47,16 @@ def fit_one(pose: Callable[..., Scalable], options: dict[str, Any]) -> Fit:
     space, u, alpha = solution._instance.space, solution._answer.w.u, solution.alpha
     expansion, w = (space.expansion(u), None) if isinstance(space, KernelSpace) else (alpha, u)
     steps = sum(int(word) for text in solution.stages.values() for word in text.split() if word.isdigit())
-    return Fit(alpha, expansion, w, solution.b, solution.objective, steps, replace(solution.certificate, dual=None))
+    return Fit(
+        alpha,
+        expansion,
+        w,
+        solution.b,
+        solution.objective,
+        steps,
+        replace(solution.certificate, dual=None),
+        solution._boundary_width(),
+    )
 
 
 class Estimator(BaseEstimator):

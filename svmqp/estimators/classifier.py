@@ -88,6 +88,8 @@ class SVC(ClassifierMixin, Estimator):
             self.class_weight_ = weights.sum() / (k * np.bincount(present, weights[kept]))
         else:
             self.class_weight_ = compute_class_weight(self.class_weight, classes=self.classes_, y=y[kept])
+        if not np.all(self.class_weight_ > 0):
+            raise DataError("Each class_weight must be positive. To leave a class out, set its sample_weight to 0.")
         weights = weights * self.class_weight_[codes]
 
         pairs = list(combinations(range(k), 2))

@@ -21,6 +21,7 @@ class _Single(Estimator):
         fit = fit_one(pose, self._options())
         support = np.flatnonzero(fit.alpha)
         self.dual_coef_, self.n_iter_ = scale * fit.alpha[None, support], fit.steps
+        self._boundary_width = scale * fit.boundary_width
         self.n_support_ = np.array([len(support)], dtype=np.int32)
         self._keep(X, [fit], [np.arange(X.shape[0])], support, scale)
 
@@ -104,7 +105,7 @@ class OneClassSVM(OutlierMixin, _Single):
     def decision_function(self, X: Any) -> Array:
         """Return f(x), which is positive inside the region. It is exactly 0 within rounding of the boundary."""
         scores = self._scores(X)[:, 0]
-        return np.where(np.abs(scores) <= 1e-9 * np.abs(self.offset_), 0.0, scores)
+        return np.where(np.abs(scores) <= self._boundary_width, 0.0, scores)
 
     def score_samples(self, X: Any) -> Array:
         """Return f(x) + `offset_`."""

@@ -55,7 +55,7 @@ class _Search:
     def noise(self, v: Array) -> Array:
         """Return the rounding error of each slope. The second term covers rows whose own terms all vanish."""
         terms = self.saddle.terms(v)
-        return NOISE * (terms + 1e-3 * np.max(terms * self.scales, initial=0.0) / self.scales)
+        return NOISE * (terms + 1e-3 * np.max((terms - np.abs(self.saddle.c)) * self.scales, initial=0.0) / self.scales)
 
     def solve(self, v: Array, side: Array) -> tuple[Array, bool]:
         """Zero the slope of the free entries, and say whether that worked.

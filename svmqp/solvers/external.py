@@ -63,10 +63,11 @@ def _quiet() -> Iterator[None]:
 
 
 def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> Outcome:
-    settings = {"verbose": False, "eps_abs": 1e-5, "eps_rel": 1e-5, "max_iter": 10_000, "polishing": True}
+    settings = {"verbose": False, "eps_abs": 1e-5, "eps_rel": 1e-5, "max_iter": 10_000}
+    settings["polishing"] = False  # it can fail unnoticed, and a Ctrl-C that arrives meanwhile is lost
     if rough:
         iterations = int(np.clip(2e8 / (qp.P.nnz + 4 * qp.A.nnz + 50 * len(qp.u) + 1), 100, 500))
-        settings |= {"eps_abs": 1e-4, "eps_rel": 1e-4, "max_iter": iterations, "polishing": False, "scaling": 4}
+        settings |= {"eps_abs": 1e-4, "eps_rel": 1e-4, "max_iter": iterations, "scaling": 4}
     lower = np.where(np.arange(len(qp.u)) < qp.equalities, qp.u, -np.inf)
     solver = osqp.OSQP()
     try:

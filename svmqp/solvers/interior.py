@@ -18,7 +18,7 @@ MAX_STEPS = 150
 
 def finishes(saddle: Saddle, start: Array, watch: Watch = lambda gap: False) -> Iterator[tuple[Array, dict[str, str]]]:
     """Yield ever better solutions, each with the stages that led to it. The last is yielded even if inexact."""
-    iterate, goal = _Iterate(saddle, start), 1e-9
+    iterate, goal = _Iterate(saddle, start, 1.0), 1e-9
     if not len(iterate.entry):
         return
     for count in range(1, MAX_STEPS + 1):
@@ -29,6 +29,8 @@ def finishes(saddle: Saddle, start: Array, watch: Watch = lambda gap: False) -> 
         if watch(error):
             yield v, {"interior point": f"stopped after {count} steps"}
             return
+        if iterate.jammed and iterate.boldness < 1e12:  # its multipliers began too small for the solution
+            iterate = _Iterate(saddle, start, iterate.boldness * 1e6)
         last = not moved or count == MAX_STEPS or error < 1e-21 or largest(v) > 1e40 * largest(saddle.c) + 1e40
         if error < goal or last:
             with np.errstate(all="ignore"):
@@ -43,7 +45,7 @@ def finishes(saddle: Saddle, start: Array, watch: Watch = lambda gap: False) -> 
 class _Iterate:
     """A point v strictly inside the box, with its distances s to the finite bounds and their multipliers z."""
 
-    def __init__(self, saddle: Saddle, v: Array) -> None:
+    def __init__(self, saddle: Saddle, v: Array, boldness: float) -> None:
         movable = saddle.lower < saddle.upper
         low, high = (np.flatnonzero(movable & np.isfinite(bound)) for bound in (saddle.lower, saddle.upper))
         self.saddle, self.free = saddle, np.flatnonzero(movable)
@@ -59,8 +61,13 @@ class _Iterate:
         self.slope = saddle.slope(self.v)
         pull = self.toward * self.slope[self.entry]
         product = self.s @ (np.abs(pull) + np.abs(saddle.c[self.entry])) / max(len(pull), 1)
-        self.z = np.maximum(pull, 0.0) + (product or 1.0) / self.s
-        self.infeasibility = 1.0
+        self.z = np.maximum(pull, 0.0) + boldness * (product or 1.0) / self.s
+        self.boldness, self.infeasibility, self.lengths = boldness, 1.0, [1.0]
+
+    @property
+    def jammed(self) -> bool:
+        """Whether the last steps were all too short to make headway on the first point's infeasibility."""
+        return self.infeasibility > 1e-9 and sum(self.lengths[-8:]) < 0.2
 
     def error(self) -> float:
         """Return sᵀz relative to the objective, or more while the first point's infeasibility lingers."""
@@ -71,7 +78,7 @@ class _Iterate:
     def advance(self, rescale: bool) -> tuple[Array, bool]:
         """Take one step. Return a guess of which bounds hold, and whether the step could be taken."""
         s, z = self.s, self.z
-        if rescale:
+        if rescale or len(self.lengths) == 1:
             self.scales = self.saddle.scales(self.v)
         self.barrier = self._gather(z / s)
         self.solve = factorize(self.saddle, self.free, self.scales, (self.barrier * self.scales**2 + 1e-14)[self.free])
@@ -86,6 +93,7 @@ class _Iterate:
         t = min(0.99 * room, 1.0)
         self.v, self.s, self.z = self.v + t * dv, s + t * ds, z + t * dz
         self.slope, self.infeasibility = self.saddle.slope(self.v), self.infeasibility * (1 - t)
+        self.lengths.append(t)
         return side, True
 
     def _direction(self, products: Array) -> tuple[Array, Array, Array, float]:

@@ -11,7 +11,7 @@ from svmqp.arrays import Array, dense
 from svmqp.solvers.saddle import Saddle
 
 SMALL = 120
-SAFE_PIVOT = 1e-6
+SAFE_PIVOT, MOST_WEAK = 1e-6, 600
 
 Solver = Callable[[Array], Array]
 
@@ -47,7 +47,7 @@ def step_cost(saddle: Saddle, free: Array) -> float:
 def _worth_eliminating(candidates: Array, pivots: Array) -> Array:
     gone = candidates.copy()
     weak = np.flatnonzero(gone & (np.abs(pivots) < SAFE_PIVOT))
-    gone[weak[np.argsort(np.abs(pivots[weak]))[: 2 * np.count_nonzero(~gone) + SMALL]]] = False
+    gone[weak[np.argsort(np.abs(pivots[weak]))[: min(2 * np.count_nonzero(~gone), MOST_WEAK) + SMALL]]] = False
     return gone & (len(gone) > SMALL and gone.sum() >= len(gone) / 4)
 
 

@@ -57,9 +57,10 @@ def _refinements(saddle: Saddle, start: Array) -> Iterator[tuple[Array, Stages]]
     with np.errstate(all="ignore"):
         side = active_set.guess_sides(saddle, start)
         # Search for as long as ten interior-point steps would take, which is about half of that route.
+        # Single changes cannot mend a large guess in that time.
         step = step_cost(saddle, side == 0)
-        budget = np.clip(10 * step_cost(saddle, saddle.lower < saddle.upper) / step, 30 if step < 1e7 else 5, 300)
-        v, guesses, exact = active_set.finish(saddle, start, side, int(budget))
+        budget = np.clip(10 * step_cost(saddle, saddle.lower < saddle.upper) / step, 30, 300)
+        v, guesses, exact = active_set.finish(saddle, start, side, int(budget) if step < 5e7 else 0)
     if exact or not (np.isfinite([saddle.lower, saddle.upper]) & (saddle.lower < saddle.upper)).any():
         yield v, active_set.stage(guesses, exact)
     yield from interior.finishes(saddle, start)

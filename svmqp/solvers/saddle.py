@@ -66,7 +66,7 @@ class Saddle:
         for side in (self.sign > 0, self.sign < 0):
             known = side & (size > 0)
             if largest(terms[known]) > 0:
-                d[known] = np.sqrt(size[known] / np.maximum(terms[known], terms[known].mean()))
+                d[known] = np.sqrt(size[known] / np.maximum(terms[known], np.median(terms[known & (terms > 0)])))
         reach = np.maximum(self._row_maxima(d), np.sqrt(np.abs(self.S.diagonal())))
         d = np.where(d > 0, d, 1 / np.where(reach > 0, reach, 1.0))
         return d / np.sqrt(np.maximum(d * self._row_maxima(d), 1.0))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from svmqp.arrays import Array, Points, squared_norms
+from svmqp.arrays import Array, Points, largest, squared_norms
 from svmqp.kernels import Kernel, mercer
 
 
@@ -20,10 +20,10 @@ class Coordinates(NamedTuple):
 
     points: Array
     lift: Callable[[Array, Array], Array]
-    exact: bool
-    """The coordinates come from Φ, so they are good to ε. Those from a factor of K are good to √ε."""
+    blur: Array | None
+    """None if the coordinates come from Φ, and are good to ε. From a factor of K they are good to √ε times these."""
     corner: int | None = None
-    """For a triangular factor, the point to take as the origin so that the zeros stay."""
+    """A point to take as the origin in place of the mean: it keeps a triangle's zeros, or ignores an outlier."""
 
 
 class Clipping(NamedTuple):
@@ -69,6 +69,11 @@ class Space(ABC):
     def basis(self) -> Coordinates:
         """The coordinates of `rows`, centred if a bias absorbs the shift."""
         return self.coordinates(self.rows)
+
+    @property
+    def origin(self) -> Array:
+        """The rows whose mean is the origin of a normalized statement."""
+        return self.rows if self.basis.corner is None else self.rows[[self.basis.corner]]
 
     @property
     @abstractmethod
@@ -136,8 +141,9 @@ def factor_coordinates(K: Array, rows: Array, n: int, centred: bool) -> tuple[Co
             a[rows[triangle]] += scipy.linalg.solve_triangular(F[triangle], missing, lower=True, trans="T")
         return a
 
+    blur = np.full(F.shape[1], np.sqrt(largest(K.diagonal())))
     return (
-        Coordinates(F - F.mean(axis=0) if centred else F, lift, False, None if triangle is None else triangle[0]),
+        Coordinates(F - F.mean(axis=0) if centred else F, lift, blur, None if triangle is None else triangle[0]),
         F,
         left_out,
     )

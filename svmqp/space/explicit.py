@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from svmqp.arrays import EPS, WIDE_EPS, Array, Points, Wide, largest, squared_norms, wide_product
+from svmqp.arrays import EPS, WIDE_EPS, Array, Points, Wide, dense, largest, squared_norms, wide_product
 from svmqp.errors import DataError
 from svmqp.kernels import Linear
 from svmqp.kernels.expansion import explicit_scores
@@ -54,8 +54,7 @@ class ExplicitSpace(Space):
         if sp.issparse(Phi):
             columns = np.unique(Phi.indices) if Phi.nnz else columns[:1]
             if len(columns) > 4 * len(rows) and len(columns) * len(rows) > 1_000_000:  # too wide to write out
-                points, lift, *_ = factor_coordinates(self.gram_of(rows), rows, self.X.shape[0], self.shifts)[0]
-                return Coordinates(points, lambda w, alpha: self.combine(lift(w, alpha), centred=False), False)
+                return self._wide_coordinates(Phi, rows)
             Phi = Phi[:, columns].toarray()
         Phi = Phi - Phi.mean(axis=0) * self.shifts
         V = scipy.linalg.svd(np.linalg.qr(Phi, "r") if len(Phi) > len(columns) else Phi, full_matrices=False)[2].T
@@ -68,15 +67,35 @@ class ExplicitSpace(Space):
             u[columns] = V[:, real] @ w
             return u
 
-        return Coordinates(points[:, real], rotate_back, True)
+        middle = np.median(points, axis=0)
+        distances = squared_norms(points - middle)
+        dragged = middle @ middle > 100 * np.median(distances) > 0  # an outlier has pulled the mean out of the data
+        return Coordinates(points[:, real], rotate_back, None, int(np.argmin(distances)) if dragged else None)
+
+    def _wide_coordinates(self, Phi: Points, rows: Array) -> Coordinates:
+        """Factor the Gram matrix of a sparse Φ. A few columns that would swamp it, like a price, stay as they are."""
+        sizes = dense(abs(Phi).max(axis=0)).ravel()
+        large = np.argsort(-sizes)[:50]
+        large = large[sizes[large] > 30 * np.median(sizes[sizes > 0])]
+        rest = Phi @ sp.diags_array(np.isin(np.arange(len(sizes)), large, invert=True).astype(float))
+        (F, lift, blur, _), _, _ = factor_coordinates(dense(rest @ rest.T), rows, self.X.shape[0], self.shifts)
+        kept = dense(Phi[:, large])
+        kept -= kept.mean(axis=0) * self.shifts
+
+        def join(w: Array, alpha: Array) -> Array:
+            u = wide_product(rest.T, lift(w[: F.shape[1]], alpha)[rows]).astype(float)
+            u[large] = w[F.shape[1] :]
+            return u
+
+        return Coordinates(np.hstack([F, kept]), join, np.append(np.asarray(blur), np.abs(kept).max(axis=0)))
 
     def centre_score(self, u: Array) -> Any:
         return self._centre @ u
 
-    def combine(self, alpha: Array, centred: bool = True) -> Array:
+    def combine(self, alpha: Array) -> Array:
         """Sum about the centre when 1ᵀα = 0, so that its rounding error is not magnified by a distant origin."""
         support, total = np.flatnonzero(by_row(alpha)), alpha.sum(axis=0, dtype=Wide)
-        centred = centred and largest(total) <= 1e-8 * largest(alpha)
+        centred = largest(total) <= 1e-8 * largest(alpha)
         w = wide_product(self.Phi[support].T, alpha[support])
         return (w - centred * np.multiply.outer(self._centre, total)).astype(float)
 

@@ -95,7 +95,7 @@ class MulticlassSVM(Formulation):
         C, shared = as_positive(C, "C"), spelled == "crammer-singer"
         classes, y = as_classes(y, self._sample, self._weights)
         n, k = len(y), len(classes)
-        if k > max(20, n / 2) or (k > 20 and classes.dtype.kind == "f" and np.any(classes % 1)):
+        if k > max(10, n / 2) or (k > 10 and classes.dtype.kind == "f" and np.any(classes % 1)):
             raise DataError(
                 f"y has {k:,} distinct values in {n:,} rows, which looks like a measurement rather than classes. "
                 "Choose the label column (--label on the command line), or use EpsilonSVR."
@@ -126,14 +126,14 @@ def _notation(shared: bool) -> Notation:
         f"Multiclass SVM ({'Crammer–Singer' if shared else 'Weston–Watkins'})",
         primal={
             "objective": f"½‖W‖² + C·Σ {s}",
-            "margin": f"f(xᵢ, yᵢ) − f(xᵢ, k) ≥ 1 − {s} for k ≠ yᵢ",
+            "margin": f"F(i, yᵢ) − F(i, k) ≥ 1 − {s} for k ≠ yᵢ where F = XᵀW + 1bᵀ",
             "slack": "s ≥ 0",
             "shift": "1ᵀb = 0",
         },
         dual={
             "objective": "Σ Λᵢₖ − ½Σₖ αₖᵀKαₖ where α = Diag(Λ1)·Y − Λ",
             "balance": "αᵀ1 = 0",
-            "own_class": "Λ∘Y = 0",
+            "own_class": "Λ∘Y = 0 where Yᵢₖ = [yᵢ = k]",
             "lower": "Λ ≥ 0",
             "upper": upper,
         },

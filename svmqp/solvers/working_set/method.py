@@ -22,6 +22,7 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
     """
     capacity = int(np.clip(math.sqrt(memory / 16), 64, subproblem.MAX_SIZE - 1))
     block = Block(gram, box.point, capacity)
+    typical = float(np.median(np.abs(box.t)))  # a huge target sits at its bound, where its rounding does no harm
     a, rng = box.feasible_point(), np.random.default_rng(0)
     g = box.t - _product(box, gram, np.flatnonzero(a), a[a != 0])
     best, narrowest, stalled, rounds, strictness = -np.inf, np.inf, 0, 0, tol / 50
@@ -29,7 +30,7 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
     while True:
         top, bottom = box.extremes(a, g)
         violation, value, gap = top - bottom, box.value(a, g), box.gap(a, g)
-        noise = 8 * EPS * (largest(box.t) + diagonal * float(np.linalg.norm(a)))
+        noise = 8 * EPS * (typical + abs(box.bias(a, g)) + diagonal * float(np.linalg.norm(a)))
         unit = min(np.ptp(box.t) or np.inf, np.ptp(box.t - g) or np.inf, diagonal * np.abs(a).sum())
         if violation <= strictness * unit and gap > tol / 4:
             strictness /= 100
