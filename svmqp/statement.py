@@ -165,7 +165,7 @@ class Statement(Generic[S]):
 
     def __repr__(self) -> str:
         lines = self._lines()
-        width = max(len(formula) for _, formula, name, _ in [*lines, ("", "", " ", False)] if name)
+        width = max(len(formula) for word, formula, _, _ in lines if word != "with")
         body = (f"  {word:<12}{formula:<{width}}  {name and f'[{name}]'}".rstrip() for word, formula, name, _ in lines)
         return "\n".join([f"The {self._side}. {self._instance.describe()}", *body])
 

@@ -38,8 +38,8 @@ def test_commands_on_builtin_data(tmp_path, monkeypatch):
 
 
 def test_the_readme_shows_the_real_report(capsys):
-    def without_residuals(text):
-        return re.sub(r"\d\.\de[-+]\d\d(?= )| +normalize.*", "", text)
+    def without_residuals(text):  # they, and the row at which a tolerance is read, depend on rounding
+        return re.sub(r"\d\.\de[-+]\d\d| +normalize.*", "", text)
 
     main(["check", "breast-cancer"])
     assert without_residuals(capsys.readouterr().out) == without_residuals(blocks("README.md", "text")[0])

@@ -9,7 +9,7 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 
 export function attachEditing(element, session) {
   let drag = null;
-  let lastAdded = -Infinity;
+  let hits = []; // whether each of the last two presses fell on a point that was already there
   const placeOf = (row) => toScreen(session.scene.window, session.state.X[row]);
 
   function rowAt([x, y]) {
@@ -22,13 +22,13 @@ export function attachEditing(element, session) {
     const inside = x >= FRAME.x && x <= FRAME.x + FRAME.width && y >= FRAME.y && y <= FRAME.y + FRAME.height;
     if (!inside || session.state.X.length >= session.scene.maxPoints) return null;
     session.add(toData(session.scene.window, [x, y]), session.pointer.addPositive !== otherClass);
-    lastAdded = performance.now();
     return session.state.X.length - 1;
   }
 
   element.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || !event.isPrimary) return;
     const start = positionIn(element, event);
+    hits = [hits.at(-1), rowAt(start) !== null];
     const row = rowAt(start) ?? add(start, event.shiftKey);
     session.point({ selected: row, hovered: row });
     if (row === null) return;
@@ -63,7 +63,7 @@ export function attachEditing(element, session) {
 
   element.addEventListener("dblclick", (event) => {
     const row = rowAt(positionIn(element, event));
-    if (row !== null && performance.now() - lastAdded > 600) session.flip(row);
+    if (row !== null && hits.every(Boolean)) session.flip(row);
   });
 
   element.addEventListener("contextmenu", (event) => {
