@@ -36,9 +36,9 @@ def cores() -> int:
     """Return how many threads to use: as many as BLAS, so that OMP_NUM_THREADS and joblib's limits apply."""
     with _State.lock:
         if not _State.holders:
-            _State.cores = min(
-                (library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1
-            )
+            # SCS, which CVXPY imports, brings a BLAS that was built without threads. Its count of 1 is no limit.
+            counts = [blas["num_threads"] for blas in _blas().info() if blas.get("threading_layer") != "disabled"]
+            _State.cores = max(counts, default=os.cpu_count() or 1)
         return _State.cores
 
 

@@ -1,5 +1,7 @@
 """`svm.solve()`: the working-set method and its compiled kernels."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -139,3 +141,11 @@ def test_ctrl_c_passes_through(monkeypatch):
 def test_agrees_with_the_primal(make):
     problem = make()
     assert svmqp.cross_check(problem.primal().solve(), problem.solve()).ok
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_as_many_threads_as_numpy_has_after_cvxpy_is_imported(limit):
+    code = (
+        f"import cvxpy, threadpoolctl, svmqp.threads as t; threadpoolctl.threadpool_limits({limit}); print(t.cores())"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == limit
