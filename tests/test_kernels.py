@@ -8,6 +8,8 @@ from sklearn.metrics import pairwise
 import svmqp
 from svmqp import SVM
 from svmqp import kernels as k
+from svmqp.kernels import expansion
+from svmqp.kernels.exponential import exp
 
 X, y = blobs(40, 3)
 H = np.abs(X) * (X > 0.5)
@@ -71,6 +73,23 @@ def test_rbf_is_accurate_for_neighbours_far_from_the_centre(d, sparse):
     A[:, :3] = rng.normal(size=(700, 3)) + 1e7 * rng.integers(0, 3, (700, 1))
     given = sp.csr_array(A) if sparse else A
     np.testing.assert_allclose(k.RBF(1)(given), np.exp(-cdist(A[:, :3], A[:, :3], "sqeuclidean")), atol=1e-13)
+
+
+def test_the_compiled_exp_is_within_rounding_of_numpy():
+    x = np.concatenate([np.linspace(-708, 708, 200_001), -np.logspace(-20, 1, 10_000), [0]])
+    np.testing.assert_array_max_ulp(exp(x.copy()), np.exp(x), 2)
+    np.testing.assert_array_equal(exp(np.array([[np.nan, np.inf], [0, 800]]).T), [[np.nan, 1], [np.inf, np.inf]])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("d", [3, 90])
+def test_large_rbf_sums_match_direct_distances(d, form, monkeypatch):
+    monkeypatch.setattr(expansion, "COMPILED", 0)
+    rng = np.random.default_rng(d)
+    A, alpha = 9 * rng.normal(size=(900, d)) * (rng.random((900, d)) < 2 / d), rng.normal(size=800)
+    expected = np.exp(-0.7 * cdist(A, A[:800], "sqeuclidean")) @ alpha
+    found = expansion.expand_on_itself(k.RBF(0.7), form(A), np.arange(800), alpha)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
 def test_gamma_scale_counts_weights():

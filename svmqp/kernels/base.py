@@ -102,8 +102,11 @@ class Kernel(ABC):
     def _gram(self, A: Points, B: Points) -> Array:
         """Return a new Gram matrix."""
 
-    def _blocks(self, A: Points, B: Points) -> Iterator[tuple[slice, slice, Array]]:
-        """Yield the Gram matrix in blocks. A block is valid only until the next one is asked for."""
+    def _blocks(self, A: Points, B: Points, compiled: bool = False) -> Iterator[tuple[slice, slice, Array]]:
+        """Yield the Gram matrix in blocks. A block is valid only until the next one is asked for.
+
+        `compiled` says that the whole job is worth importing numba for.
+        """
         for columns in blocks(B.shape[0], 512):
             for rows in blocks(A.shape[0], 512):
                 yield rows, columns, self._gram(A[rows], B[columns])

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from svmqp.arrays import EPS, Array, Points, blocks, dense, squared_norms
 
-SPARSE = 0.08
+SPARSE = 0.1
 """Below this share of nonzeros, a sparse product beats BLAS."""
 MAX_DENSE_COLUMNS = 4096
 

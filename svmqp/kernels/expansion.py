@@ -11,13 +11,16 @@ from svmqp.errors import DataError
 from svmqp.kernels.base import Kernel
 from svmqp.threads import cores, for_each
 
+COMPILED = 10_000_000
+"""From this many kernel values on, a sum may use compiled code. Below it, the saving is too small to import numba."""
+
 
 def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Points) -> Array:
     """Return Σⱼ coefficientsⱼ·k(z, anchorⱼ) for each row z."""
     out = np.zeros((Z.shape[0], *coefficients.shape[1:]))
 
     def work(part: slice) -> None:
-        for rows, columns, block in kernel._blocks(Z[part], anchors):
+        for rows, columns, block in kernel._blocks(Z[part], anchors, len(out) * anchors.shape[0] >= COMPILED):
             out[part][rows] += block @ coefficients[columns]
 
     if coefficients.shape[0] and Z.shape[0]:
@@ -37,7 +40,9 @@ def expand_on_itself(kernel: Kernel, X: Points, support: Array, coefficients: Ar
         first, second = (coefficients[group] for group in pair)
         sums = [np.zeros(first.shape), np.zeros(second.shape)]
         with np.errstate(over="ignore", invalid="ignore"):
-            for rows, columns, block in kernel._blocks(anchors[pair[0]], anchors[pair[1]]):
+            for rows, columns, block in kernel._blocks(
+                anchors[pair[0]], anchors[pair[1]], len(support) ** 2 >= COMPILED
+            ):
                 sums[0][rows] += block @ second[columns]
                 sums[1][columns] += block.T @ first[rows]
         return list(zip(pair, sums, strict=True))[: 1 + (pair[0] != pair[1])]
@@ -61,7 +66,7 @@ def fill(kernel: Kernel, Z: Points, anchors: Points, out: Array, places: Array) 
     """Write the kernel row of Z[i] to out[places[i]]."""
 
     def work(part: slice) -> None:
-        for rows, columns, block in kernel._blocks(Z, anchors[part]):
+        for rows, columns, block in kernel._blocks(Z, anchors[part], compiled=True):
             out[:, part][places[rows], columns] = _require_finite(kernel, block)
 
     _in_parts(kernel, work, anchors.shape[0], Z.shape[0])

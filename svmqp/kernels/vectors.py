@@ -152,9 +152,11 @@ class RBF(_WithGamma):
             K[rows, columns] = block
         return K
 
-    def _blocks(self, A: Points, B: Points) -> Iterator[tuple[slice, slice, Array]]:
+    def _blocks(self, A: Points, B: Points, compiled: bool = False) -> Iterator[tuple[slice, slice, Array]]:
+        if compiled:
+            from svmqp.kernels.exponential import exp
         for rows, columns, exponent in exponents(A, B, float(self.gamma)):
-            yield rows, columns, np.exp(exponent, out=exponent)
+            yield rows, columns, exp(exponent) if compiled else np.exp(exponent, out=exponent)
 
     def _diagonal(self, X: Points) -> Array:
         return np.ones(X.shape[0])

@@ -1,0 +1,37 @@
+"""A compiled exp for large sums of Gaussian kernels. Importing this module imports numba.
+
+NumPy vectorizes its float64 exp only with AVX-512. Elsewhere it would take most of a certificate's time. The solver has
+an exp of its own, by another reduction, so that a fault in either one shows in the certificate.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from svmqp.arrays import Array
+
+LN2_HEAD, LN2_TAIL = float.fromhex("0x1.62e42ffp-1"), -4.2009150726810846e-11
+"""ln 2 in two parts. The head is short, so that its product with any k is exact."""
+SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+
+
+def exp(x: Array) -> Array:
+    """Return eˣ to within one unit in the last place, for |x| ≤ 708. A contiguous x is overwritten."""
+    x = np.ascontiguousarray(x)
+    _overwrite(x.reshape(-1))
+    return x
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _overwrite(x: Array) -> None:
+    """eˣ = 2ᵏ·eʳ, where k is the integer nearest to x / ln 2 and r = x − k·ln 2."""
+    for i in range(len(x)):
+        value = -708.0 if x[i] < -708 else 710.0 if x[i] > 710 else x[i]  # NaN passes, and 710 gives ∞
+        k = np.rint(value * (1 / math.log(2)))
+        r = value - k * LN2_HEAD - k * LN2_TAIL
+        series = 0.0
+        for coefficient in SERIES:
+            series = series * r + coefficient
+        exponent_bits = np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52
+        x[i] = series * np.int64(exponent_bits).view(np.float64)
