@@ -56,6 +56,7 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "moons": lambda: Task(*datasets.make_moons(10_000, noise=0.3, random_state=0), 10, 1),
     "clusters": lambda: clusters(8_000, 20, 10),
     "wide": lambda: clusters(5_000, 300, 1),
+    "wider": lambda: clusters(5_000, 2_000, 1),
     "binary": lambda: _binary(10_000, 120),
     "stiff": lambda: clusters(6_000, 6, 1000),
     "many": lambda: clusters(30_000, 10, 10),

@@ -18,6 +18,7 @@ from svmqp.solution import Solution
 from svmqp.solvers import direct
 from svmqp.solvers.working_set.gram import Cache, Features, Gram
 from svmqp.solvers.working_set.method import maximize
+from svmqp.solvers.working_set.panels import Panels
 from svmqp.solvers.working_set.tiles import Tiles
 from svmqp.space import ClippedSpace, ExplicitSpace, Space
 from svmqp.threads import serial_blas
@@ -25,8 +26,8 @@ from svmqp.threads import serial_blas
 STIFF = 1e6
 """Past this C·‖x‖², a Gram matrix has lost digits that the answer needs, so an explicit Φ is used directly."""
 MAX_DIRECT_DIMENSION, MAX_DIRECT_ENTRIES = 3_000, 50_000_000
-DENSE_TILE = 1_000
-"""Past this many dense features a tile outgrows the processor's cache, and BLAS is quicker."""
+DENSE = 0.5
+"""Past this share of nonzeros, BLAS computes a costly row more quickly than the tiles do."""
 CHEAP_ROW = 100
 """A kernel row is recomputed, not cached, when points have fewer nonzeros than this."""
 
@@ -95,12 +96,9 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
 
     if tiles and tiles.nonzeros < CHEAP_ROW:
         return tiles, memory
-    if tiles and tiles.nonzeros < max(X.shape[1] / 2, DENSE_TILE):
-        compiled, everything = tiles, np.arange(len(rows))
-        cache = Cache(lambda which, out, places: compiled.fill(which, everything, out, places), len(rows), memory / 2)
-    else:
-        anchors = kernel._anchors(space.X, rows)
-        cache = Cache(
-            lambda which, out, places: fill(kernel, X[rows[which]], anchors, out, places), len(rows), memory / 2
-        )
-    return cache, memory / 2
+
+    def by_formula(which: Array, columns: Array, out: Array, places: Array) -> None:
+        fill(kernel, X[rows[which]], kernel._anchors(X, rows[columns]), out, places)
+
+    compiled = Panels(tiles) if tiles and tiles.nonzeros > DENSE * X.shape[1] else tiles
+    return Cache(compiled.fill if compiled else by_formula, len(rows), memory / 2), memory / 2

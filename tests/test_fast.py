@@ -16,6 +16,7 @@ from svmqp import SVM, kernels
 from svmqp.kernels.expansion import expand_on_itself
 from svmqp.progress import Progress
 from svmqp.solvers.working_set.gram import Cache
+from svmqp.solvers.working_set.panels import Panels
 from svmqp.solvers.working_set.tiles import Tiles, padded
 
 X, y = blobs(1500, 5, distance=0.4)
@@ -30,9 +31,10 @@ def test_compiled_kernels_match_numpy(n, d, form):
         (Tiles.gaussian(form(A), np.arange(n), 0.7), np.exp(-0.7 * cdist(A, A, "sqeuclidean"))),
         (Tiles(form(A), np.arange(n), 0.5, False, 3, 2.0), (A @ A.T / 4 + 2) ** 3),
     ]:
-        block = np.empty((len(rows), padded(len(rows))))
-        tiles.fill(rows, rows, block, np.arange(len(rows)))
-        np.testing.assert_allclose(block[:, : len(rows)], K[np.ix_(rows, rows)], rtol=1e-12, atol=1e-100)
+        for source in (tiles, Panels(tiles)):
+            block = np.empty((len(rows), padded(len(rows))))
+            source.fill(rows, rows, block, np.arange(len(rows)))
+            np.testing.assert_allclose(block[:, : len(rows)], K[np.ix_(rows, rows)], rtol=1e-12, atol=1e-100)
         np.testing.assert_allclose(tiles.apply(rows, rows + 1.0), K[:, rows] @ (rows + 1), rtol=1e-12, atol=1e-100)
 
 
@@ -46,9 +48,9 @@ def test_the_symmetric_expansion_matches_the_gram_matrix(count):
 def test_the_cache_evicts_within_its_size():
     K, rng, computed = X[:64] @ X[:64].T, np.random.default_rng(0), []
 
-    def fill(rows, out, places):
+    def fill(rows, columns, out, places):
         computed.extend(rows)
-        out[places] = K[rows]
+        out[places, : len(columns)] = K[np.ix_(rows, columns)]
 
     cache = Cache(fill, 64, 10 * 64 * 8)
     for _ in range(20):
@@ -60,6 +62,21 @@ def test_the_cache_evicts_within_its_size():
     computed.clear()
     cache.apply(np.arange(10), np.ones(10))
     assert not computed and len(cache._rows) == 10
+
+
+@pytest.mark.parametrize("cache_size", [0.5, 1024])
+@pytest.mark.parametrize("density", [0.3, 1])
+@pytest.mark.parametrize(
+    ("kernel", "settings"),
+    [(kernels.RBF(0.004), {"kernel": "rbf"}), (kernels.Polynomial(3, 0.004, 1), {"kernel": "poly", "coef0": 1})],
+)
+def test_cached_rows_of_wide_points_match_libsvm(kernel, settings, density, cache_size):
+    A, labels = blobs(601, 400, distance=0.1)
+    A = A * (np.random.default_rng(0).random(A.shape) < density)
+    d = SVM(A, labels, 2, kernel).solve(cache_size=cache_size)
+    expected = SVC(C=2, gamma=0.004, tol=1e-8, **settings).fit(A, labels).decision_function(A)
+    assert d.certificate.ok and list(d.stages) == ["working set"]
+    np.testing.assert_allclose(d.decision_function(A), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("cache_size", [0.5, 1024])

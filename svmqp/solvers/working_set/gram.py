@@ -42,10 +42,10 @@ class Features:
 class Cache:
     """Rows of a costly kernel, in a fixed amount of memory. The least recently used row makes way.
 
-    ``fill(rows, out, places)`` must write the kernel rows of `rows` to the rows `places` of `out`.
+    `fill` computes values as `Gram.fill` does. K is symmetric, so it is not asked for those that other rows hold.
     """
 
-    def __init__(self, fill: Callable[[Array, Array, Array], None], n: int, size: float) -> None:
+    def __init__(self, fill: Callable[[Array, Array, Array, Array], None], n: int, size: float) -> None:
         capacity = int(np.clip(size // (8 * padded(n)), 2, n))
         self._fill, self._rows = fill, np.empty((capacity, padded(n)))
         self._place, self._owner = np.full(n, -1), np.full(capacity, -1)
@@ -60,9 +60,16 @@ class Cache:
             places = np.argsort(self._last_use, kind="stable")[: len(missing)]
             evicted = self._owner[places]
             self._place[evicted[evicted >= 0]] = -1
-            self._fill(missing, self._rows, places)
+            self._owner[places] = -1
+            self._compute(missing, places)
             self._place[missing], self._owner[places], self._last_use[places] = places, missing, self._clock
         return self._place[points]
+
+    def _compute(self, points: Array, places: Array) -> None:
+        unknown = np.flatnonzero(self._place < 0)
+        self._fill(points, unknown, self._rows, places)
+        pieces = blocks(len(points), 64)
+        for_each(lambda piece: _complete(self._rows, self._owner, unknown, points[piece], places[piece]), pieces)
 
     def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
         for part in blocks(len(rows), len(self._rows)):
@@ -83,6 +90,19 @@ class Cache:
         pieces = blocks(len(places), max(-(-len(places) // cores()), 64))
         sums = for_each(lambda piece: _weighted_sum(self._rows, places[piece], coefficients[piece]), pieces)
         return np.sum(sums, axis=0)[: len(self._place)]
+
+
+@njit(cache=True, nogil=True)
+def _complete(rows: Array, owner: Array, computed: Array, points: Array, places: Array) -> None:
+    """Spread the start of each new row over the rising columns `computed`, and mirror the rest from the held rows."""
+    for place in places:
+        row = rows[place]
+        for i in range(len(computed) - 1, -1, -1):
+            row[np.uint64(computed[i])] = row[np.uint64(i)]
+    for held, column in enumerate(owner):
+        if column >= 0:
+            for j in range(len(points)):
+                rows[np.uint64(places[j]), np.uint64(column)] = rows[held, np.uint64(points[j])]
 
 
 @njit(cache=True, nogil=True)

@@ -6,6 +6,7 @@ nonzeros that is quicker than reading the values back from a cache.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,8 +36,8 @@ class Tiles:
         self._counts = np.diff(starts)
         self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1]) * (self._counts > 0)
         self.nonzeros = len(values) / len(rows)
-        self._offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(len(rows), constant / 2)
-        self._degree, self._features = degree, X.shape[1]
+        self.offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(len(rows), constant / 2)
+        self.degree, self._features = degree, X.shape[1]
         self._depth = min(X.shape[1], WIDTH * int(self._counts.max())) + 1
         self._spans = -(-X.shape[1] // SPAN) if X.shape[1] > 80 and self.nonzeros > X.shape[1] / 7 else 1
         if self._spans > 1:
@@ -45,6 +46,11 @@ class Tiles:
     @classmethod
     def gaussian(cls, X: Points, rows: Array, gamma: float) -> "Tiles":
         return cls(X, rows, math.sqrt(2 * gamma / math.log(2)), True, GAUSSIAN)
+
+    def dense_points(self) -> Array:
+        """Return the points as the kernel sees them, centred and scaled."""
+        starts, columns, values = self._points
+        return sp.csr_array((values, columns, starts[:: self._spans]), (len(self.norms), self._features)).toarray()
 
     def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
         """Write k(rows[j], columns[i]) to out[places[j], i]. The rows of `out` are padded to a multiple of WIDTH."""
@@ -61,9 +67,9 @@ class Tiles:
         anchors, coefficients, places = (part[order] if len(part) else part for part in (anchors, coefficients, places))
 
         def work(part: slice) -> None:
-            shape = self._features, self._spans, self._depth, self._degree
+            shape = self._features, self._spans, self._depth, self.degree
             _sweep(
-                *self._points, self._offsets, *shape, targets, part.start, part.stop, anchors, coefficients, places, out
+                *self._points, self.offsets, *shape, targets, part.start, part.stop, anchors, coefficients, places, out
             )
 
         pieces = cores() * 4 if len(targets) * len(anchors) * (self.nonzeros + 20) > 4e6 else 1
@@ -73,6 +79,15 @@ class Tiles:
 def padded(count: int) -> int:
     """Round up to a multiple of WIDTH."""
     return -(-count // WIDTH) * WIDTH
+
+
+@njit(inline="always")
+def outer_function(inner: Any, degree: int) -> Any:
+    """Return g of each lane."""
+    kernel = exp2(inner) if degree == GAUSSIAN else inner
+    for _ in range(degree - 1):
+        kernel = fma(kernel, inner, splat(0.0))
+    return kernel
 
 
 @njit(cache=True, nogil=True)
@@ -150,9 +165,7 @@ def _sweep(
                     if span < spans - 1:
                         store(tile, partial, inner)
                         continue
-                    kernel = exp2(inner) if degree == GAUSSIAN else inner
-                    for _ in range(degree - 1):
-                        kernel = fma(kernel, inner, splat(0.0))
+                    kernel = outer_function(inner, degree)
                     if len(places):
                         store(out, places[j] + start, kernel)
                     else:
