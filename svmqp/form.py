@@ -67,9 +67,13 @@ class Form:
         alpha = self.A @ lam.ravel()
         return alpha.reshape(-1, self.outputs) if self.outputs > 1 else alpha
 
+    @cached_property
+    def _wide_transpose(self) -> Any:
+        return self.A.T.astype(Wide)
+
     def shortfall(self, scores: Array, beta: Array) -> Array:
         """Return r = p − Aᵀf − Eᵀβ, and 0 for unused multipliers."""
-        reached = self.A.T.astype(Wide) @ scores.ravel().astype(Wide) + np.dot(beta.astype(Wide), self.E)
+        reached = self._wide_transpose @ scores.ravel().astype(Wide) + np.dot(beta.astype(Wide), self.E)
         return np.where(self.used, self.p - reached.reshape(self.p.shape), 0.0).astype(float)
 
     def slack(self, r: Array) -> Array:

@@ -43,8 +43,8 @@ def picture(outcome: Outcome, window: Window) -> dict[str, Any]:
         "bias": _bias(primal) if primal else "none",
     }
     try:
-        if primal:
-            result["curves"] |= _curves(primal, window)
+        if primal:  # once the check has passed the scores are equal, and the dual's take fewer kernel values
+            result["curves"] |= _curves(dual if dual and result["ok"] else primal, window)
         if dual and not result["ok"]:
             result["curves"]["dual"] = _curves(dual, window)["boundary"]
     except Exception as error:  # a caller's own kernel may be undefined away from the points

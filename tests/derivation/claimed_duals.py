@@ -233,7 +233,7 @@ REWRITES = {
     "sums by class": Claim(c_svm(balance=lambda v, y: [cp.sum(v[y > 0]) == cp.sum(v[y < 0])])),
     "nu-SVM with an equality": Claim(nu_svm(total=lambda mass, nu: mass == nu), primals.nu_svm, "agrees"),
     "SVR in one signed variable": Claim(svr_signed(), primals.svr, "agrees"),
-    "1-norm SVM": Claim(dual_norm("inf"), primals.l1_norm, "agrees"),
+    "1-norm SVM": Claim(dual_norm("inf"), primals.l1_norm),
     "second-order cone": Claim(dual_norm(2), primals.unsquared_norm, "agrees"),
 }
 

@@ -13,7 +13,7 @@ from svmqp.errors import DataError
 from svmqp.solvers.conic import ConicProgram
 
 # benchmarks/verdicts.py runs every claim. test_derive.py compares each textbook dual with the derived formula.
-SIMILAR = {"outer product", "two inequalities", "1-norm SVM", "nu-SVM with an equality"}
+SIMILAR = {"outer product", "two inequalities", "nu-SVM with an equality"}
 RIGHT = {name: duals.TEXTBOOK[name] for name in ("hard margin", "SVM+")}
 RIGHT |= {name: claim for name, claim in duals.REWRITES.items() if name not in SIMILAR}
 
