@@ -123,3 +123,10 @@ def test_a_large_file_is_certified_by_the_fast_route(run):
 def test_bad_input_exits_with_2(run, line, message):
     status, text = run(line)
     assert status == 2 and text.startswith("svmqp: error:") and message in text
+
+
+def test_a_test_file_without_labels_is_named_as_such(run, tmp_path):
+    (tmp_path / "train.csv").write_text("a,b,kind\n1,2,x\n2,1,y\n3,3,x\n4,0,y\n")
+    (tmp_path / "new.csv").write_text("a,b\n1,2\n2,1\n")
+    status, text = run("train.csv --test new.csv")
+    assert status == 2 and "no label column 'kind'" in text

@@ -139,6 +139,11 @@ def choose_like(table: Table, origin: TableOrigin, notices: Notices) -> tuple[in
         columns = Columns(table.names)
         wanted = [origin.names[j] for j in [origin.label, *origin.features]]
         found = [columns.named(name) for name in wanted]
+        if not found[0]:
+            raise DataError(
+                f"The table has no label column {listing(wanted[:1])}, which test data needs too. "
+                f"Its columns are {listing(table.names, 30)}."
+            )
         claims = Counter(position for positions in found for position in positions)
         if unmatched := [name for name, at in zip(wanted, found, strict=True) if len(at) != 1 or claims[at[0]] > 1]:
             raise DataError(
