@@ -160,6 +160,18 @@ def test_agrees_with_the_primal(make):
     assert svmqp.cross_check(problem.primal().solve(), problem.solve()).ok
 
 
+@pytest.mark.parametrize("distance", [0, 1e3], ids=["compiled tiles", "by formula"])
+def test_the_solver_does_not_share_the_compiled_exp_of_the_certificate(distance, monkeypatch):
+    svm = SVM(X[:200] + distance * (np.arange(200) % 3)[:, None], y[:200], 10, kernels.RBF(0.3))
+    right = svm.solve().lam
+    monkeypatch.setattr("svmqp.kernels.expansion.COMPILED", 0)
+    monkeypatch.setattr("svmqp.kernels.exponential.exp", lambda x: 1.001 * np.exp(x))
+    assert not svm.certify(lam=right).ok
+    monkeypatch.setattr("svmqp.kernels.expansion.COMPILED", np.inf)
+    solution = svm.solve()
+    assert solution.certificate.ok and list(solution.stages) == ["working set"]
+
+
 @pytest.mark.parametrize("limit", [1, 2])
 def test_as_many_threads_as_numpy_has_after_cvxpy_is_imported(limit):
     code = (

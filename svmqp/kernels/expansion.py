@@ -66,7 +66,7 @@ def fill(kernel: Kernel, Z: Points, anchors: Points, out: Array, places: Array) 
     """Write the kernel row of Z[i] to out[places[i]]."""
 
     def work(part: slice) -> None:
-        for rows, columns, block in kernel._blocks(Z, anchors[part], compiled=True):
+        for rows, columns, block in kernel._blocks(Z, anchors[part]):
             out[:, part][places[rows], columns] = _require_finite(kernel, block)
 
     _in_parts(kernel, work, anchors.shape[0], Z.shape[0])
