@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import datasets
 
 import svmqp
-from svmqp.arrays import dense
+from svmqp.numerics.arrays import dense
 
 
 class Task(NamedTuple):

@@ -21,32 +21,32 @@ if TYPE_CHECKING:
     import svmqp.estimators as estimators
     import svmqp.kernels as kernels
     import svmqp.plot as plot
-    from svmqp.auditing import audit
     from svmqp.crosscheck import cross_check
     from svmqp.derivation import check_dual, derive
+    from svmqp.estimators.auditing import audit
+    from svmqp.formulations.least_squares import KernelLeastSquares
+    from svmqp.formulations.multiclass import MulticlassSVM
+    from svmqp.formulations.nu import NuSVM
+    from svmqp.formulations.one_class import OneClassSVM
+    from svmqp.formulations.soft_margin import SVM
+    from svmqp.formulations.squared_hinge import SquaredHingeSVM
+    from svmqp.formulations.svr import EpsilonSVR
     from svmqp.kernels import suggest_kernel
     from svmqp.reading import read_data
-    from svmqp.svm import SVM
-    from svmqp.variants.least_squares import KernelLeastSquares
-    from svmqp.variants.multiclass import MulticlassSVM
-    from svmqp.variants.nu import NuSVM
-    from svmqp.variants.one_class import OneClassSVM
-    from svmqp.variants.squared_hinge import SquaredHingeSVM
-    from svmqp.variants.svr import EpsilonSVR
     from svmqp.widgets import explore
 
 __version__ = "0.1.0"
 
 _SUBMODULES = ("derivation", "estimators", "kernels", "plot", "reading")
 _HOMES = {
-    "SVM": "svm",
-    "EpsilonSVR": "variants.svr",
-    "KernelLeastSquares": "variants.least_squares",
-    "MulticlassSVM": "variants.multiclass",
-    "NuSVM": "variants.nu",
-    "OneClassSVM": "variants.one_class",
-    "SquaredHingeSVM": "variants.squared_hinge",
-    "audit": "auditing",
+    "SVM": "formulations.soft_margin",
+    "EpsilonSVR": "formulations.svr",
+    "KernelLeastSquares": "formulations.least_squares",
+    "MulticlassSVM": "formulations.multiclass",
+    "NuSVM": "formulations.nu",
+    "OneClassSVM": "formulations.one_class",
+    "SquaredHingeSVM": "formulations.squared_hinge",
+    "audit": "estimators.auditing",
     "explore": "widgets",
     "check_dual": "derivation",
     "derive": "derivation",

@@ -8,19 +8,19 @@ exactly when the Karush–Kuhn–Tucker conditions hold:
     slackness       λ·(m − 1 + s) = 0,   μ·s = 0
 
 Three things follow, and are checked as well: the biases match, the objectives are equal, and so are the scores.
-`svmqp.certificate` has one short function for each condition.
+`svmqp.certificate.conditions` has one short function for each condition.
 """
 
 import numpy as np
 
-from svmqp.arrays import largest
-from svmqp.certificate import judge
+from svmqp.certificate.conditions import judge
+from svmqp.certificate.report import Check, Report
+from svmqp.certificate.residuals import Evidence
+from svmqp.certificate.solution import DualSolution, PrimalSolution
 from svmqp.errors import DataError
-from svmqp.evidence import Evidence
-from svmqp.instance import Instance
-from svmqp.parameters import as_tolerance
-from svmqp.report import Check, Report
-from svmqp.solution import DualSolution, PrimalSolution
+from svmqp.inputs.parameters import as_tolerance
+from svmqp.numerics.arrays import largest
+from svmqp.problem.problem import Problem
 
 
 def cross_check(primal: PrimalSolution, dual: DualSolution, tol: float = 1e-8) -> Report:
@@ -56,7 +56,7 @@ def cross_check(primal: PrimalSolution, dual: DualSolution, tol: float = 1e-8) -
     return report
 
 
-def _same(a: Instance, b: Instance) -> bool:
+def _same(a: Problem, b: Problem) -> bool:
     if a is b:
         return True
     X, Z = a.sample.values, b.sample.values

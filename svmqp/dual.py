@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Array
+from svmqp.numerics.arrays import Array
 from svmqp.program import Program
 
 

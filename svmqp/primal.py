@@ -10,7 +10,7 @@ The formulas put points in the columns of X, as the textbook does. The code has 
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Array, Points
+from svmqp.numerics.arrays import Array, Points
 from svmqp.program import Program
 
 

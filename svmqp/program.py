@@ -6,8 +6,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.arrays import Array
-from svmqp.form import Form
+from svmqp.numerics.arrays import Array
+from svmqp.problem.standard_form import StandardForm
 
 # Where each part of an answer lives, as (name, sign). A name is a variable's, or a constraint's for its multiplier.
 _PLACES: dict[str, dict[str, list[tuple[str, float]]]] = {
@@ -39,7 +39,7 @@ class Program:
             if found := [(named[name], sign) for name, sign in places if name in named]:
                 yield part, found
 
-    def read(self, side: str, solved: cp.Problem, form: Form, rows: Array) -> dict[str, Array]:
+    def read(self, side: str, solved: cp.Problem, form: StandardForm, rows: Array) -> dict[str, Array]:
         """Collect the parts of an answer. What `solved` lacks, because it was edited out, counts as zero."""
         present = {item.id for item in [*solved.variables(), *solved.constraints]}
 
@@ -61,7 +61,7 @@ class Program:
                 parts[part][_stated(parts[part].shape, stacked.size, form, rows)] = stacked
         return parts
 
-    def write(self, side: str, parts: dict[str, Array], form: Form, rows: Array, certified: bool) -> None:
+    def write(self, side: str, parts: dict[str, Array], form: StandardForm, rows: Array, certified: bool) -> None:
         """Put the parts of an answer into the variables and constraints, as `problem.solve()` would."""
         values = {}
         for part, places in self._places(side):
@@ -77,7 +77,7 @@ class Program:
         self.problem.unpack(cp.reductions.Solution(status, None, values, values, {}))
 
 
-def _stated(shape: tuple[int, ...], size: int, form: Form, rows: Array) -> Array:
+def _stated(shape: tuple[int, ...], size: int, form: StandardForm, rows: Array) -> Array:
     """Return which entries a statement has: all those of the points with weight, or only the ones in use."""
     mask = np.zeros(shape, dtype=bool)
     mask[rows] = True

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.certificate.report import Report
 from svmqp.cli.inputs import Inputs, load
 from svmqp.errors import DataError, DataWarning, NotPSDError, TooLargeError, UncertifiedWarning
-from svmqp.formulation import Formulation, Indefinite
+from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.formulations.multiclass import MulticlassSVM
+from svmqp.formulations.soft_margin import SVM
+from svmqp.inputs.labels import listing
 from svmqp.kernels.names import named
-from svmqp.labels import listing
-from svmqp.report import Report
-from svmqp.solving import size_problem
-from svmqp.svm import SVM
-from svmqp.variants.multiclass import MulticlassSVM
+from svmqp.routes.through_cvxpy import size_problem
 
 
 def check(args: Namespace) -> int:
@@ -109,6 +109,6 @@ def _draw(figure: Any, solution: Any, file: str) -> None:
     from svmqp import plot
 
     instance = solution._instance
-    planar = instance.sample.values.shape[1:] == (2,) and instance.space.kernel._kind != "gram"
+    planar = instance.sample.values.shape[1:] == (2,) and instance.space.kernel.kind != "gram"
     (plot.boundary if planar else plot.margins)(solution, ax=figure.add_subplot())
     figure.savefig(file, dpi=150)

@@ -10,9 +10,9 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.preprocessing import StandardScaler
 
-from svmqp.arrays import Array
 from svmqp.errors import DataError
-from svmqp.labels import label_text, listing, one_against_rest
+from svmqp.inputs.labels import label_text, listing, one_against_rest
+from svmqp.numerics.arrays import Array
 from svmqp.reading import BUILTIN_NAMES, Dataset, builtin, read_data, read_like
 from svmqp.reading.columns import Columns
 

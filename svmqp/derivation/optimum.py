@@ -12,7 +12,7 @@ import numpy as np
 from svmqp.derivation.algebra import dense
 from svmqp.derivation.errors import NotDerivableError
 from svmqp.derivation.tree import flatten
-from svmqp.solvers.conic import Cone, ConicAnswer, ConicProgram
+from svmqp.solvers.qp.conic import Cone, ConicAnswer, ConicProgram
 
 TOLERANCE = 1e-6  # on the difference of two optimal values, relative to the larger
 SMALLEST_SCALE = 1e-2  # values below this are compared as if they were this large

@@ -10,16 +10,16 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from svmqp.arrays import Array, Points, dense
-from svmqp.data import Sample
+from svmqp.certificate.report import Report
 from svmqp.errors import DataError, DataWarning, NotPSDError, UncertifiedWarning, warn
-from svmqp.formulation import Scalable
+from svmqp.formulations.base import BoxFormulation
+from svmqp.inputs.parameters import as_weights
+from svmqp.inputs.points import Sample
 from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.expansion import expand, explicit_scores
 from svmqp.kernels.names import named
-from svmqp.parameters import as_weights
-from svmqp.report import Report
-from svmqp.space import KernelSpace
+from svmqp.kernels.spaces import KernelSpace
+from svmqp.numerics.arrays import Array, Points, dense
 
 
 class Fit(NamedTuple):
@@ -35,7 +35,7 @@ class Fit(NamedTuple):
     boundary_width: float
 
 
-def fit_one(pose: Callable[..., Scalable], options: dict[str, Any]) -> Fit:
+def fit_one(pose: Callable[..., BoxFormulation], options: dict[str, Any]) -> Fit:
     """Solve one problem, clipping its kernel if need be. It may run in another process, so it does not warn."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UncertifiedWarning)
@@ -74,7 +74,7 @@ class Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed" or getattr(self.kernel, "_kind", "") == "gram"
+        tags.input_tags.pairwise = self.kernel == "precomputed" or getattr(self.kernel, "kind", "") == "gram"
         tags.input_tags.sparse = True
         return tags
 
@@ -90,9 +90,9 @@ class Estimator(BaseEstimator):
         """Fix the kernel on all the data, and return the checked weights."""
         weights = as_weights(_check_sample_weight(sample_weight, X, dtype=np.float64), Sample(X))
         kernel: Kernel = named(self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
-        if kernel._kind == "gram" and X.shape[0] != X.shape[1]:
+        if kernel.kind == "gram" and X.shape[0] != X.shape[1]:
             raise DataError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
-        self._kernel = kernel._fitted(X, weights)
+        self._kernel = kernel.fitted(X, weights)
         self._gamma, self.shape_fit_ = getattr(self._kernel, "gamma", 0.0), X.shape
         return weights
 
@@ -111,7 +111,7 @@ class Estimator(BaseEstimator):
         self.intercept_ = scale * np.array([fit.b for fit in fits])
         self.fit_status_ = int(not all(self.certificates_))
         self.support_ = support.astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0)) if self._kernel._kind == "gram" else X[support]
+        self.support_vectors_ = np.empty((0, 0)) if self._kernel.kind == "gram" else X[support]
 
         weights = [fit.w for fit in fits if fit.w is not None]
         self._weights = scale * np.column_stack(weights) if len(weights) == len(fits) else None
@@ -124,7 +124,7 @@ class Estimator(BaseEstimator):
             anchors, position = np.unique(np.concatenate(rows)[used], return_inverse=True)
             expansion = sp.csr_array((scale * values[used], (position, problems[used])), (len(anchors), len(fits)))
             self._anchors, self._expansion = (
-                self._kernel._anchors(X, anchors),
+                self._kernel.anchors(X, anchors),
                 dense(expansion) if len(fits) < 100 else expansion,
             )
 
@@ -136,8 +136,8 @@ class Estimator(BaseEstimator):
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        X = dense(X) if self._kernel._kind == "gram" else sp.csr_array(X) if sp.issparse(X) else X
-        self._kernel._check(X, "X")
+        X = dense(X) if self._kernel.kind == "gram" else sp.csr_array(X) if sp.issparse(X) else X
+        self._kernel.check_domain(X, "X")
         if self._weights is not None:
             return explicit_scores(self._kernel, X, self._weights) + self.intercept_
         return expand(self._kernel, X, self._anchors, self._expansion) + self.intercept_

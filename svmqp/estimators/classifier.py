@@ -11,10 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
-from svmqp.arrays import Array
 from svmqp.errors import DataError
 from svmqp.estimators.base import Estimator, fit_one
-from svmqp.svm import SVM
+from svmqp.formulations.soft_margin import SVM
+from svmqp.numerics.arrays import Array
 
 
 class SVC(ClassifierMixin, Estimator):
@@ -96,7 +96,7 @@ class SVC(ClassifierMixin, Estimator):
         rows = [np.flatnonzero((codes == i) | (codes == j)) for i, j in pairs]
 
         def problem(positive: int, part: Array) -> Any:
-            points = X[part][:, part] if self._kernel._kind == "gram" else X if len(part) == len(y) else X[part]
+            points = X[part][:, part] if self._kernel.kind == "gram" else X if len(part) == len(y) else X[part]
             return partial(SVM, points, codes[part] == positive, self.C, self._kernel, weights[part])
 
         # scikit-learn scores the second class of two, but the first class of each pair of many.

@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
 from sklearn.utils.validation import validate_data
 
-from svmqp.arrays import Array, Points
 from svmqp.estimators.base import Estimator, fit_one
-from svmqp.formulation import Scalable
-from svmqp.parameters import as_share
-from svmqp.variants import one_class
-from svmqp.variants.svr import EpsilonSVR
+from svmqp.formulations import one_class
+from svmqp.formulations.base import BoxFormulation
+from svmqp.formulations.svr import EpsilonSVR
+from svmqp.inputs.parameters import as_share
+from svmqp.numerics.arrays import Array, Points
 
 
 class _Single(Estimator):
-    def _solve(self, X: Points, pose: Callable[..., Scalable], scale: float = 1.0) -> None:
+    def _solve(self, X: Points, pose: Callable[..., BoxFormulation], scale: float = 1.0) -> None:
         fit = fit_one(pose, self._options())
         support = np.flatnonzero(fit.alpha)
         self.dual_coef_, self.n_iter_ = scale * fit.alpha[None, support], fit.steps

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmqp.data import as_sample
 from svmqp.errors import warn
+from svmqp.inputs.points import as_sample
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.counts import Spectrum
 from svmqp.kernels.vectors import RBF, Linear
@@ -60,4 +60,4 @@ def suggest_kernel(X: Any) -> Suggestion:
         )
         warn(cost)
         reason = f"{reason} {cost}"
-    return Suggestion(RBF()._fitted(points, np.ones(n)), reason)
+    return Suggestion(RBF().fitted(points, np.ones(n)), reason)

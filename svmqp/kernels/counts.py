@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.arrays import Array, Points, blocks, dense
-from svmqp.data import Kind
 from svmqp.errors import DataError
+from svmqp.inputs.parameters import as_count, as_positive
+from svmqp.inputs.points import Kind
 from svmqp.kernels.base import Kernel
-from svmqp.parameters import as_count, as_positive
+from svmqp.numerics.arrays import Array, Points, blocks, dense
 
 
 def _sum_over_bins(term: Callable[[Array, Array], Array], A: Points, B: Points) -> Array:
@@ -24,7 +24,7 @@ def _sum_over_bins(term: Callable[[Array, Array], Array], A: Points, B: Points) 
 
 
 class _OnHistograms(Kernel):
-    def _check(self, X: Points, name: str) -> None:
+    def check_domain(self, X: Points, name: str) -> None:
         if X.min() < 0:
             i, j = (int(axis[0]) for axis in (X < 0).nonzero())
             raise DataError(
@@ -47,7 +47,7 @@ class ChiSquare(_OnHistograms):
     def __post_init__(self) -> None:
         as_positive(self.gamma, "gamma")
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         distance = _sum_over_bins(lambda a, b: (a - b) ** 2 / np.maximum(a + b, 1e-300), A, B)
         return np.exp(-float(self.gamma) * distance)
 
@@ -56,7 +56,7 @@ class ChiSquare(_OnHistograms):
 class HistogramIntersection(_OnHistograms):
     """The histogram intersection kernel, k(x, z) = Σₖ min(xₖ, zₖ)."""
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         return _sum_over_bins(np.minimum, A, B)
 
 
@@ -74,33 +74,33 @@ class Spectrum(Kernel):
 
     k: int = 3
     _columns: dict[str, int] = field(default_factory=dict, repr=False, compare=False, kw_only=True)
-    _is_its_features = True
+    is_its_features = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", as_count(self.k, "k"))
 
     @property
-    def _kind(self) -> Kind:
+    def kind(self) -> Kind:
         return "strings"
 
     def _substrings(self, text: str) -> list[str]:
         return [text[start : start + self.k] for start in range(len(text) - self.k + 1)]
 
-    def _fitted(self, X: Points, weights: Array) -> Kernel:
+    def fitted(self, X: Points, weights: Array) -> Kernel:
         seen = sorted({piece for text in X for piece in self._substrings(text)})
         if not seen:
             raise DataError(f"Every string is shorter than k = {self.k}, so the kernel is zero. Choose a smaller k.")
         return replace(self, _columns={piece: j for j, piece in enumerate(seen)})
 
-    def _dimension(self, X: Points) -> int:
+    def dimension(self, X: Points) -> int:
         return len(self._columns)
 
-    def _features(self, X: Points) -> Points:
+    def feature_matrix(self, X: Points) -> Points:
         """Count the substrings seen in training. No other substring adds to a product with a training point."""
         found = [[self._columns[u] for u in self._substrings(text) if u in self._columns] for text in X]
         rows = np.repeat(np.arange(len(X)), [len(row) for row in found])
         columns = np.array([j for row in found for j in row], dtype=int)
         return sp.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(X), len(self._columns)))
 
-    def _gram(self, A: Points, B: Points) -> Array:
-        return dense(self._features(A) @ self._features(B).T)
+    def gram(self, A: Points, B: Points) -> Array:
+        return dense(self.feature_matrix(A) @ self.feature_matrix(B).T)

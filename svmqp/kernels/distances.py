@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.arrays import EPS, Array, Points, blocks, dense, squared_norms
+from svmqp.numerics.arrays import EPS, Array, Points, blocks, dense, squared_norms
 
 SPARSE = 0.1
 """Below this share of nonzeros, a sparse product beats BLAS."""

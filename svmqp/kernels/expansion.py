@@ -6,10 +6,10 @@ from itertools import chain, combinations_with_replacement
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.arrays import Array, Points, blocks
 from svmqp.errors import DataError
 from svmqp.kernels.base import Kernel
-from svmqp.threads import cores, for_each
+from svmqp.numerics.arrays import Array, Points, blocks
+from svmqp.numerics.threads import cores, for_each
 
 COMPILED = 10_000_000
 """From this many kernel values on, a sum may use compiled code. Below it, the saving is too small to import numba."""
@@ -20,7 +20,7 @@ def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Points) -> 
     out = np.zeros((Z.shape[0], *coefficients.shape[1:]))
 
     def work(part: slice) -> None:
-        for rows, columns, block in kernel._blocks(Z[part], anchors, len(out) * anchors.shape[0] >= COMPILED):
+        for rows, columns, block in kernel.gram_blocks(Z[part], anchors, len(out) * anchors.shape[0] >= COMPILED):
             out[part][rows] += block @ coefficients[columns]
 
     if coefficients.shape[0] and Z.shape[0]:
@@ -40,7 +40,7 @@ def expand_on_itself(kernel: Kernel, X: Points, support: Array, coefficients: Ar
         first, second = (coefficients[group] for group in pair)
         sums = [np.zeros(first.shape), np.zeros(second.shape)]
         with np.errstate(over="ignore", invalid="ignore"):
-            for rows, columns, block in kernel._blocks(
+            for rows, columns, block in kernel.gram_blocks(
                 anchors[pair[0]], anchors[pair[1]], len(support) ** 2 >= COMPILED
             ):
                 sums[0][rows] += block @ second[columns]
@@ -56,9 +56,9 @@ def expand_on_itself(kernel: Kernel, X: Points, support: Array, coefficients: Ar
 
 def explicit_scores(kernel: Kernel, Z: Points, w: Array) -> Array:
     """Return wᵀφ(z) for each row z."""
-    step = Z.shape[0] if sp.issparse(kernel._features(Z[:1])) else 2**20 // len(w)
+    step = Z.shape[0] if sp.issparse(kernel.feature_matrix(Z[:1])) else 2**20 // len(w)
     with np.errstate(over="ignore", invalid="ignore"):
-        scores = np.concatenate([kernel._features(Z[rows]) @ w for rows in blocks(Z.shape[0], step)])
+        scores = np.concatenate([kernel.feature_matrix(Z[rows]) @ w for rows in blocks(Z.shape[0], step)])
     return _require_finite(kernel, scores) if np.isfinite(w).all() else scores
 
 
@@ -66,7 +66,7 @@ def fill(kernel: Kernel, Z: Points, anchors: Points, out: Array, places: Array) 
     """Write the kernel row of Z[i] to out[places[i]]."""
 
     def work(part: slice) -> None:
-        for rows, columns, block in kernel._blocks(Z, anchors[part]):
+        for rows, columns, block in kernel.gram_blocks(Z, anchors[part]):
             out[:, part][places[rows], columns] = _require_finite(kernel, block)
 
     _in_parts(kernel, work, anchors.shape[0], Z.shape[0])
@@ -77,7 +77,7 @@ def _in_parts(kernel: Kernel, work: Callable[[slice], None], count: int, other: 
         with np.errstate(over="ignore", invalid="ignore"):
             work(part)
 
-    if kernel._plain and count * other > 200_000:
+    if kernel.is_own_formula and count * other > 200_000:
         pieces = cores() * max(-(-count // (2048 * cores())), 1)
         for_each(quietly, blocks(count, -(-count // pieces)))
     else:

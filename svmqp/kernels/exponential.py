@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import njit
 
-from svmqp.arrays import Array
+from svmqp.numerics.arrays import Array
 
 LN2_HEAD, LN2_TAIL = float.fromhex("0x1.62e42ffp-1"), -4.2009150726810846e-11
 """ln 2 in two parts. The head is short, so that its product with any k is exact."""

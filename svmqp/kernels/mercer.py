@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from svmqp.arrays import EPS, Array, largest
-from svmqp.data import as_sample
 from svmqp.errors import DataError, NotPSDError, TooLargeError
+from svmqp.inputs.points import as_sample
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.supplied import Precomputed
+from svmqp.numerics.arrays import EPS, Array, largest
 
 MAX_POINTS = 10_000
 ROUNDING = 1e-12
@@ -66,7 +66,7 @@ def check_mercer(kernel: Any, X: Any = None) -> MercerCheck:
         raise DataError("check_mercer takes a kernel and points, or a Gram matrix alone.")
     if X is None:
         kernel, X = Precomputed(), kernel
-    n = len(as_sample(X, kernel._kind))
+    n = len(as_sample(X, kernel.kind))
     if n > MAX_POINTS:
         raise TooLargeError(f"check_mercer takes at most {MAX_POINTS:,} points, but got {n:,}. Pass a subset.")
     K = kernel(X)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Array, Points, dense
-from svmqp.data import Kind
 from svmqp.errors import DataError
+from svmqp.inputs.points import Kind
 from svmqp.kernels.base import Kernel
+from svmqp.numerics.arrays import Array, Points, dense
 
 
 def _some(X: Points, count: int) -> Points:
@@ -41,7 +41,7 @@ class FeatureMap(Kernel):
 
     phi: Callable[[Any], Any]
     _on_matrices: bool = field(default=True, compare=False, kw_only=True)
-    _is_its_features = True
+    is_its_features = True
 
     def __post_init__(self) -> None:
         if not callable(self.phi):
@@ -51,10 +51,10 @@ class FeatureMap(Kernel):
         return f"FeatureMap({_name(self.phi)})"
 
     @property
-    def _kind(self) -> Kind:
+    def kind(self) -> Kind:
         return "anything"
 
-    def _fitted(self, X: Points, weights: Array) -> Kernel:
+    def fitted(self, X: Points, weights: Array) -> Kernel:
         try:
             with np.errstate(all="ignore"):
                 three, four = (_as_table(self.phi(_some(X, count)), count) for count in (3, 4))
@@ -63,10 +63,10 @@ class FeatureMap(Kernel):
         shaped = three.ndim == 2 and len(three) == 3 and four.shape == (4, three.shape[1])
         return replace(self, _on_matrices=shaped and np.allclose(three, four[:3], atol=0, equal_nan=True))
 
-    def _dimension(self, X: Points) -> int:
-        return int(self._features(X[:1]).shape[1])
+    def dimension(self, X: Points) -> int:
+        return int(self.feature_matrix(X[:1]).shape[1])
 
-    def _features(self, X: Points) -> Array:
+    def feature_matrix(self, X: Points) -> Array:
         n = X.shape[0]
         try:
             Phi = _as_table(self.phi(X.copy()) if self._on_matrices else [self.phi(x) for x in _each(X.copy())], n)
@@ -78,8 +78,8 @@ class FeatureMap(Kernel):
             raise DataError(f"{self!r} gives {Phi[i, j]} at row {i}, feature {j}.")
         return Phi
 
-    def _gram(self, A: Points, B: Points) -> Array:
-        return self._features(A) @ self._features(B).T
+    def gram(self, A: Points, B: Points) -> Array:
+        return self.feature_matrix(A) @ self.feature_matrix(B).T
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,21 +104,21 @@ class Custom(Kernel):
         return f"Custom({_name(self.function)})"
 
     @property
-    def _kind(self) -> Kind:
+    def kind(self) -> Kind:
         return "anything"
 
     @property
-    def _always_psd(self) -> bool:
+    def always_psd(self) -> bool:
         return False
 
-    def _fitted(self, X: Points, weights: Array) -> Kernel:
+    def fitted(self, X: Points, weights: Array) -> Kernel:
         try:
             shaped = all(np.shape(self.function(_some(X, a), _some(X, b))) == (a, b) for a, b in [(2, 3), (3, 4)])
         except Exception:  # a function of single points may fail in any way on matrices; its real errors surface later
             shaped = False
         return replace(self, _on_matrices=shaped)
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         A, B = A.copy(), B.copy()
         expected = "must return the Gram matrix of two sets of points, or one number for two points"
         try:
@@ -142,12 +142,12 @@ class Precomputed(Kernel):
     """
 
     @property
-    def _kind(self) -> Kind:
+    def kind(self) -> Kind:
         return "gram"
 
     @property
-    def _always_psd(self) -> bool:
+    def always_psd(self) -> bool:
         return False
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         return A[:, B]

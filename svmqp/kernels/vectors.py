@@ -10,11 +10,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.arrays import EPS, Array, Points, dense, squared_norms
 from svmqp.errors import DataError
+from svmqp.inputs.parameters import as_count, as_number, as_positive
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.distances import exponents
-from svmqp.parameters import as_count, as_number, as_positive
+from svmqp.numerics.arrays import EPS, Array, Points, dense, squared_norms
 
 Gamma: TypeAlias = float | Literal["scale", "auto"]
 
@@ -41,7 +41,7 @@ class _WithGamma(Kernel):
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _fitted(self, X: Points, weights: Array) -> Kernel:
+    def fitted(self, X: Points, weights: Array) -> Kernel:
         if not isinstance(self.gamma, str):
             return self
         spread = X.shape[1] * (_variance(X, weights) if self.gamma == "scale" else 1.0)
@@ -62,18 +62,18 @@ def _variance(X: Points, weights: Array) -> float:
 class Linear(Kernel):
     """The linear kernel, k(x, z) = xᵀz."""
 
-    _is_its_features = True
+    is_its_features = True
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         return _inner(A, B)
 
-    def _diagonal(self, X: Points) -> Array:
+    def diagonal(self, X: Points) -> Array:
         return squared_norms(X)
 
-    def _dimension(self, X: Points) -> int:
+    def dimension(self, X: Points) -> int:
         return int(X.shape[1])
 
-    def _features(self, X: Points) -> Points:
+    def feature_matrix(self, X: Points) -> Points:
         return X
 
 
@@ -103,22 +103,22 @@ class Polynomial(_WithGamma):
         as_number(self.coef0, "coef0")
 
     @property
-    def _always_psd(self) -> bool:
+    def always_psd(self) -> bool:
         return self.coef0 >= 0
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         base = float(self.gamma) * _inner(A, B) + float(self.coef0)
         K = base
         for bit in f"{self.degree:b}"[1:]:  # repeated squaring: pow() is fifty times slower on negative numbers
             K = K * K * base if bit == "1" else K * K
         return K
 
-    def _dimension(self, X: Points) -> int | None:
+    def dimension(self, X: Points) -> int | None:
         if self.coef0 < 0 or self.degree > 100:
             return None
         return math.comb(X.shape[1] + self.degree - int(self.coef0 == 0), self.degree)
 
-    def _features(self, X: Points) -> Points:
+    def feature_matrix(self, X: Points) -> Points:
         """Expand (uᵀv)^degree, for u = (√coef0, √γ·x), by the multinomial theorem."""
         U = math.sqrt(float(self.gamma)) * dense(X)
         if self.coef0 > 0:
@@ -146,19 +146,19 @@ class RBF(_WithGamma):
 
     gamma: Gamma = "scale"
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         K = np.empty((A.shape[0], B.shape[0]))
-        for rows, columns, block in self._blocks(A, B):
+        for rows, columns, block in self.gram_blocks(A, B):
             K[rows, columns] = block
         return K
 
-    def _blocks(self, A: Points, B: Points, compiled: bool = False) -> Iterator[tuple[slice, slice, Array]]:
+    def gram_blocks(self, A: Points, B: Points, compiled: bool = False) -> Iterator[tuple[slice, slice, Array]]:
         if compiled:
             from svmqp.kernels.exponential import exp
         for rows, columns, exponent in exponents(A, B, float(self.gamma)):
             yield rows, columns, exp(exponent) if compiled else np.exp(exponent, out=exponent)
 
-    def _diagonal(self, X: Points) -> Array:
+    def diagonal(self, X: Points) -> Array:
         return np.ones(X.shape[0])
 
 
@@ -182,8 +182,8 @@ class Sigmoid(_WithGamma):
         as_number(self.coef0, "coef0")
 
     @property
-    def _always_psd(self) -> bool:
+    def always_psd(self) -> bool:
         return False
 
-    def _gram(self, A: Points, B: Points) -> Array:
+    def gram(self, A: Points, B: Points) -> Array:
         return np.tanh(float(self.gamma) * _inner(A, B) + float(self.coef0))

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.arrays import Array, largest
+from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.kernels import Linear
+from svmqp.numerics.arrays import Array, largest
 from svmqp.plot.canvas import INK, Entry, colour, label_points, legend, line, marker, name_axes, note, one_panel
 from svmqp.plot.view import View
 from svmqp.plot.window import frame
-from svmqp.solution import Solution
 
 MOST_ARROWS = 60
 MOST_NAMED = 20

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from svmqp.arrays import Array
+from svmqp.certificate.solution import Solution
+from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import INK, Entry, colour, legend, line, name_axes, one_panel
 from svmqp.plot.marks import abridged
 from svmqp.plot.view import View
-from svmqp.solution import Solution
 
 MOST_BINS = 48
 HATCHES = ("", "///", "...", "\\\\\\", "xx")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.arrays import Array, dense, largest
+from svmqp.certificate.solution import Solution
+from svmqp.numerics.arrays import Array, dense, largest
 from svmqp.plot.canvas import legend, name_axes, two_panels
 from svmqp.plot.regions import draw_input_space, draw_plane
 from svmqp.plot.view import View
-from svmqp.solution import Solution
 
 
 def feature_space(solution: Solution, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.arrays import Array
+from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import GREY, INK, Entry, colour, line, marker, note
 from svmqp.plot.view import ABSENT, BOUNDED, FREE, INACTIVE, View
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
-from svmqp.arrays import Array, largest
-from svmqp.data import Sample, as_column, as_sample
 from svmqp.errors import DataError, TooLargeError
+from svmqp.inputs.points import Sample, as_column, as_sample
 from svmqp.kernels import Kernel, Precomputed, mercer
+from svmqp.numerics.arrays import Array, largest
 from svmqp.plot.canvas import GREY, INK, LITERAL, Entry, colour, legend, line, name_axes, note, short, two_panels
 
 MOST_POINTS = 3_000
@@ -50,10 +50,10 @@ def gram(kernel: Any, X: Any = None, ax: Sequence[Axes] | None = None, *, y: Any
         raise DataError("plot.gram takes a kernel and points, such as svm.kernel and svm.X, or a Gram matrix alone.")
     if X is None:
         kernel, X = Precomputed(), kernel
-    sample = as_sample(X, kernel._kind)
+    sample = as_sample(X, kernel.kind)
     if len(sample) > MOST_POINTS:
         raise TooLargeError(f"plot.gram draws at most {MOST_POINTS:,} points, but got {len(sample):,}. Pass a subset.")
-    if kernel._kind == "gram" and sample.values.shape[1] != len(sample):
+    if kernel.kind == "gram" and sample.values.shape[1] != len(sample):
         raise DataError(f"A Gram matrix must be square, but this one has shape {sample.values.shape}.")
     K = kernel(X)
     labels = None if y is None else as_column(y, sample, "y")

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.arrays import Array, largest
+from svmqp.certificate.solution import Solution
+from svmqp.numerics.arrays import Array, largest
 from svmqp.plot.canvas import legend, line, name_axes, one_panel
 from svmqp.plot.distribution import stretch_axis
 from svmqp.plot.marks import draw_points
 from svmqp.plot.view import View
-from svmqp.solution import Solution
 
 _GUIDE: dict[str, Any] = {"color": "#c8c8c8", "linewidth": 3.0}
 

@@ -9,14 +9,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from svmqp.arrays import Array
+from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.kernels import Linear
+from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import GREY, INK, Entry, colour, label_points, legend, line, name_axes, note, one_panel
 from svmqp.plot.marks import draw_points
 from svmqp.plot.view import View
 from svmqp.plot.window import frame, score_grid
-from svmqp.solution import Solution
 
 MOST_SLACKS = 300
 MOST_ROWS_NAMED = 40

@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
+from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.plot.canvas import GREY, INK, colour, legend, line, name_axes, one_panel
 from svmqp.plot.marks import draw_points
 from svmqp.plot.regions import MOST_SLACKS
 from svmqp.plot.view import View
 from svmqp.plot.window import padded, score_grid
-from svmqp.solution import Solution
 
 _TUBE: dict[str, Any] = {"facecolor": to_rgba(colour(0), 0.13), "edgecolor": INK, "linestyle": "--", "linewidth": 0.8}
 

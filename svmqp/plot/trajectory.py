@@ -9,11 +9,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from svmqp.arrays import Array
 from svmqp.errors import DataError
-from svmqp.path import Path
+from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import GREY, INK, Entry, colour, legend, line, name_axes, two_panels
 from svmqp.plot.view import View
+from svmqp.routes.path import Path
 
 SAMPLES = 100
 MOST_BREAKPOINTS = 200

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import EPS, Array, dense, largest
+from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
+from svmqp.numerics.arrays import EPS, Array, dense, largest
 from svmqp.plot.canvas import short
-from svmqp.solution import Solution
 
 ABSENT, INACTIVE, BOUNDED, FREE = range(4)
 """A point's role, in the order of drawing."""
@@ -124,7 +124,7 @@ class View:
         """Return the training points, which must have this many features."""
         X = self.instance.sample.values
         wanted = "points with one feature" if features == 1 else "points with two features"
-        if X.ndim == 1 or self.space.kernel._kind == "gram":
+        if X.ndim == 1 or self.space.kernel.kind == "gram":
             have = "are not vectors" if X.ndim == 1 else "are known only by their Gram matrix"
         elif X.shape[1] != features:
             have = f"have {X.shape[1]:,}"

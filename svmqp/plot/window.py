@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.arrays import Array
 from svmqp.errors import DataError
+from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import size_in_points
 
 MOST_KERNEL_VALUES = 100_000_000

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from numbers import Integral
 
 from svmqp.errors import DataError
-from svmqp.labels import listing, spelling_key
+from svmqp.inputs.labels import listing, spelling_key
 from svmqp.reading.cells import is_number
 from svmqp.reading.dataset import Notices, TableOrigin
 from svmqp.reading.header import LABEL_WORDS

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.labels import listing
+from svmqp.inputs.labels import listing
 from svmqp.reading.dataset import Dataset
 
 

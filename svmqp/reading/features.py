@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.labels import listing
+from svmqp.inputs.labels import listing
 from svmqp.reading.cells import JOIN, is_ambiguous, is_value, to_feature
 from svmqp.reading.dataset import Notices
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from svmqp.errors import DataError
-from svmqp.labels import listing, spelling_key
+from svmqp.inputs.labels import listing, spelling_key
 from svmqp.reading.cells import JOIN, is_hole, is_number, is_value
 from svmqp.reading.grid import Grid, filled_width
 

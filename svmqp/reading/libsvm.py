@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.errors import DataError, TooLargeError
-from svmqp.labels import listing
+from svmqp.inputs.labels import listing
 from svmqp.reading import limits
 from svmqp.reading.cells import is_number
 from svmqp.reading.columns import Columns, Features

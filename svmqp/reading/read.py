@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from svmqp.errors import DataError, TooLargeError
-from svmqp.labels import spelling_key
+from svmqp.inputs.labels import spelling_key
 from svmqp.reading import columns, libsvm, source
 from svmqp.reading.dataset import Dataset, LibsvmOrigin, Notices, TableOrigin
 from svmqp.reading.delimited import read_delimited

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from svmqp.errors import DataError
-from svmqp.labels import listing
+from svmqp.inputs.labels import listing
 from svmqp.reading.cells import JOIN, is_hole
 from svmqp.reading.dataset import Notices, name_lines
 from svmqp.reading.grid import Grid, filled_width, usual_width

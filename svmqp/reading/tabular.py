@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.labels import listing
+from svmqp.inputs.labels import listing
 from svmqp.reading import targets
 from svmqp.reading.cells import HOLES, JOIN, AmbiguousNumberError, find_decimal_mark, is_number
 from svmqp.reading.dataset import Dataset, Notices, TableOrigin

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.labels import label_text, listing, merge_spellings, spelling_key
+from svmqp.inputs.labels import label_text, listing, merge_spellings, spelling_key
 from svmqp.reading.cells import HOLES, TRUTH, is_hole, is_number, to_number
 from svmqp.reading.dataset import Notices, name_lines
 

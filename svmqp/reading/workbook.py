@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from svmqp.errors import DataError, SVMQPError
-from svmqp.labels import label_text, listing
+from svmqp.inputs.labels import label_text, listing
 from svmqp.reading import limits
 from svmqp.reading.cells import JOIN, is_ambiguous
 from svmqp.reading.dataset import Notices

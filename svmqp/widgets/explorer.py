@@ -14,11 +14,11 @@ import anywidget
 import numpy as np
 import traitlets
 
-from svmqp.arrays import Array
 from svmqp.errors import DataError, TooLargeError
+from svmqp.formulations.soft_margin import SVM
+from svmqp.inputs.labels import label_text
 from svmqp.kernels import Kernel, Linear
-from svmqp.labels import label_text
-from svmqp.svm import SVM
+from svmqp.numerics.arrays import Array
 from svmqp.widgets.outcome import solve
 from svmqp.widgets.picture import picture, window_around
 from svmqp.widgets.points import MAX_POINTS, LabelledPoints, as_points, example

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from svmqp.certificate.report import Report
+from svmqp.certificate.solution import DualSolution, PrimalSolution
 from svmqp.crosscheck import cross_check
 from svmqp.errors import NotPSDError, NotSeparableError, SolveError, SVMQPError, UncertifiedWarning
-from svmqp.labels import label_text
-from svmqp.report import Report
-from svmqp.solution import DualSolution, PrimalSolution
-from svmqp.svm import SVM
+from svmqp.formulations.soft_margin import SVM
+from svmqp.inputs.labels import label_text
 from svmqp.widgets.points import LabelledPoints
 from svmqp.widgets.settings import CONSTRAINTS, Settings
 

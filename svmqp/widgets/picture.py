@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from contourpy import FillType, LineType, contour_generator
 
-from svmqp.arrays import Array, largest
+from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
-from svmqp.solution import Solution
+from svmqp.numerics.arrays import Array, largest
 from svmqp.widgets.outcome import Outcome
 
 ASPECT = 4 / 3

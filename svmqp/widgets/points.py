@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Array, dense
-from svmqp.data import Sample, as_column, as_sample, plain
 from svmqp.errors import DataError, TooLargeError
-from svmqp.labels import listing, spelling_key
-from svmqp.parameters import as_classes
+from svmqp.inputs.labels import listing, spelling_key
+from svmqp.inputs.parameters import as_classes
+from svmqp.inputs.points import Sample, as_column, as_sample, plain
+from svmqp.numerics.arrays import Array, dense
 
 MAX_POINTS = 300
 

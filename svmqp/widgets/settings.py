@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.arrays import Array
 from svmqp.errors import DataError
+from svmqp.inputs.labels import listing
+from svmqp.inputs.parameters import as_positive
 from svmqp.kernels import RBF, ChiSquare, Kernel, Linear, Polynomial, Sigmoid
-from svmqp.labels import listing
-from svmqp.parameters import as_positive
+from svmqp.numerics.arrays import Array
 
 CONSTRAINTS = {"balance": "yᵀλ = 0", "lower": "λ ≥ 0", "upper": "λ ≤ C"}
 _WITH_GAMMA = (RBF, Polynomial, Sigmoid, ChiSquare)
@@ -46,7 +46,7 @@ class Settings:
 
     def with_kernel(self, kernel: Any, X: Array) -> "Settings":
         """Choose `kernel`. It takes the place of the entry that differs only in γ, or else of an earlier own kernel."""
-        if not isinstance(kernel, Kernel) or kernel._kind not in ("numbers", "anything"):
+        if not isinstance(kernel, Kernel) or kernel.kind not in ("numbers", "anything"):
             raise DataError(f"kernel must be a kernel on vectors, such as kernels.RBF(gamma=0.5), but is {kernel!r}.")
         family = with_gamma(kernel, 1.0)
         name = next((name for name, known in _MENU.items() if with_gamma(known, 1.0) == family), "your own")
@@ -80,4 +80,4 @@ def with_gamma(kernel: Kernel, gamma: Any) -> Kernel:
 def _fitted(kernel: Kernel, X: Array) -> Kernel:
     """Fix ``gamma="scale"`` now, so that dragging a point does not change the kernel."""
     X = X if len(X) else np.array([[-1.0, -1.0], [1.0, 1.0]])
-    return kernel._fitted(X, np.ones(len(X)))
+    return kernel.fitted(X, np.ones(len(X)))

@@ -10,7 +10,7 @@ import textbook_primals as primals
 
 from svmqp.derivation import check_dual
 from svmqp.errors import DataError
-from svmqp.solvers.conic import ConicProgram
+from svmqp.solvers.qp.conic import ConicProgram
 
 # benchmarks/verdicts.py runs every claim. test_derive.py compares each textbook dual with the derived formula.
 SIMILAR = {"outer product", "two inequalities", "nu-SVM with an equality"}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from svmqp.derivation.optimum import optimum, settle
-from svmqp.solvers.conic import Cone, ConicProgram
+from svmqp.solvers.qp.conic import Cone, ConicProgram
 
 
 def program(P, q, A, b):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from svmqp.errors import DataError
-from svmqp.labels import merge_spellings, one_against_rest
+from svmqp.inputs.labels import merge_spellings, one_against_rest
 
 PENGUINS = ["Adelie Penguin (Pygoscelis adeliae)", "Gentoo penguin (Pygoscelis papua)"]
 

@@ -1,0 +1,1 @@
+"""How things are shown: formulas, tables and progress bars."""

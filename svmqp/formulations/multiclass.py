@@ -1,0 +1,146 @@
+"""One joint problem for many classes, after Crammer and Singer or after Weston and Watkins.
+
+Y is the n × k matrix with a 1 at each point's own class. Each point must score its own class at least 1 above every
+rival. The two methods differ in one thing: whether its rivals share a slack, or each has its own.
+"""
+
+from typing import Any, Literal
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.display.notation import Notation
+from svmqp.dual import Factored, quadratic
+from svmqp.errors import DataError, TooLargeError
+from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.inputs.parameters import as_classes, as_positive
+from svmqp.kernels import Kernel
+from svmqp.numerics.arrays import Array, Points
+from svmqp.problem.standard_form import StandardForm
+from svmqp.program import Program
+
+MAX_SIZE = 20_000_000
+
+
+def primal(Phi: Points, Y: Array, C: Array, shared: bool, bias: bool) -> Program:
+    """min ½‖W‖² + C·Σs, with one margin constraint for each pair of a point and a rival class."""
+    n, k = Y.shape
+    point, rival = np.nonzero(Y == 0)
+    W, b = cp.Variable((Phi.shape[1], k), name="w"), cp.Variable(k, name="b")
+    F = Phi @ W + (cp.outer(np.ones(n), b) if bias else 0)
+    lead = F[point, Y.argmax(axis=1)[point]] - F[point, rival]
+    s = cp.Variable(n if shared else len(point), name="s")
+    return Program(
+        cp.Minimize(cp.sum_squares(W) / 2 + (C if shared else C[point]) @ s),
+        margin=lead >= 1 - (s[point] if shared else s),
+        slack=s >= 0,
+        shift=cp.sum(b) == 0 if bias else None,  # a common shift of the biases changes nothing, so fix one
+    )
+
+
+def dual(K: Array | Factored, Y: Array, C: Array, shared: bool, bias: bool) -> Program:
+    """max ΣΛ − ½Σₖ αₖᵀKαₖ. A multiplier pushes its rival's score down and the point's own score up."""
+    n, k = Y.shape
+    lam = cp.Variable((n, k), name="lam")
+    alpha = cp.multiply(Y, lam @ np.ones((k, k))) - lam
+    return Program(
+        cp.Maximize(cp.sum(lam) - sum(quadratic(alpha[:, j], K) for j in range(k)) / 2),
+        balance=cp.sum(alpha[:, :-1], axis=0) == 0 if bias else None,  # rows of α sum to 0, so the last class follows
+        own_class=lam[Y == 1] == 0,
+        lower=lam >= 0,
+        upper=cp.sum(lam, axis=1) <= C if shared else lam <= np.outer(C, np.ones(k)),
+    )
+
+
+class MulticlassSVM(Formulation):
+    """The SVM for any number of classes, with scores fₖ(x) = wₖᵀφ(x) + bₖ.
+
+    ::
+
+        primal   min ½‖W‖² + C·Σᵢ sᵢ       s.t. f_yᵢ(xᵢ) − fₖ(xᵢ) ≥ 1 − sᵢ for k ≠ yᵢ,  s ≥ 0
+        dual     max ΣΛ − ½Σₖ αₖᵀKαₖ       s.t. αᵀ1 = 0,  Λ∘Y = 0,  Λ ≥ 0,  Λ1 ≤ C
+        KKT      W = X·α,   where α = Diag(Λ1)·Y − Λ
+
+    That is Crammer–Singer. Weston–Watkins has a slack sᵢₖ for each rival, and so Λ ≤ C entry by entry. A solution's
+    `w`, `lam` and scores have one column for each of `classes`. Only differences between the biases matter, so `b`
+    is given with mean zero.
+
+    Parameters
+    ----------
+    X, kernel, sample_weight, bias, indefinite
+        As in `SVM`.
+    y : array_like
+        Two or more labels.
+    C : float, default 1
+        The price of slack.
+    method : {"crammer-singer", "weston-watkins"}, default "crammer-singer"
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        C: float = 1.0,
+        kernel: Kernel | None = None,
+        sample_weight: Any = None,
+        bias: bool = True,
+        indefinite: Indefinite = "raise",
+        method: Literal["crammer-singer", "weston-watkins"] = "crammer-singer",
+    ) -> None:
+        super().__init__(X, kernel, sample_weight, bias, indefinite)
+        spelled = str(method).lower().replace("_", "-")
+        if spelled not in ("crammer-singer", "weston-watkins"):
+            raise DataError(f"method must be 'crammer-singer' or 'weston-watkins', but is {method!r}.")
+        C, shared = as_positive(C, "C"), spelled == "crammer-singer"
+        classes, y = as_classes(y, self._sample, self._weights)
+        n, k = len(y), len(classes)
+        if k > max(10, n / 2) or (k > 10 and classes.dtype.kind == "f" and np.any(classes % 1)):
+            raise DataError(
+                f"y has {k:,} distinct values in {n:,} rows, which looks like a measurement rather than classes. "
+                "Choose the label column (--label on the command line), or use EpsilonSVR."
+            )
+        if n * k * k > MAX_SIZE:
+            raise TooLargeError(
+                f"{n:,} points in {k} classes are past the limit of n·k² = {MAX_SIZE:,} for one joint problem. "
+                "svmqp.estimators.SVC takes the classes in pairs."
+            )
+        Y, costs = np.eye(k)[y], C * self._weights
+        self._pose(_form(Y, costs, shared, self._bias), _notation(shared), {"C": C}, y, classes)
+        self._states(primal, dual, Y=Y, C=costs, shared=shared, bias=self._bias)
+
+
+def _form(Y: Array, C: Array, shared: bool, bias: bool) -> StandardForm:
+    n, k = Y.shape
+    pair = np.arange(n * k)
+    own = np.repeat(np.flatnonzero(Y), k)
+    A = sp.csr_array((np.ones(n * k), (own, pair)), shape=(n * k, n * k)) - sp.eye_array(n * k)
+    E = (sp.csr_array((np.ones(n * k), (pair % k, pair))) @ A).toarray()[: k * bias]
+    zero = np.zeros((n, k))
+    return StandardForm(
+        A.tocsr(), 1 - Y, zero, C[:, None] * (1 - Y), zero, E, np.zeros(len(E)), k, len(E), shared_slack=shared
+    )
+
+
+def _notation(shared: bool) -> Notation:
+    s, upper = ("sᵢ", "Λ1 ≤ C") if shared else ("sᵢₖ", "Λ ≤ C")
+    return Notation(
+        f"Multiclass SVM ({'Crammer–Singer' if shared else 'Weston–Watkins'})",
+        primal={
+            "objective": f"½‖W‖² + C·Σ {s}",
+            "margin": f"F(i, yᵢ) − F(i, k) ≥ 1 − {s} for k ≠ yᵢ where F = XᵀW + 1bᵀ",
+            "slack": "s ≥ 0",
+            "shift": "1ᵀb = 0",
+        },
+        dual={
+            "objective": "Σ Λᵢₖ − ½Σₖ αₖᵀKαₖ where α = Diag(Λ1)·Y − Λ",
+            "balance": "αᵀ1 = 0",
+            "own_class": "Λ∘Y = 0 where Yᵢₖ = [yᵢ = k]",
+            "lower": "Λ ≥ 0",
+            "upper": upper,
+        },
+        recovery="W = X·(Diag(Λ1)·Y − Λ)",
+        bounds=f"Λ ≥ 0, {upper}",
+        slack_price="Λ1 + μ = C" if shared else "Λ + μ = C",
+        margin_slackness="Λ·(margin − 1 + s) = 0",
+    )

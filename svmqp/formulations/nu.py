@@ -1,0 +1,98 @@
+"""The ν-SVM, in which the width of the margin is a variable and ν replaces C."""
+
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.display.notation import Notation
+from svmqp.dual import Factored, quadratic
+from svmqp.errors import DataError
+from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.inputs.parameters import as_share, as_signs
+from svmqp.kernels import Kernel
+from svmqp.numerics.arrays import Array, Points
+from svmqp.problem.standard_form import single_output
+from svmqp.program import Program
+
+
+def primal(Phi: Points, y: Array, share: Array, nu: float, bias: bool) -> Program:
+    """min ½wᵀw − νρ + 1ᵀs/n, where `share` is 1/n. Some books add ρ ≥ 0, which never changes the optimum."""
+    w, rho, s = cp.Variable(Phi.shape[1], name="w"), cp.Variable(name="rho"), cp.Variable(len(y), name="s")
+    b = cp.Variable(name="b") if bias else 0
+    return Program(
+        cp.Minimize(cp.sum_squares(w) / 2 - nu * rho + share @ s),
+        margin=cp.multiply(y, Phi @ w + b) >= rho - s,
+        slack=s >= 0,
+    )
+
+
+def dual(K: Array | Factored, y: Array, share: Array, nu: float, bias: bool) -> Program:
+    """max −½λᵀDiag(y)·K·Diag(y)λ. The multiplier of 1ᵀλ = ν is −ρ."""
+    lam = cp.Variable(len(y), name="lam")
+    return Program(
+        cp.Maximize(-quadratic(cp.multiply(y, lam), K) / 2),
+        balance=y @ lam == 0 if bias else None,
+        total=cp.sum(lam) == nu,
+        lower=lam >= 0,
+        upper=lam <= share,
+    )
+
+
+class NuSVM(Formulation):
+    """The ν-SVM. At most a share ν of the points are margin errors, and at least that share are support vectors.
+
+    ::
+
+        primal   min ½wᵀw − νρ + 1ᵀs/n          s.t. Diag(y)(Xᵀw + b·1) ≥ ρ − s,  s ≥ 0
+        dual     max −½λᵀDiag(y)·K·Diag(y)λ     s.t. yᵀλ = 0,  1ᵀλ = ν,  0 ≤ λ ≤ 1/n
+        KKT      w = X·Diag(y)·λ
+
+    Scores divided by a solution's `rho` are those of scikit-learn's ``NuSVC``.
+
+    Parameters
+    ----------
+    X, y, kernel, sample_weight, bias, indefinite
+        As in `SVM`. With weights, 1/n becomes each point's share of the total weight.
+    nu : float, default 0.5
+        Above 0, and at most twice the share of the smaller class.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        nu: float = 0.5,
+        kernel: Kernel | None = None,
+        sample_weight: Any = None,
+        bias: bool = True,
+        indefinite: Indefinite = "raise",
+    ) -> None:
+        super().__init__(X, kernel, sample_weight, bias, indefinite)
+        nu, share = as_share(nu, "nu"), self._weights / self._weights.sum()
+        classes, y = as_signs(y, self._sample, self._weights)
+        most = 2 * min(share[y > 0].sum(), share[y < 0].sum()) if self._bias else 1.0
+        if nu > most * (1 + 1e-14):
+            raise DataError(
+                f"nu = {nu:g} is infeasible. Each class must carry ν/2 of the multipliers, and the smaller one holds "
+                f"{most / 2:.4g} of the points, so choose nu ≤ {np.floor(most * 1e6) / 1e6:g}."
+            )
+        notation = Notation(
+            "ν-SVM",
+            primal={"objective": "½wᵀw − νρ + 1ᵀs/n", "margin": "Diag(y)(Xᵀw + b·1) ≥ ρ − s", "slack": "s ≥ 0"},
+            dual={
+                "objective": "−½λᵀDiag(y)·K·Diag(y)λ",
+                "balance": "yᵀλ = 0",
+                "total": "1ᵀλ = ν",
+                "lower": "λ ≥ 0",
+                "upper": "λ ≤ 1/n",
+            },
+            bounds="0 ≤ λ ≤ 1/n",
+            slack_price="λ + μ = 1/n",
+            margin_slackness="λ·(margin − ρ + s) = 0",
+        )
+        form = single_output(y, 0.0, share, self._bias, unit=None, can_vanish=True)
+        form = replace(form, E=np.vstack([form.E, np.ones(len(y))]), e=np.append(form.e, nu))
+        self._pose(form, notation, {"ν": nu}, y, classes)
+        self._states(primal, dual, y=y, share=share, nu=nu, bias=self._bias)

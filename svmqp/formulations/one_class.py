@@ -1,0 +1,71 @@
+"""The one-class SVM, which separates most of the points from the origin of feature space."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.display.notation import Notation
+from svmqp.dual import Factored, quadratic
+from svmqp.formulations.base import BoxFormulation, Indefinite
+from svmqp.inputs.parameters import as_share
+from svmqp.kernels import Kernel
+from svmqp.numerics.arrays import Array, Points
+from svmqp.problem.standard_form import single_output
+from svmqp.program import Program
+
+
+def primal(Phi: Points, C: Array) -> Program:
+    """min ½wᵀw − ρ + C·1ᵀs, with C = 1/(νn)."""
+    w, rho, s = cp.Variable(Phi.shape[1], name="w"), cp.Variable(name="rho"), cp.Variable(len(C), name="s")
+    return Program(cp.Minimize(cp.sum_squares(w) / 2 - rho + C @ s), margin=Phi @ w >= rho - s, slack=s >= 0)
+
+
+def dual(K: Array | Factored, C: Array) -> Program:
+    """max −½λᵀKλ. The multiplier of 1ᵀλ = 1 is −ρ."""
+    lam = cp.Variable(len(C), name="lam")
+    return Program(cp.Maximize(-quadratic(lam, K) / 2), total=cp.sum(lam) == 1, lower=lam >= 0, upper=lam <= C)
+
+
+class OneClassSVM(BoxFormulation):
+    """Schölkopf's one-class SVM. At most a share ν of the points fall outside the region f(x) = wᵀφ(x) − ρ ≥ 0.
+
+    ::
+
+        primal   min ½wᵀw − ρ + 1ᵀs/(νn)     s.t. Xᵀw ≥ ρ − s,  s ≥ 0
+        dual     max −½λᵀKλ                  s.t. 1ᵀλ = 1,  0 ≤ λ ≤ 1/(νn)
+        KKT      w = X·λ
+
+    A solution's `b` is −ρ. Scores times νn are those of scikit-learn's ``OneClassSVM``.
+
+    Parameters
+    ----------
+    X, kernel, sample_weight, indefinite
+        As in `SVM`. The usual kernel here is `RBF`. With weights, 1/n becomes each point's share of the total weight.
+    nu : float, default 0.5
+        Above 0 and at most 1.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        nu: float = 0.5,
+        kernel: Kernel | None = None,
+        sample_weight: Any = None,
+        indefinite: Indefinite = "raise",
+    ) -> None:
+        super().__init__(X, kernel, sample_weight, True, indefinite)
+        nu = as_share(nu, "nu")
+        C = self._weights / (nu * self._weights.sum())
+        notation = Notation(
+            "One-class SVM",
+            primal={"objective": "½wᵀw − ρ + 1ᵀs/(νn)", "margin": "Xᵀw ≥ ρ − s", "slack": "s ≥ 0"},
+            dual={"objective": "−½λᵀKλ", "total": "1ᵀλ = 1", "lower": "λ ≥ 0", "upper": "λ ≤ 1/(νn)"},
+            recovery="w = X·λ",
+            bounds="0 ≤ λ ≤ 1/(νn)",
+            slack_price="λ + μ = 1/(νn)",
+            margin_slackness="λ·(wᵀx − ρ + s) = 0",
+        )
+        form = single_output(np.ones(len(C)), 0.0, C, True, e=np.ones(1), unit=None, can_vanish=True)
+        self._pose(form, notation, {"ν": nu}, None, np.array([-1, 1]))
+        self._states(primal, dual, C=C)

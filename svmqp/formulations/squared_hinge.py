@@ -1,0 +1,76 @@
+"""The SVM with squared slacks."""
+
+from typing import Any
+
+import cvxpy as cp
+
+from svmqp.display.notation import Notation
+from svmqp.dual import Factored, quadratic
+from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.inputs.parameters import as_positive, as_signs
+from svmqp.kernels import Kernel
+from svmqp.numerics.arrays import Array, Points
+from svmqp.problem.standard_form import ridged, single_output
+from svmqp.program import Program
+
+
+def primal(Phi: Points, y: Array, C: Array, bias: bool) -> Program:
+    """min ½wᵀw + (C/2)·sᵀs. There is no s ≥ 0, because a negative slack would cost something and buy nothing."""
+    w, s = cp.Variable(Phi.shape[1], name="w"), cp.Variable(len(y), name="s")
+    b = cp.Variable(name="b") if bias else 0
+    return Program(
+        cp.Minimize(cp.sum_squares(w) / 2 + C @ cp.square(s) / 2),
+        margin=cp.multiply(y, Phi @ w + b) >= 1 - s,
+    )
+
+
+def dual(K: Array | Factored, y: Array, C: Array, bias: bool) -> Program:
+    """max 1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ − λᵀλ/(2C): the hard-margin dual of the kernel K + I/C."""
+    lam = cp.Variable(len(y), name="lam")
+    return Program(
+        cp.Maximize(cp.sum(lam) - quadratic(cp.multiply(y, lam), K) / 2 - (1 / C) @ cp.square(lam) / 2),
+        balance=y @ lam == 0 if bias else None,
+        lower=lam >= 0,
+    )
+
+
+class SquaredHingeSVM(Formulation):
+    """The SVM that charges the square of each slack.
+
+    ::
+
+        primal   min ½wᵀw + (C/2)·sᵀs                           s.t. Diag(y)(Xᵀw + b·1) ≥ 1 − s
+        dual     max 1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ − λᵀλ/(2C)     s.t. yᵀλ = 0,  λ ≥ 0
+        KKT      w = X·Diag(y)·λ,   λ = C·s
+
+    Parameters
+    ----------
+    X, y, kernel, sample_weight, bias, indefinite
+        As in `SVM`.
+    C : float, default 1
+        The price of squared slack. It is twice the C of scikit-learn's ``LinearSVC``.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        C: float = 1.0,
+        kernel: Kernel | None = None,
+        sample_weight: Any = None,
+        bias: bool = True,
+        indefinite: Indefinite = "raise",
+    ) -> None:
+        super().__init__(X, kernel, sample_weight, bias, indefinite)
+        C = as_positive(C, "C")
+        classes, y = as_signs(y, self._sample, self._weights)
+        notation = Notation(
+            "Squared-hinge SVM",
+            primal={"objective": "½wᵀw + (C/2)·sᵀs", "margin": "Diag(y)(Xᵀw + b·1) ≥ 1 − s"},
+            dual={"objective": "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ − λᵀλ/(2C)", "balance": "yᵀλ = 0", "lower": "λ ≥ 0"},
+            bounds="λ ≥ 0",
+            slack_price="λ = C·s",
+        )
+        form = ridged(single_output(y, 1.0, C * self._weights, self._bias), signed=False)
+        self._pose(form, notation, {"C": C}, y, classes)
+        self._states(primal, dual, y=y, C=C * self._weights, bias=self._bias)

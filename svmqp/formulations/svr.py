@@ -1,0 +1,112 @@
+"""Support vector regression, which ignores errors of up to ε."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.display.notation import Notation
+from svmqp.dual import Factored, quadratic
+from svmqp.errors import DataError
+from svmqp.formulations.base import BoxFormulation, Indefinite
+from svmqp.inputs.parameters import as_number, as_positive, as_reals
+from svmqp.kernels import Kernel
+from svmqp.numerics.arrays import Array, Points
+from svmqp.problem.standard_form import single_output, spread
+from svmqp.program import Program
+
+
+def primal(Phi: Points, y: Array, C: Array, epsilon: float, bias: bool) -> Program:
+    """min ½wᵀw + C·1ᵀ(s + s*), where s is how far a target lies above the tube, and s* how far below."""
+    w = cp.Variable(Phi.shape[1], name="w")
+    s, s_star = cp.Variable(len(y), name="s"), cp.Variable(len(y), name="s_star")
+    f = Phi @ w + (cp.Variable(name="b") if bias else 0)
+    return Program(
+        cp.Minimize(cp.sum_squares(w) / 2 + C @ (s + s_star)),
+        margin=y - f <= epsilon + s,
+        margin_star=f - y <= epsilon + s_star,
+        slack=s >= 0,
+        slack_star=s_star >= 0,
+    )
+
+
+def dual(K: Array | Factored, y: Array, C: Array, epsilon: float, bias: bool) -> Program:
+    """max yᵀ(λ − λ*) − ε·1ᵀ(λ + λ*) − ½(λ − λ*)ᵀK(λ − λ*)."""
+    lam, lam_star = cp.Variable(len(y), name="lam"), cp.Variable(len(y), name="lam_star")
+    alpha = lam - lam_star
+    return Program(
+        cp.Maximize(y @ alpha - epsilon * cp.sum(lam + lam_star) - quadratic(alpha, K) / 2),
+        balance=cp.sum(alpha) == 0 if bias else None,
+        lower=lam >= 0,
+        lower_star=lam_star >= 0,
+        upper=lam <= C,
+        upper_star=lam_star <= C,
+    )
+
+
+class EpsilonSVR(BoxFormulation):
+    """ε-insensitive support vector regression, with the parameters of scikit-learn's ``SVR``.
+
+    ::
+
+        primal   min ½wᵀw + C·1ᵀ(s + s*)      s.t. −ε − s* ≤ y − (Xᵀw + b·1) ≤ ε + s,  s ≥ 0,  s* ≥ 0
+        dual     max yᵀ(λ − λ*) − ε·1ᵀ(λ + λ*) − ½(λ − λ*)ᵀK(λ − λ*)     s.t. 1ᵀ(λ − λ*) = 0,  0 ≤ λ, λ* ≤ C
+        KKT      w = X·(λ − λ*)
+
+    A solution's `lam` has the columns λ and λ*, its `slack` has s and s*, and its `alpha` is λ − λ*.
+
+    Parameters
+    ----------
+    X, kernel, sample_weight, bias, indefinite
+        As in `SVM`.
+    y : array_like
+        Real targets.
+    C : float, default 1
+        The price of a unit of error beyond ε.
+    epsilon : float, default 0.1
+        The half-width of the tube, 0 or more.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: Kernel | None = None,
+        sample_weight: Any = None,
+        bias: bool = True,
+        indefinite: Indefinite = "raise",
+    ) -> None:
+        super().__init__(X, kernel, sample_weight, bias, indefinite)
+        C, epsilon, y = as_positive(C, "C"), as_number(epsilon, "epsilon"), as_reals(y, self._sample, "y")
+        if epsilon < 0:
+            raise DataError(f"epsilon is the half-width of the tube, so it must be 0 or more, but is {epsilon:g}.")
+        notation = Notation(
+            "ε-SVR",
+            primal={
+                "objective": "½wᵀw + C·1ᵀ(s + s*)",
+                "margin": "y − (Xᵀw + b·1) ≤ ε + s",
+                "margin_star": "(Xᵀw + b·1) − y ≤ ε + s*",
+                "slack": "s ≥ 0",
+                "slack_star": "s* ≥ 0",
+            },
+            dual={
+                "objective": "yᵀ(λ − λ*) − ε·1ᵀ(λ + λ*) − ½(λ − λ*)ᵀK(λ − λ*)",
+                "balance": "1ᵀ(λ − λ*) = 0",
+                "lower": "λ ≥ 0",
+                "lower_star": "λ* ≥ 0",
+                "upper": "λ ≤ C",
+                "upper_star": "λ* ≤ C",
+            },
+            recovery="w = X·(λ − λ*)",
+            bounds="0 ≤ λ, λ* ≤ C",
+            margin_slackness="λ·(ε + s − error) = 0",
+        )
+        signs, costs = np.tile([1.0, -1.0], (len(y), 1)), C * self._weights
+        unit = spread(y[self._rows], self._bias)
+        form = single_output(
+            signs, signs * y[:, None] - epsilon, costs[:, None], self._bias, unit=unit, can_vanish=True
+        )
+        self._pose(form, notation, {"C": C, "ε": epsilon}, y, None)
+        self._states(primal, dual, y=y, C=costs, epsilon=epsilon, bias=self._bias)

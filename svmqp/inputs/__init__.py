@@ -1,0 +1,1 @@
+"""Check what the caller passes in: points, labels and parameters."""

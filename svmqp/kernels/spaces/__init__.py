@@ -1,0 +1,29 @@
+"""The feature space of the training points, reached through an explicit Φ or through the kernel alone.
+
+A vector of that space is called a direction. It is stored as w itself when Φ is explicit, and otherwise as the
+coefficients a of w = Σᵢ aᵢφ(xᵢ), so that scores always come from the true kernel and never from a factor of it.
+"""
+
+from svmqp.errors import DataError
+from svmqp.kernels import Kernel, Precomputed
+from svmqp.kernels.spaces.base import Clipping, Coordinates, Space
+from svmqp.kernels.spaces.explicit import ExplicitSpace
+from svmqp.kernels.spaces.implicit import ClippedSpace, KernelSpace
+from svmqp.numerics.arrays import Array, Points
+
+__all__ = ["ClippedSpace", "Clipping", "Coordinates", "ExplicitSpace", "KernelSpace", "Space", "feature_space"]
+
+MAX_EXPLICIT_FEATURES = 10_000
+MAX_EXPLICIT_ENTRIES = 20_000_000
+
+
+def feature_space(kernel: Kernel, X: Points, rows: Array, shifts: bool, clip: bool) -> Space:
+    """Choose an explicit Φ where it is the data itself or is small, and the kernel otherwise."""
+    if kernel.kind == "gram" and X.shape[0] != X.shape[1]:
+        raise DataError(f"{Precomputed()!r} takes the square Gram matrix as X, but X has shape {X.shape}.")
+    size = kernel.dimension(X)
+    if size is not None:
+        small = size <= MAX_EXPLICIT_FEATURES and size * X.shape[0] <= MAX_EXPLICIT_ENTRIES
+        if small or kernel.is_its_features:
+            return ExplicitSpace(kernel, X, rows, shifts)
+    return (ClippedSpace if clip and not kernel.always_psd else KernelSpace)(kernel, X, rows, shifts)

@@ -1,0 +1,1 @@
+"""What is judged: a formulation in its standard form, with its data and its task."""

@@ -1,0 +1,105 @@
+"""Rational numbers and matrices: reading them as they were written, and solving linear systems exactly."""
+
+import math
+import numbers
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmqp.numerics.arrays import Array
+
+_PRIMES = (33554393, 33554383, 33554371, 33554347)  # below 2²⁵, so that thousands of products sum within int64
+
+
+def as_fraction(value: Any) -> Fraction:
+    """Read a number by its shortest decimal form, so that 0.1 is 1/10."""
+    if isinstance(value, numbers.Integral | np.bool_):
+        return Fraction(int(value))
+    return value if isinstance(value, Fraction) else Fraction(str(value))
+
+
+def as_fractions(values: Any) -> Array:
+    array = np.asarray(values)
+    return np.array([as_fraction(value) for value in array.flat], dtype=object).reshape(array.shape)
+
+
+class Scaled(NamedTuple):
+    """An array of fractions as Python integers over one denominator, which is far quicker to multiply."""
+
+    integers: Array
+    denominator: int
+
+    @classmethod
+    def of(cls, fractions: Array) -> "Scaled":
+        common = math.lcm(*{value.denominator for value in fractions.flat})
+        integers = [value.numerator * (common // value.denominator) for value in fractions.flat]
+        return cls(np.array(integers, dtype=object).reshape(fractions.shape), common)
+
+    def fractions(self) -> Array:
+        return self.integers * Fraction(1, self.denominator)
+
+
+def solve(A: Array, b: Array) -> Scaled | None:
+    """Solve A·x = b for integer A and b, or return None if A is singular.
+
+    Dixon's method finds x one base-p digit at a time from the inverse of A modulo a prime p. Elimination over the
+    rationals would spend minutes on the growth of its intermediate numbers.
+    """
+    for p in _PRIMES:
+        if (inverse := _inverse_modulo(A, p)) is not None:
+            break
+    else:
+        return None
+    x, modulus, residual, digits = np.zeros(len(b), dtype=object), 1, b, 4
+    while True:
+        for _ in range(digits):
+            digit = (inverse @ (residual % p).astype(np.int64) % p).astype(object)
+            x, modulus, residual = x + digit * modulus, modulus * p, (residual - A @ digit) // p
+        candidate = _reconstruct(x, modulus)
+        if candidate and np.array_equal(A @ candidate.integers, b * candidate.denominator):
+            return candidate
+        digits += digits // 4 + 1
+
+
+def _inverse_modulo(A: Array, p: int) -> Array | None:
+    n = len(A)
+    M = np.hstack([(A % p).astype(np.int64), np.eye(n, dtype=np.int64)])
+    for k in range(n):
+        pivot = k + int(np.argmax(M[k:, k]))
+        if not M[pivot, k]:
+            return None
+        M[[k, pivot]] = M[[pivot, k]]
+        row = M[k] * pow(int(M[k, k]), -1, p) % p
+        M = (M - np.outer(M[:, k], row)) % p
+        M[k] = row
+    return M[:, n:]
+
+
+def _reconstruct(residues: Array, modulus: int) -> Scaled | None:
+    """Find the small fractions with these residues, by Euclid's algorithm, or None if more digits are needed."""
+    bound, common = math.isqrt(modulus // 2), 1
+    for residue in residues:
+        (r0, r1), (t0, t1) = (modulus, residue * common % modulus), (0, 1)
+        while r1 > bound:
+            quotient, remainder = divmod(r0, r1)
+            (r0, r1), (t0, t1) = (r1, remainder), (t1, t0 - quotient * t1)
+        common *= abs(t1)
+        if common > bound:
+            return None
+    return Scaled((residues * common + modulus // 2) % modulus - modulus // 2, common)
+
+
+def is_psd(K: Array) -> bool:
+    """Decide whether a symmetric integer matrix is positive semidefinite."""
+    size = max(abs(K).max(), 1)
+    if np.linalg.eigvalsh((K / size).astype(float))[0] > 1e-10 * len(K):  # far beyond what rounding could reach
+        return True
+    previous = 1
+    while len(K):  # Bareiss elimination, always on the largest diagonal entry
+        k = int(np.argmax(K.diagonal()))
+        if K[k, k] <= 0 or K.diagonal().min() < 0:
+            return not K.any()
+        rest = np.arange(len(K)) != k
+        K, previous = (K[np.ix_(rest, rest)] * K[k, k] - np.outer(K[rest, k], K[k, rest])) // previous, K[k, k]
+    return True

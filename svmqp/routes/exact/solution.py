@@ -1,0 +1,137 @@
+"""The exact solution: found by pivoting, then verified against the KKT conditions with no tolerance."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from svmqp.certificate.report import Check, Report
+from svmqp.certificate.solution import Solution
+from svmqp.errors import NotPSDError, NotSeparableError, TooLargeError
+from svmqp.kernels import Linear
+from svmqp.numerics.arrays import Array, dense
+from svmqp.problem.problem import Problem
+from svmqp.routes.exact import pivoting
+from svmqp.routes.exact.gram import rational_gram
+from svmqp.routes.exact.numbers import Scaled, as_fraction, as_fractions, is_psd
+
+MAX_POINTS, MAX_PRODUCTS = 1_000, 100_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class ExactSolution:
+    """An optimum in fractions. See `SVM.exact`.
+
+    Attributes
+    ----------
+    lam : list of Fraction
+    b : Fraction
+        The bias, or the middle of `bias_interval`.
+    bias_interval : tuple of Fraction
+        The lowest and highest optimal b.
+    w : list of Fraction, or None
+        The weights, for a linear kernel.
+    objective : Fraction
+    certificate : Report
+        The KKT conditions, each with a tolerance of zero.
+    """
+
+    lam: list[Fraction]
+    b: Fraction
+    bias_interval: tuple[Fraction, Fraction]
+    w: list[Fraction] | None
+    objective: Fraction
+    certificate: Report
+
+    def __repr__(self) -> str:
+        low, high = self.bias_interval
+        lines = {"objective": _show(self.objective), "λ": _show_all(self.lam), "b": _show(self.b)}
+        lines["b"] += f" (any in [{_show(low)}, {_show(high)}])" if low != high else ""
+        lines |= {"w": _show_all(self.w)} if self.w is not None else {}
+        return "\n".join(
+            ["Exact solution, with the KKT conditions verified", *(f"  {k} = {v}" for k, v in lines.items())]
+        )
+
+
+def _show(value: Fraction) -> str:
+    bits = max(value.numerator.bit_length(), value.denominator.bit_length())
+    return str(value) if bits < 70 else f"≈{float(value):.9g}"
+
+
+def _show_all(values: list[Fraction]) -> str:
+    return f"({', '.join(map(_show, values[:20]))}{', …' * (len(values) > 20)})"
+
+
+def solve_exactly(instance: Problem, C: Any, weights: Array, approximate: Callable[[], Solution]) -> ExactSolution:
+    """Solve in rational arithmetic. `C` and `weights` are as the caller wrote them."""
+    space, rows, bias = instance.space, instance.space.rows, bool(instance.form.biases)
+    width = int(np.prod(space.X.shape[1:])) if space.kernel.kind != "gram" else 1
+    if len(rows) > MAX_POINTS or len(rows) * max(len(rows), 100) * width > MAX_PRODUCTS:
+        raise TooLargeError(
+            f"exact() takes at most {MAX_POINTS:,} points, with n²·d up to {MAX_PRODUCTS:,}, and this is "
+            f"{len(rows):,} × {width:,}. Use a subset, or rely on the float64 certificate."
+        )
+    X = dense((space.X if instance.sample.written is None else instance.sample.written)[rows])
+    X = X if X.ndim == 1 else as_fractions(X[:, rows] if space.kernel.kind == "gram" else X)
+    K = rational_gram(space.kernel, X)
+    if not space.kernel.always_psd and not (np.array_equal(K.integers, K.integers.T) and is_psd(K.integers)):
+        raise NotPSDError(
+            "Read exactly, the Gram matrix is not symmetric and positive semidefinite, so the KKT conditions would "
+            "prove nothing. Rounded entries can cause that. Give the points and a kernel, or entries as fractions."
+        )
+
+    y = np.asarray(instance.y)[rows].astype(int).astype(object)
+    upper = np.full(len(rows), np.inf, dtype=object) if np.inf == C else as_fraction(C) * as_fractions(weights[rows])
+    zero = np.full(len(rows), Fraction(0))
+    low, high = np.where(y < 0, -upper, zero), np.where(y > 0, upper, zero)
+    lam = y * pivoting.maximize(K, y, low, high, bias, y * _guess(instance, upper, approximate))
+
+    interval, objective, certificate = verify(K, y, upper, bias, lam, instance.describe())
+    certificate.raise_if_failed()
+    everyone = np.full(len(instance.sample), Fraction(0))
+    everyone[rows] = lam
+    w = None
+    if isinstance(space.kernel, Linear):
+        w = list(pivoting.scores(Scaled.of(X.T), y * lam))
+    return ExactSolution(
+        list(map(Fraction, everyone)), sum(interval) / Fraction(2), interval, w, objective, certificate
+    )
+
+
+def _guess(instance: Problem, upper: Array, approximate: Callable[[], Solution]) -> Array:
+    rows = instance.space.rows
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            lam = np.clip(np.nan_to_num(approximate().lam[rows]), 0.0, 1e100)
+    except NotSeparableError:  # in float64, which does not settle it
+        lam = np.zeros(len(rows))
+    return np.where(lam >= instance.form.upper[rows], upper, np.minimum(as_fractions(lam), upper))
+
+
+def verify(
+    K: Scaled, y: Array, upper: Array, bias: bool, lam: Array, title: str
+) -> tuple[tuple[Fraction, Fraction], Fraction, Report]:
+    """Return the bias interval and the objective of λ, and its KKT conditions, all from the data alone."""
+    f, zero = pivoting.scores(K, y * lam), Fraction(0)
+    at_least, at_most = np.where(y > 0, [lam < upper, lam > 0], [lam > 0, lam < upper])
+    wanted = y - f
+    interval = (max(wanted[at_least], default=zero), min(wanted[at_most], default=zero)) if bias else (zero, zero)
+    shortfall = 1 - y * (f + sum(interval) / Fraction(2))
+    hard = upper[0] == np.inf
+    s, price = (0 * shortfall, 0 * lam) if hard else (np.maximum(shortfall, 0), upper)
+    squared_norm = (y * lam) @ f
+    primal, dual = squared_norm / 2 + price @ s, lam.sum() - squared_norm / 2
+    residuals = {
+        "yᵀλ = 0": [y @ lam * bias],
+        "0 ≤ λ ≤ C": lam - np.minimum(np.maximum(lam, 0), upper),
+        "primal feasibility": np.maximum(shortfall - s, 0),
+        "λ·(margin − 1 + s) = 0": lam * (s - shortfall),
+        "μ·s = 0": (price - lam) * s,
+        "duality gap": [primal - dual],
+    }
+    checks = [Check(name, float(max(map(abs, values))), 0.0, not any(values)) for name, values in residuals.items()]
+    return interval, Fraction(dual), Report(title, checks, float(abs(primal - dual) / primal) if primal else 0.0)

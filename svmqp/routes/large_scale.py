@@ -1,0 +1,104 @@
+"""The fastest route to a dual solution, at any size. It does not go through CVXPY, and is certified all the same."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.certificate.solution import Solution
+from svmqp.display.progress import Progress
+from svmqp.kernels import RBF, Polynomial
+from svmqp.kernels.expansion import fill
+from svmqp.kernels.spaces import ClippedSpace, ExplicitSpace, Space
+from svmqp.numerics.arrays import Array, largest
+from svmqp.numerics.threads import serial_blas
+from svmqp.problem.problem import Problem
+from svmqp.routes.duplicates import Merged, merge_duplicates
+from svmqp.routes.finish import AT_THE_LIMIT, EXACT, answer_from, best_of, conclude, warn_if_uncertified
+from svmqp.routes.separability import require_separable
+from svmqp.solvers.box import direct
+from svmqp.solvers.box.working_set.gram import Cache, Features, Gram
+from svmqp.solvers.box.working_set.method import maximize
+from svmqp.solvers.box.working_set.panels import Panels
+from svmqp.solvers.box.working_set.tiles import Tiles
+
+STIFF = 1e6
+"""Past this C·‖x‖², a Gram matrix has lost digits that the answer needs, so an explicit Φ is used directly."""
+MAX_DIRECT_DIMENSION, MAX_DIRECT_ENTRIES = 3_000, 50_000_000
+DENSE = 0.5
+"""Past this share of nonzeros, BLAS computes a costly row more quickly than the tiles do."""
+CHEAP_ROW = 100
+"""A kernel row is recomputed, not cached, when points have fewer nonzeros than this."""
+
+
+def solve(instance: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None) -> Solution:
+    """Return the first certified answer of the routes that suit the problem, or else the best one."""
+    with closing(Progress(tol, time_limit, progress)) as watch:
+        instance.space.require_mercer()
+        merged = merge_duplicates(instance)
+
+        def solutions() -> Iterator[Solution]:
+            for a, stages in _attempts(instance.space, merged, tol, memory, watch):
+                with np.errstate(all="ignore"):
+                    answer = answer_from(instance, merged.sparsely(a), EXACT)
+                    solution = conclude("dual", instance, answer, stages, tol, exact=True)
+                if not solution.certificate.ok and instance.form.hard.any() and not watch.expired:
+                    rows = np.sort(np.argsort(-answer.lam)[: min(np.count_nonzero(answer.lam), 2_000)])
+                    require_separable(instance, rows, instance.space.coordinates(rows))
+                yield solution
+
+        solution = best_of(solutions())
+    advice = "Raise time_limit." if watch.expired else AT_THE_LIMIT
+    warn_if_uncertified(solution, advice)
+    return solution
+
+
+def _attempts(
+    space: Space, merged: Merged, tol: float, memory: float, watch: Progress
+) -> Iterator[tuple[Array, dict[str, str]]]:
+    box, rows = merged.box, merged.rows
+    explicit, diagonal = isinstance(space, ExplicitSpace), largest(space.radii[rows]) ** 2
+    sparse = isinstance(space, ExplicitSpace) and sp.issparse(space.Phi) and space.Phi.shape[1] <= MAX_DIRECT_DIMENSION
+    affordable = space.dimension <= MAX_DIRECT_DIMENSION and (
+        sparse or len(rows) * space.dimension <= MAX_DIRECT_ENTRIES
+    )
+    stages = {}
+    if not (explicit and affordable and diagonal * largest(box.high - box.low) > STIFF):
+        with serial_blas():
+            gram, memory = _gram(space, rows, memory)
+            a, stages["working set"] = maximize(box, gram, diagonal, tol, memory, watch)
+        del gram
+        yield a, stages
+    if affordable and not watch.expired:
+        large = sparse and len(rows) * space.dimension > 1_000_000
+        Z = space.features if large else space.basis.points
+        for a, _, more in direct.attempts(box, Z[np.searchsorted(space.rows, rows)], watch):
+            yield a, stages | more
+
+
+def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
+    """Choose how to reach K on `rows`, and return the memory that is left for the working set."""
+    if isinstance(space, ClippedSpace):
+        return Features(space.features[np.searchsorted(space.rows, rows)]), memory
+    kernel, X = space.kernel, space.X
+    tiles = None
+    if isinstance(kernel, RBF):
+        tiles = Tiles.gaussian(X, rows, float(kernel.gamma))
+        tiles = tiles if largest(tiles.norms) < 1e4 else None  # far from the centre, ‖x‖² + ‖z‖² − 2xᵀz cancels
+    elif isinstance(kernel, Polynomial):
+        tiles = Tiles(X, rows, float(kernel.gamma) ** 0.5, False, kernel.degree, float(kernel.coef0))
+    elif isinstance(space, ExplicitSpace):
+        Phi = space.Phi[rows]
+        if space.shifts and not sp.issparse(Phi):
+            Phi -= Phi.mean(axis=0)
+        return Features(Phi), memory
+
+    if tiles and tiles.nonzeros < CHEAP_ROW:
+        return tiles, memory
+
+    def by_formula(which: Array, columns: Array, out: Array, places: Array) -> None:
+        fill(kernel, X[rows[which]], kernel.anchors(X, rows[columns]), out, places)
+
+    compiled = Panels(tiles) if tiles and tiles.nonzeros > DENSE * X.shape[1] else tiles
+    return Cache(compiled.fill if compiled else by_formula, len(rows), memory / 2), memory / 2

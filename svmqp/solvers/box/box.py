@@ -1,0 +1,65 @@
+"""A dual with only bounds and one sum, in signed variables a = y∘λ. The SVM, ε-SVR and one-class duals are such."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from svmqp.numerics.arrays import Array, largest
+
+Watch: TypeAlias = Callable[[float | None], bool]
+"""Is told the relative gap, when that is known, and answers whether to stop."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """Maximize tᵀa − ½aᵀKa subject to low ≤ a ≤ high and, unless `total` is None, 1ᵀa = total.
+
+    Entry j belongs to row `point[j]` of K. Each entry has one bound at zero. Below, g = t − Ka is the gradient.
+    """
+
+    point: Array
+    t: Array
+    low: Array
+    high: Array
+    total: float | None
+
+    def feasible_point(self) -> Array:
+        """Fill the first entries to their upper bounds until the sum is right."""
+        if not self.total:
+            return np.zeros(len(self.t))
+        return np.clip(self.total - (np.cumsum(self.high) - self.high), 0.0, self.high)
+
+    def balanced(self, a: Array) -> Array:
+        """Return a feasible point near `a`, which is within its bounds."""
+        excess = 0.0 if self.total is None else a.sum() - self.total
+        room = np.where(a * excess > 0, np.abs(a), 0.0) if not self.total or excess > 0 else self.high - a
+        return a - excess * room / room.sum() if room.any() else a
+
+    def extremes(self, a: Array, g: Array) -> tuple[float, float]:
+        """Return the largest g that can rise and the smallest that can fall. The bias must lie between them."""
+        top, bottom = np.where(a < self.high, g, -np.inf).max(), np.where(a > self.low, g, np.inf).min()
+        return (max(top, 0.0), min(bottom, 0.0)) if self.total is None else (top, bottom)
+
+    def bias(self, a: Array, g: Array) -> float:
+        """Estimate the multiplier of the sum."""
+        if self.total is None:
+            return 0.0
+        free = (self.low < a) & (a < self.high)
+        return float(np.mean(g[free] if free.any() else [end for end in self.extremes(a, g) if np.isfinite(end)]))
+
+    def value(self, a: Array, g: Array) -> float:
+        return float(np.sum(a * (self.t + g))) / 2
+
+    def gap(self, a: Array, g: Array) -> float:
+        """Estimate the relative duality gap, to steer by. A certificate does not use it."""
+        g = g - self.bias(a, g)
+        room = np.where(g > 0, self.high - a, a - self.low)
+        gap = float(np.sum(np.abs(g) * np.where(np.isinf(room), np.abs(a), room)))
+        return gap / max(abs(self.value(a, g)) + gap, 1e-300)
+
+    def snapped(self, a: Array) -> Array:
+        """Put the entries that only rounding keeps off a bound exactly on it."""
+        near = 1e-13 * np.minimum(self.high - self.low, largest(a))
+        return np.where(a <= self.low + near, self.low, np.where(a >= self.high - near, self.high, a))

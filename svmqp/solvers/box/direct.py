@@ -1,0 +1,32 @@
+"""Solve a `Box` whose K = ZZᵀ has few columns, by interior-point and active-set steps on (w, b, a) together.
+
+Working with Z rather than K keeps the digits that badly scaled data needs, and costs n·d² a step.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.numerics.arrays import Array, Points
+from svmqp.solvers.box.box import Box, Watch
+from svmqp.solvers.qp import interior
+from svmqp.solvers.qp.saddle import Saddle
+
+
+def attempts(box: Box, Z: Points, watch: Watch) -> Iterator[tuple[Array, Array, dict[str, str]]]:
+    """Yield ever better answers a, each with its (w, b) and the stages that led to it."""
+    d, biases = Z.shape[1], int(box.total is not None)
+    rows = -sp.hstack([sp.csr_array(Z)[box.point], sp.csr_array(np.ones((len(box.t), biases)))], format="csr")
+    curvature = sp.diags_array(np.repeat([1.0, 0.0], [d, biases]), format="csr")
+    unbounded = np.full(d + biases, np.inf)
+    saddle = Saddle.stored(
+        sp.block_array([[curvature, rows.T.tocsr()], [rows, sp.csr_array((len(box.t),) * 2)]], format="csr"),
+        np.concatenate([np.zeros(d), [box.total or 0.0] * biases, box.t]),
+        np.repeat([1.0, -1.0], [d + biases, len(box.t)]),
+        np.concatenate([-unbounded, box.low]),
+        np.concatenate([unbounded, box.high]),
+    )
+    for v, stages in interior.finishes(saddle, np.zeros(len(saddle.c)), watch):
+        a = v[d + biases :]
+        yield a if "active set" in stages else box.balanced(a), v[: d + biases], stages

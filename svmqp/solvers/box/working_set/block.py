@@ -1,0 +1,46 @@
+"""The Gram matrix of the working set, kept from one round to the next."""
+
+import numpy as np
+from numba import njit
+
+from svmqp.numerics.arrays import Array, blocks
+from svmqp.numerics.threads import cores, for_each
+from svmqp.solvers.box.working_set.gram import Gram
+from svmqp.solvers.box.working_set.tiles import padded
+
+
+class Block:
+    """K on the entries `members`, in the corner of `K`. An entry that stays keeps its place, and its values."""
+
+    def __init__(self, gram: Gram, point: Array, capacity: int) -> None:
+        self._gram, self._point = gram, point
+        self._most = padded(min(capacity, len(point)) + 1)
+        room = np.empty(self._most**2 + 8)
+        self._memory = room[(-room.ctypes.data % 64) // 8 :]  # aligned to a cache line
+        self.members, self.K = np.zeros(0, dtype=int), np.zeros((0, 0))
+
+    def hold(self, chosen: Array) -> None:
+        """Make `chosen` the members. `K` always has room for one more."""
+        size, members = len(chosen), np.full(len(chosen), -1)
+        if size < len(self.K):
+            stay = np.flatnonzero(np.isin(self.members[:size], chosen))
+            members[stay] = self.members[stay]
+        else:  # rows are kept short, because memory that is never touched costs nothing
+            width = min(padded(size + size // 4 + 1), self._most)
+            self.K = self._memory[: width * width].reshape(width, width)
+        old, new = np.flatnonzero(members >= 0), np.flatnonzero(members < 0)
+        members[new] = np.setdiff1d(chosen, members[old], assume_unique=True)
+        self.members = members
+        if len(new):
+            self._gram.fill(self._point[members[new]], self._point[members], self.K, new)
+            step = max(-(-len(old) // cores()), 2**17 // len(new))
+            for_each(lambda part: _mirror(self.K, old[part], new), blocks(len(old), step))
+
+
+@njit(cache=True, nogil=True)
+def _mirror(K: Array, old: Array, new: Array) -> None:
+    """Copy the new rows into the new columns of the old rows, a few at a time so that the reads stay in cache."""
+    for start in range(0, len(new), 64):
+        for i in old:
+            for j in new[start : start + 64]:
+                K[np.uint64(i), np.uint64(j)] = K[np.uint64(j), np.uint64(i)]

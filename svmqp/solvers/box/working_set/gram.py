@@ -1,0 +1,123 @@
+"""Ways to reach a Gram matrix without holding all of it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+
+from svmqp.numerics.arrays import Array, Points, blocks
+from svmqp.numerics.threads import cores, for_each
+from svmqp.solvers.box.working_set.tiles import Tiles, padded
+
+
+class Gram(Protocol):
+    """The two things that the working-set method asks of K."""
+
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        """Write K[rows[j], columns[i]] to out[places[j], i]."""
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        """Return K[:, anchors] @ coefficients, for distinct anchors."""
+
+
+class Features:
+    """K = ΦΦᵀ. A product goes through w, so it costs one pass over Φ however many anchors there are."""
+
+    def __init__(self, Phi: Points) -> None:
+        self._Phi = Phi
+        self._tiles = Tiles(Phi, np.arange(Phi.shape[0]), 1.0, False, 1) if sp.issparse(Phi) else None
+
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        if self._tiles:
+            self._tiles.fill(rows, columns, out, places)
+        else:
+            out[places, : len(columns)] = self._Phi[rows] @ self._Phi[columns].T
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        return self._Phi @ (coefficients @ self._Phi[anchors])
+
+
+class Cache:
+    """Rows of a costly kernel, in a fixed amount of memory. The least recently used row makes way.
+
+    `fill` computes values as `Gram.fill` does. K is symmetric, so it is not asked for those that other rows hold.
+    """
+
+    def __init__(self, fill: Callable[[Array, Array, Array, Array], None], n: int, size: float) -> None:
+        capacity = int(np.clip(size // (8 * padded(n)), 2, n))
+        self._fill, self._rows = fill, np.empty((capacity, padded(n)))
+        self._place, self._owner = np.full(n, -1), np.full(capacity, -1)
+        self._last_use, self._clock = np.zeros(capacity, dtype=int), 0
+
+    def _fetch(self, points: Array) -> Array:
+        self._clock += 1
+        held = self._place[points]
+        self._last_use[held[held >= 0]] = self._clock
+        missing = np.unique(points[held < 0])
+        if len(missing):
+            places = np.argsort(self._last_use, kind="stable")[: len(missing)]
+            evicted = self._owner[places]
+            self._place[evicted[evicted >= 0]] = -1
+            self._owner[places] = -1
+            self._compute(missing, places)
+            self._place[missing], self._owner[places], self._last_use[places] = places, missing, self._clock
+        return self._place[points]
+
+    def _compute(self, points: Array, places: Array) -> None:
+        unknown = np.flatnonzero(self._place < 0)
+        self._fill(points, unknown, self._rows, places)
+        pieces = blocks(len(points), 64)
+        for_each(lambda piece: _complete(self._rows, self._owner, unknown, points[piece], places[piece]), pieces)
+
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        for part in blocks(len(rows), len(self._rows)):
+            self._gather(self._fetch(rows[part]), columns, out, places[part])
+
+    def _gather(self, held: Array, columns: Array, out: Array, places: Array) -> None:
+        pieces = blocks(len(held), max(-(-len(held) // cores()), 128))
+        for_each(lambda piece: _gather(self._rows, held[piece], columns, out, places[piece]), pieces)
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        order = np.argsort(self._place[anchors] < 0, kind="stable")  # use the rows that are here before evicting them
+        total = np.zeros(len(self._place))
+        for part in blocks(len(anchors), len(self._rows)):
+            total += self._sum(self._fetch(anchors[order[part]]), coefficients[order[part]])
+        return total
+
+    def _sum(self, places: Array, coefficients: Array) -> Array:
+        pieces = blocks(len(places), max(-(-len(places) // cores()), 64))
+        sums = for_each(lambda piece: _weighted_sum(self._rows, places[piece], coefficients[piece]), pieces)
+        return np.sum(sums, axis=0)[: len(self._place)]
+
+
+@njit(cache=True, nogil=True)
+def _complete(rows: Array, owner: Array, computed: Array, points: Array, places: Array) -> None:
+    """Spread the start of each new row over the rising columns `computed`, and mirror the rest from the held rows."""
+    for place in places:
+        row = rows[place]
+        for i in range(len(computed) - 1, -1, -1):
+            row[np.uint64(computed[i])] = row[np.uint64(i)]
+    for held, column in enumerate(owner):
+        if column >= 0:
+            for j in range(len(points)):
+                rows[np.uint64(places[j]), np.uint64(column)] = rows[held, np.uint64(points[j])]
+
+
+@njit(cache=True, nogil=True)
+def _gather(rows: Array, held: Array, columns: Array, out: Array, places: Array) -> None:
+    for j in range(len(held)):
+        row, target = rows[held[j]], out[places[j]]
+        for i in range(len(columns)):
+            target[i] = row[np.uint64(columns[i])]
+
+
+@njit(cache=True, nogil=True)
+def _weighted_sum(rows: Array, places: Array, coefficients: Array) -> Array:
+    total = np.zeros(rows.shape[1])
+    for j in range(len(places)):
+        row, coefficient = rows[places[j]], coefficients[j]
+        for i in range(len(total)):
+            total[i] += coefficient * row[i]
+    return total

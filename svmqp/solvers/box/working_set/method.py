@@ -1,0 +1,102 @@
+"""The outer loop: choose a working set, solve on it, and update the gradient of every entry."""
+
+import math
+
+import numpy as np
+
+from svmqp.numerics.arrays import EPS, Array, largest
+from svmqp.solvers.box.box import Box, Watch
+from svmqp.solvers.box.working_set import subproblem
+from svmqp.solvers.box.working_set.block import Block
+from svmqp.solvers.box.working_set.gram import Gram
+
+NEWCOMERS = 512
+PATIENCE = 8
+
+
+def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, watch: Watch) -> tuple[Array, str]:
+    """Solve `box`, and say how it went.
+
+    A working set holds the free entries, which move together, and the bound ones that most want to move. Its block
+    of K and a Cholesky factor fit in `memory` bytes. `diagonal` is the largest K[i, i].
+    """
+    capacity = int(np.clip(math.sqrt(memory / 16), 64, subproblem.MAX_SIZE - 1))
+    block = Block(gram, box.point, capacity)
+    typical = float(np.median(np.abs(box.t)))  # a huge target sits at its bound, where its rounding does no harm
+    a, rng = box.feasible_point(), np.random.default_rng(0)
+    g = box.t - _product(box, gram, np.flatnonzero(a), a[a != 0])
+    best, narrowest, stalled, rounds, strictness = -np.inf, np.inf, 0, 0, tol / 50
+
+    while True:
+        top, bottom = box.extremes(a, g)
+        violation, value, gap = top - bottom, box.value(a, g), box.gap(a, g)
+        noise = 8 * EPS * (typical + abs(box.bias(a, g)) + diagonal * float(np.linalg.norm(a)))
+        unit = min(np.ptp(box.t) or np.inf, np.ptp(box.t - g) or np.inf, diagonal * np.abs(a).sum())
+        if violation <= strictness * unit and gap > tol / 4:
+            strictness /= 100
+        goal = max(strictness * unit, noise)
+        stalled = 0 if value > best + 4 * EPS * abs(value) or violation < narrowest else stalled + 1
+        best, narrowest = max(best, value), min(narrowest, violation)
+        if violation <= goal:
+            return box.snapped(a), f"{rounds} working sets"
+        if stalled > PATIENCE or not diagonal * largest(a) < (1e11 if np.isinf(box.high - box.low).any() else np.inf):
+            return box.snapped(a), f"stalled after {rounds} working sets"
+        if watch(gap):
+            return a, f"stopped after {rounds} working sets"
+
+        rounds += 1
+        g_centred = g - box.bias(a, g)
+        chosen, settled = _choose(box, a, g_centred, capacity, rng)
+        block.hold(chosen)
+        change = _solve_on(box, block, a, g_centred, max(violation / (1000 if settled else 10), goal / 2), watch)
+        g -= _product(box, gram, block.members[change != 0], change[change != 0])
+
+
+def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
+    """Return K·v for a sparse v. Two entries may share a point, as λ and λ* do in a regression."""
+    if not len(entries):
+        return np.zeros(len(box.t))
+    anchors, position = np.unique(box.point[entries], return_inverse=True)
+    return gram.apply(anchors, np.bincount(position, values))[box.point]
+
+
+def _choose(box: Box, a: Array, g: Array, capacity: int, rng: np.random.Generator) -> tuple[Array, bool]:
+    """Return the free entries with some bound ones, and whether the bounds have settled. g is less the bias."""
+    at_low, at_high = a <= box.low, a >= box.high
+    free = np.flatnonzero(~(at_low | at_high))
+    each = min(max(NEWCOMERS, len(free) // 2), capacity // 2) // 2
+    rising, falling = _newcomers(at_low, g, each, rng), _newcomers(at_high, -g, each, rng)
+    leaning = np.count_nonzero(at_low & (g > 0)) + np.count_nonzero(at_high & (g < 0))
+    room = (capacity - 2 * each) // 2
+    if len(free) > 2 * room:
+        free = np.union1d(_top(free, g, room), _top(free, -g, room))
+    return np.concatenate([free, rising, falling]), bool(leaning <= len(free) / 100 and len(free) < 2 * room)
+
+
+def _newcomers(bound: Array, lean: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return the entries that lean inward most, and if many do, a random sample of those that lean at all.
+
+    The extreme ones tend to pull the same way, so a few of them undo the lean of the rest. A sample pulls in all
+    directions, and most of it can move at once.
+    """
+    leaning = np.flatnonzero(bound & (lean > 0))
+    if len(leaning) <= count:
+        return _top(np.flatnonzero(bound), lean, min(count, 2 * len(leaning) + 32))
+    return np.union1d(_top(leaning, lean, count // 4), rng.choice(leaning, count - count // 4, replace=False))
+
+
+def _top(entries: Array, score: Array, count: int) -> Array:
+    return entries if len(entries) <= count else entries[np.argpartition(-score[entries], count)[:count]]
+
+
+def _solve_on(box: Box, block: Block, a: Array, g: Array, goal: float, watch: Watch) -> Array:
+    """Improve `a` on the block's members, in place, and return their change."""
+    K, chosen, size = block.K, block.members, len(block.members)
+    part = [a[chosen], g[chosen], box.low[chosen], box.high[chosen]]
+    if box.total is None:  # with no equality, one more entry, unbounded and with no effect, keeps the sum fixed
+        K[size, : size + 1], K[:size, size] = 0.0, 0.0
+        part = [np.append(values, extra) for values, extra in zip(part, (0.0, 0.0, -np.inf, np.inf), strict=True)]
+    subproblem.improve(K, part[0], part[1], part[2], part[3], goal, lambda: watch(None))
+    change = part[0][:size] - a[chosen]
+    a[chosen] = part[0][:size]
+    return change

@@ -1,0 +1,163 @@
+"""Solve the dual on one working set, whose Gram matrix is at hand.
+
+In signed variables the problem is: maximize tᵀa − ½aᵀKa subject to low ≤ a ≤ high, with 1ᵀa fixed. Its gradient is
+g = t − Ka. It is solved when no entry that can rise has a larger g than an entry that can fall.
+
+Pairwise steps (SMO) find the bounds quickly, and then crawl. Newton steps on the free entries do the opposite. They
+take turns, each for about the same time.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+from scipy.linalg.lapack import dpotrf
+
+from svmqp.numerics.arrays import Array
+
+MAX_ROUNDS = 40
+CHEAP_NEWTON = 200
+"""With so few free entries a last Newton step is as good as free, and leaves only rounding."""
+MAX_SIZE = 2**14 - 1
+"""An entry's position is kept in the low bits of its score, so that one vectorized maximum finds both."""
+_BLOCKED = 1e300
+
+
+def improve(K: Array, a: Array, g: Array, low: Array, high: Array, goal: float, stop: Callable[[], bool]) -> None:
+    """Change `a` and `g` in place until the largest violation is at most `goal`, or a round limit is reached."""
+    size = len(a)
+    diagonal = K.diagonal()[:size].copy()
+    scale = max(float(diagonal.max()), 1e-300)
+    free = np.flatnonzero((low < a) & (a < high))
+    for _ in range(MAX_ROUNDS):
+        steps = int(size + (2e5 + 6 * len(free) ** 2 + len(free) ** 3 / 200) / size)
+        done = _pairwise(K, diagonal, a, g, low, high, goal, steps, 1e-14 * scale) <= goal or stop()
+        free = np.flatnonzero((low < a) & (a < high))
+        if 1 < len(free) <= (CHEAP_NEWTON if done else size):
+            _newton(K, a, g, low, high, free, scale)
+        if done:
+            return
+
+
+def _newton(K: Array, a: Array, g: Array, low: Array, high: Array, free: Array, scale: float) -> None:
+    for damping in (1e-13, 1e-11, 1e-8):
+        L, failed = dpotrf(_hessian(K, free, scale / len(free), damping * scale).T, lower=1, clean=0, overwrite_a=1)
+        if not failed:
+            _descend(L.T, K, a, g, low, high, free)
+            return
+
+
+@njit(cache=True, nogil=True)
+def _hessian(K: Array, free: Array, constant: float, damping: float) -> Array:
+    """Return the upper triangle of K on `free`. Adding a constant changes nothing on steps that sum to zero."""
+    H = np.empty((len(free), len(free)))
+    for i in range(len(free)):
+        row = K[free[i]]
+        for j in range(i, len(free)):
+            H[i, j] = row[np.uint64(free[j])] + constant
+        H[i, i] += damping
+    return H
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+def _pairwise(
+    K: Array, diagonal: Array, a: Array, g: Array, low: Array, high: Array, goal: float, steps: int, flat: float
+) -> float:
+    """Take up to `steps` steps on the pair that gains most (Fan, Chen and Lin's rule), and return the violation."""
+    size = len(a)
+    no_rise, no_fall = np.empty(size), np.empty(size)
+    for k in range(size):
+        no_rise[k], no_fall[k] = _BLOCKED * (a[k] >= high[k]), _BLOCKED * (a[k] <= low[k])
+    row_i, row_j, step, violation = K[0], K[0], 0.0, 0.0
+    for count in range(steps + 1):
+        best = np.int64(-(2**63))
+        for k in range(size):
+            g[k] -= step * (row_i[k] - row_j[k])
+            bits = np.float64(g[k] - no_rise[k]).view(np.int64)
+            best = max(best, ((bits ^ ((bits >> 63) & (2**63 - 1))) & ~MAX_SIZE) | k)  # ordered like the floats
+        i = best & MAX_SIZE
+        row_i, top, own = K[i], g[i] - no_rise[i], diagonal[i]
+        best, widest = np.int64(0), np.int64(0)
+        for k in range(size):
+            lead = max(top - g[k] - no_fall[k], 0.0)
+            gain = lead * lead / max(own + diagonal[k] - 2 * row_i[k], flat)
+            best = max(best, (np.float64(gain).view(np.int64) & ~MAX_SIZE) | k)
+            widest = max(widest, np.float64(lead).view(np.int64))
+        violation = np.int64(widest).view(np.float64)
+        j = best & MAX_SIZE
+        if violation <= goal or count == steps or best == j:
+            break
+        row_j, up, down = K[j], high[i] - a[i], a[j] - low[j]
+        step = min((top - g[j]) / max(own + diagonal[j] - 2 * row_i[j], flat), up, down)
+        a[i] = high[i] if step == up else a[i] + step
+        a[j] = low[j] if step == down else a[j] - step
+        for m in (i, j):
+            no_rise[m], no_fall[m] = _BLOCKED * (a[m] >= high[m]), _BLOCKED * (a[m] <= low[m])
+    return violation
+
+
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+def _descend(R: Array, K: Array, a: Array, g: Array, low: Array, high: Array, free: Array) -> None:
+    """Go to the best point on `free`, given its Hessian RᵀR. An entry that meets a bound stays, and leaves R."""
+    size = len(free)
+    z, ones, d = np.empty(size), np.ones(size), np.zeros(size)
+    before, live = np.empty(size), np.ones(size, dtype=np.bool_)
+    for i in range(size):
+        z[i], before[i] = g[free[i]] - g[free[0]], a[free[i]]
+    for i in range(size):  # z = R⁻ᵀg and ones = R⁻ᵀ1
+        z[i], ones[i] = z[i] / R[i, i], ones[i] / R[i, i]
+        _add(z[i + 1 :], -z[i], R[i, i + 1 :])
+        _add(ones[i + 1 :], -ones[i], R[i, i + 1 :])
+
+    for _ in range(min(size - 1, 50 + 10**9 // size**2)):
+        _add(z, -_dot(z, ones) / _dot(ones, ones), ones)
+        total = 0.0
+        for i in range(size - 1, -1, -1):
+            d[i] = (z[i] - _dot(R[i, i + 1 :], d[i + 1 :])) / R[i, i] if live[i] else 0.0
+            total += d[i]
+        d[np.argmax(np.abs(d))] -= total  # what rounding left of 1ᵀd = 0
+        t, blocking = 1.0, -1
+        for i in range(size):
+            room = (high[free[i]] if d[i] > 0 else low[free[i]]) - a[free[i]]
+            if abs(room) < t * abs(d[i]):
+                t, blocking = room / d[i], i
+        for i in range(size):
+            a[free[i]] = min(max(a[free[i]] + t * d[i], low[free[i]]), high[free[i]])
+            z[i] *= 1 - t
+        if blocking < 0:
+            break
+        a[free[blocking]] = high[free[blocking]] if d[blocking] > 0 else low[free[blocking]]
+        _remove(R, z, ones, live, blocking)
+
+    for i in range(size):
+        _add(g, before[i] - a[free[i]], K[free[i]])
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+def _remove(R: Array, z: Array, ones: Array, live: Array, k: int) -> None:
+    """Rotate row k of R into the rows below it, which takes entry k out of the factor."""
+    live[k] = False
+    for i in range(k + 1, len(z)):
+        if live[i]:
+            length = np.hypot(R[i, i], R[k, i])
+            cosine, sine = R[i, i] / length, R[k, i] / length
+            row, spare = R[i, i:], R[k, i:]
+            for j in range(len(row)):
+                row[j], spare[j] = cosine * row[j] + sine * spare[j], cosine * spare[j] - sine * row[j]
+            for v in (z, ones):
+                v[i], v[k] = cosine * v[i] + sine * v[k], cosine * v[k] - sine * v[i]
+    z[k] = ones[k] = 0.0
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _add(x: Array, factor: float, y: Array) -> None:
+    for i in range(len(x)):
+        x[i] += factor * y[i]
+
+
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+def _dot(x: Array, y: Array) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total

@@ -1,0 +1,179 @@
+"""Compiled Gaussian and polynomial kernels, on dense or sparse points.
+
+A tile of WIDTH points is laid out feature by feature. Each nonzero of another point then costs one vector
+multiply-add, and the kernel's exp or power is applied before the values leave the registers. For points with few
+nonzeros that is quicker than reading the values back from a cache.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+
+from svmqp.numerics.arrays import Array, Points, blocks
+from svmqp.numerics.threads import cores, for_each
+from svmqp.solvers.box.working_set.lanes import WIDTH, exp2, fma, load, splat, store
+
+GAUSSIAN = 0
+"""The degree that stands for exp."""
+SPAN, BATCH = 56, 24
+"""Many features are taken SPAN at a time, for BATCH points at a time, so that both stay in the first-level cache."""
+
+
+class Tiles:
+    """The kernel g(xᵀz + offset(x) + offset(z)) on some `rows` of X, where g is 2ˣ or a whole power."""
+
+    def __init__(self, X: Points, rows: Array, scale: float, centred: bool, degree: int, constant: float = 0.0) -> None:
+        if sp.issparse(X):
+            X = X[rows].sorted_indices()
+            self._points = X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data * scale
+        else:  # a median, unlike a mean, turns a column's commonest value into zeros that cost nothing
+            sample = np.sort(X[rows[:: max(len(rows) // 101, 1)]], axis=0)
+            self._points = _compress(np.ascontiguousarray(X), rows, sample[len(sample) // 2] * centred, scale)
+        starts, columns, values = self._points
+        self._counts = np.diff(starts)
+        self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1]) * (self._counts > 0)
+        self.nonzeros = len(values) / len(rows)
+        self.offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(len(rows), constant / 2)
+        self.degree, self._features = degree, X.shape[1]
+        self._depth = min(X.shape[1], WIDTH * int(self._counts.max())) + 1
+        self._spans = -(-X.shape[1] // SPAN) if X.shape[1] > 80 and self.nonzeros > X.shape[1] / 7 else 1
+        if self._spans > 1:
+            self._points = _split(starts, columns, self._spans), columns, values
+
+    @classmethod
+    def gaussian(cls, X: Points, rows: Array, gamma: float) -> "Tiles":
+        return cls(X, rows, math.sqrt(2 * gamma / math.log(2)), True, GAUSSIAN)
+
+    def dense_points(self) -> Array:
+        """Return the points as the kernel sees them, centred and scaled."""
+        starts, columns, values = self._points
+        return sp.csr_array((values, columns, starts[:: self._spans]), (len(self.norms), self._features)).toarray()
+
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        """Write k(rows[j], columns[i]) to out[places[j], i]. The rows of `out` are padded to a multiple of WIDTH."""
+        self._run(columns, rows, np.zeros(0), places * out.shape[1], out.reshape(-1))
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        n = len(self.norms)
+        out = np.empty(padded(n))
+        self._run(np.arange(n), anchors, coefficients, np.zeros(0, dtype=np.int64), out)
+        return out[:n]
+
+    def _run(self, targets: Array, anchors: Array, coefficients: Array, places: Array, out: Array) -> None:
+        order = np.argsort(self._counts[anchors], kind="stable")  # loops of equal length are predicted well
+        anchors, coefficients, places = (part[order] if len(part) else part for part in (anchors, coefficients, places))
+
+        def work(part: slice) -> None:
+            shape = self._features, self._spans, self._depth, self.degree
+            _sweep(
+                *self._points, self.offsets, *shape, targets, part.start, part.stop, anchors, coefficients, places, out
+            )
+
+        pieces = cores() * 4 if len(targets) * len(anchors) * (self.nonzeros + 20) > 4e6 else 1
+        for_each(work, blocks(len(targets), padded(-(-len(targets) // pieces))))
+
+
+def padded(count: int) -> int:
+    """Round up to a multiple of WIDTH."""
+    return -(-count // WIDTH) * WIDTH
+
+
+@njit(inline="always")
+def outer_function(inner: Any, degree: int) -> Any:
+    """Return g of each lane."""
+    kernel = exp2(inner) if degree == GAUSSIAN else inner
+    for _ in range(degree - 1):
+        kernel = fma(kernel, inner, splat(0.0))
+    return kernel
+
+
+@njit(cache=True, nogil=True)
+def _compress(X: Array, rows: Array, centre: Array, scale: float) -> tuple[Array, Array, Array]:
+    starts = np.zeros(len(rows) + 1, dtype=np.int64)
+    for place, i in enumerate(rows):
+        count = 0
+        for k in range(X.shape[1]):
+            count += X[i, k] != centre[k]
+        starts[place + 1] = starts[place] + count
+    columns, values, at = np.empty(starts[-1] + 1, dtype=np.uint32), np.empty(starts[-1] + 1), 0
+    for i in rows:
+        for k in range(X.shape[1]):
+            columns[at], values[at] = k, (X[i, k] - centre[k]) * scale
+            at += X[i, k] != centre[k]
+    return starts, columns[:-1], values[:-1]
+
+
+@njit(cache=True, nogil=True)
+def _split(starts: Array, columns: Array, spans: int) -> Array:
+    """Return where each span of each point starts. Columns are in rising order."""
+    counts = np.zeros((len(starts) - 1) * spans + 1, dtype=np.int64)
+    for i in range(len(starts) - 1):
+        for k in range(starts[i], starts[i + 1]):
+            counts[i * spans + columns[k] // SPAN + 1] += 1
+    return np.cumsum(counts)
+
+
+@njit(cache=True, nogil=True)
+def _sweep(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    offsets: Array,
+    features: int,
+    spans: int,
+    depth: int,
+    degree: int,
+    targets: Array,
+    first: int,
+    last: int,
+    anchors: Array,
+    coefficients: Array,
+    places: Array,
+    out: Array,
+) -> None:
+    """For targets[first:last], store each anchor's kernel row at its place, or with no places sum the rows."""
+    room = np.zeros((depth + 1 + BATCH) * WIDTH + 8)
+    tile = room[(-room.ctypes.data % 64) // 8 :]  # aligned to a cache line
+    line = np.zeros(features, dtype=np.uint32)  # where each feature's lanes are; those at 0 stay zero
+    present = np.empty(depth, dtype=np.uint32)
+    own = depth * WIDTH
+    for start in range(first, last, WIDTH):
+        used = 0
+        for lane in range(min(WIDTH, last - start)):
+            i = targets[start + lane]
+            tile[own + lane] = offsets[i]
+            for k in range(starts[i * spans], starts[(i + 1) * spans]):
+                if line[columns[k]] == 0:
+                    present[used] = columns[k]
+                    used += 1
+                    line[columns[k]] = used * WIDTH
+                tile[line[columns[k]] + lane] = values[k]
+
+        total = splat(0.0)
+        for batch in range(0, len(anchors), BATCH):
+            for span in range(spans):
+                for j in range(batch, min(batch + BATCH, len(anchors))):
+                    piece, partial = anchors[j] * spans + span, own + (j - batch + 1) * WIDTH
+                    inner = (
+                        load(tile, partial) if span else fma(load(tile, own), splat(1.0), splat(offsets[anchors[j]]))
+                    )
+                    for at in range(np.uint64(starts[piece]), np.uint64(starts[piece + 1])):
+                        inner = fma(load(tile, line[columns[at]]), splat(values[at]), inner)
+                    if span < spans - 1:
+                        store(tile, partial, inner)
+                        continue
+                    kernel = outer_function(inner, degree)
+                    if len(places):
+                        store(out, places[j] + start, kernel)
+                    else:
+                        total = fma(kernel, splat(coefficients[j]), total)
+        if not len(places):
+            store(out, start, total)
+
+        tile[WIDTH : (used + 1) * WIDTH] = 0.0
+        tile[own : own + WIDTH] = 0.0
+        for k in range(used):
+            line[present[k]] = 0

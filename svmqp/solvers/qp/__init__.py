@@ -1,0 +1,1 @@
+"""Methods for any convex quadratic program, given as matrices."""

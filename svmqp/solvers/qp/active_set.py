@@ -1,0 +1,137 @@
+"""Finish exactly: find which entries sit on their bounds, and solve for the others.
+
+A guess is a vector `side` with −1 for an entry at its lower bound, +1 at its upper bound and 0 for a free one.
+"""
+
+import numpy as np
+
+from svmqp.numerics.arrays import EPS, Array
+from svmqp.solvers.qp.newton import factorize
+from svmqp.solvers.qp.saddle import Saddle
+
+NOT_CONVERGED = "did not converge"
+NOISE = 16 * EPS
+"""A slope counts as zero below this fraction of the terms that it is summed from."""
+
+
+def guess_sides(saddle: Saddle, v: Array) -> Array:
+    """Guess that an entry is at a bound if one step down its slope would take it there."""
+    ahead = v - saddle.scales(v) ** 2 * saddle.slope(v)
+    return np.where(ahead <= saddle.lower, -1, np.where(ahead >= saddle.upper, 1, 0))
+
+
+def finish(saddle: Saddle, v: Array, side: Array, budget: int) -> tuple[Array, int, bool]:
+    """Move from a nearly optimal `v` to an exact solution, changing the guess at most about `budget` times.
+
+    Returns the point, the number of guesses tried, and whether the point is optimal to rounding.
+    """
+    search = _Search(saddle, v)
+    side = np.where(saddle.lower >= saddle.upper, -1, side)
+    found = search.swap_all(v, side) or search.swap_one_by_one(v, side, budget)
+    if found is None:
+        return search.last, search.guesses, False
+    return search.snap(*found), search.guesses, True
+
+
+def stage(guesses: int, exact: bool) -> dict[str, str]:
+    """Record how a finish went."""
+    return {"active set": f"{guesses} step{'s' * (guesses > 1)}" if exact else NOT_CONVERGED}
+
+
+class _Search:
+    def __init__(self, saddle: Saddle, v: Array) -> None:
+        self.saddle = saddle
+        self.scales = saddle.scales(v)
+        self.movable = saddle.lower < saddle.upper
+        self.guesses = 0
+        self.last = v
+
+    def place(self, v: Array, side: Array) -> Array:
+        return np.where(side < 0, self.saddle.lower, np.where(side > 0, self.saddle.upper, v))
+
+    def clip(self, v: Array) -> Array:
+        return np.clip(v, self.saddle.lower, self.saddle.upper)
+
+    def noise(self, v: Array) -> Array:
+        """Return the rounding error of each slope. The second term covers rows whose own terms all vanish."""
+        terms = self.saddle.terms(v)
+        return NOISE * (terms + 1e-3 * np.max((terms - np.abs(self.saddle.c)) * self.scales, initial=0.0) / self.scales)
+
+    def solve(self, v: Array, side: Array) -> tuple[Array, bool]:
+        """Zero the slope of the free entries, and say whether that worked.
+
+        Damping keeps a singular system (duplicate points, say) near `v`. If the system has no solution, the lightly
+        damped steps run far along a direction of no curvature, which is the direction in which to look for a bound.
+        """
+        self.guesses += 1
+        v, free = self.place(v, side), np.flatnonzero(side == 0)
+        if not len(free):
+            return v, True
+        for damping in (1e-10, 1e-14):
+            step = factorize(self.saddle, free, self.scales, np.full(len(free), damping))
+            slope, error = self.saddle.slope(v)[free], np.inf
+            for _ in range(8):
+                v[free] += step(slope)
+                slope = self.saddle.slope(v)[free]
+                error, before = np.max(np.abs(slope) / (self.noise(v)[free] + 1e-300)), error
+                if error <= 1 / 8 or not error < before / 4:
+                    break
+            if error <= 1:
+                return v, True
+        return v, False
+
+    def violations(self, v: Array, side: Array) -> tuple[Array, Array, Array]:
+        """Return the free entries below and above the box, and the bound entries whose slope points inward."""
+        margin = NOISE * self.saddle.sizes(self.clip(v))
+        inward = self.movable & (side * self.saddle.slope(v) > 2 * self.noise(v))
+        return v < self.saddle.lower - margin, v > self.saddle.upper + margin, inward
+
+    def swap_all(self, v: Array, side: Array) -> tuple[Array, Array] | None:
+        """Change every wrong guess at once. It is quick near a well-conditioned solution, and gives up elsewhere."""
+        fewest, patience = np.inf, 2
+        while patience and self.guesses < 30:
+            v, solved = self.solve(v, side)
+            if not solved:
+                return None
+            below, above, inward = self.violations(v, side)
+            wrong = int(np.count_nonzero(below | above | inward))
+            if not wrong:
+                return v, side
+            fewest, patience = (wrong, patience) if wrong < fewest else (fewest, patience - 1)
+            side = np.where(below, -1, np.where(above, 1, np.where(inward, 0, side)))
+        return None
+
+    def swap_one_by_one(self, v: Array, side: Array, budget: int) -> tuple[Array, Array] | None:
+        """Follow a homotopy. `v` solves a problem with shifted slopes; shrink the shift, one changed guess a step."""
+        saddle, side = self.saddle, side.copy()
+        v = self.clip(self.place(v, side))
+        pressure = np.abs(saddle.slope(v) * side)  # how hard each entry leans on its bound, in the shifted problem
+        for _ in range(budget):
+            target, solved = self.solve(v, side)
+            if not np.isfinite(target).all():
+                break
+            below, above, inward = self.violations(target, side)
+            goal = -side * saddle.slope(target)
+            reach = np.full(len(v), np.inf)
+            reach[below] = (v - saddle.lower)[below] / (v - target)[below]
+            reach[above] = (saddle.upper - v)[above] / (target - v)[above]
+            reach[inward] = pressure[inward] / (pressure - goal)[inward]
+            first = int(np.argmin(reach))
+            t = min(reach[first], 1.0)
+            v, pressure = self.clip(v + t * (target - v)), np.maximum(pressure + t * (goal - pressure), 0.0)
+            if np.isfinite(reach[first]):
+                side[first], pressure[first] = int(above[first]) - int(below[first]), 0.0
+            elif solved:
+                return target, side
+        self.last = v
+        return None
+
+    def snap(self, v: Array, side: Array) -> Array:
+        """Put free entries that only rounding keeps off a bound exactly on it, if the result is still optimal."""
+        near = 1e-11 * self.saddle.sizes(v)
+        snapped = np.where(v <= self.saddle.lower + near, -1, np.where(v >= self.saddle.upper - near, 1, side))
+        if np.any(snapped != side):
+            exact, solved = self.solve(v, snapped)
+            if solved and not np.any(self.violations(exact, snapped)):
+                v = exact
+        return self.clip(v)

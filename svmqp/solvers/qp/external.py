@@ -1,0 +1,118 @@
+"""Run OSQP, or another of CVXPY's solvers, quietly. Whatever status it reports is only a hint."""
+
+import contextlib
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TextIO, cast
+
+import cvxpy as cp
+import numpy as np
+import osqp
+import scipy.sparse as sp
+
+from svmqp.errors import SolveError
+from svmqp.numerics.arrays import Array
+from svmqp.solvers.qp.matrices import QP
+
+# OSQP swaps the process's Ctrl-C handler while it runs, and overlapping runs would never swap it back.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Outcome(NamedTuple):
+    """A solver's point and multipliers, which are None if it gave none, and what it said."""
+
+    x: Array | None
+    y: Array | None
+    status: str
+
+
+def installed(solver: str) -> str:
+    """Return CVXPY's name for `solver`, or raise if there is no such solver here."""
+    name = str(solver).upper()
+    if name != "OSQP" and name not in cp.installed_solvers():
+        raise SolveError(f"The solver {solver!r} is not installed. Choose from: {', '.join(cp.installed_solvers())}.")
+    return name
+
+
+def run(qp: QP, solver: str, options: dict[str, Any], rough: bool) -> Outcome:
+    """Solve `qp`. If `rough` is set the answer will be refined, so OSQP may stop early."""
+    quiet = contextlib.nullcontext() if options.get("verbose") else _quiet()
+    with _ONE_AT_A_TIME, quiet:
+        outcome = _osqp(qp, options, rough) if solver == "OSQP" else _through_cvxpy(qp, solver, options)
+    if outcome.x is None or outcome.y is None or not np.isfinite(np.concatenate([outcome.x, outcome.y])).all():
+        return Outcome(None, None, outcome.status)
+    return outcome
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Drop what this thread prints, since OSQP prints some messages whatever its settings. Other threads go on."""
+    stream, thread = sys.stdout, threading.get_ident()
+
+    class Filter:
+        def write(self, text: str) -> int:
+            return len(text) if threading.get_ident() == thread else stream.write(text)
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(stream, name)
+
+    with contextlib.redirect_stdout(cast(TextIO, Filter())):
+        yield
+
+
+def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> Outcome:
+    settings = {"verbose": False, "eps_abs": 1e-5, "eps_rel": 1e-5, "max_iter": 10_000}
+    settings["polishing"] = False  # it can fail unnoticed, and a Ctrl-C that arrives meanwhile is lost
+    if rough:
+        iterations = int(np.clip(2e8 / (qp.P.nnz + 4 * qp.A.nnz + 50 * len(qp.u) + 1), 100, 500))
+        settings |= {"eps_abs": 1e-4, "eps_rel": 1e-4, "max_iter": iterations, "scaling": 4}
+    lower = np.where(np.arange(len(qp.u)) < qp.equalities, qp.u, -np.inf)
+    solver = osqp.OSQP()
+    try:
+        solver.setup(_csc(sp.triu(qp.P)), qp.q, _csc(qp.A), lower, qp.u, **(settings | options))
+    except (ValueError, TypeError, AssertionError) as error:
+        raise SolveError(f"OSQP refused the options {options}: {error}") from error
+    except osqp.OSQPException as error:
+        if error == osqp.SolverError.OSQP_SETTINGS_VALIDATION_ERROR:
+            raise SolveError(f"OSQP refused the options {options}: a value is out of range.") from error
+        return Outcome(None, None, "could not factor the problem")
+    result = solver.solve(raise_error=False)
+    if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
+        raise KeyboardInterrupt
+    status = f"{result.info.status} after {result.info.iter} iterations"
+    if "infeasible" in status or "convex" in status:
+        return Outcome(None, None, status)
+    return Outcome(np.array(result.x), np.array(result.y), status)
+
+
+def _csc(matrix: Any) -> Any:
+    matrix = sp.csc_matrix(matrix)
+    return sp.csc_matrix((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
+
+
+def _through_cvxpy(qp: QP, solver: str, options: dict[str, Any]) -> Outcome:
+    x, k = cp.Variable(len(qp.q)), qp.equalities
+    constraints = [qp.A[:k] @ x == qp.u[:k]] if k else []
+    constraints += [qp.A[k:] @ x <= qp.u[k:]] if k < len(qp.u) else []
+    problem = cp.Problem(cp.Minimize(cp.quad_form(x, cp.psd_wrap(qp.P)) / 2 + qp.q @ x), constraints)
+    try:
+        problem.get_problem_data(solver)
+    except cp.SolverError as error:
+        raise SolveError(f"{solver} does not solve quadratic programs. Choose OSQP or CLARABEL.") from error
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the certificate says how accurate the answer is
+            problem.solve(solver=solver, **options)
+    except cp.SolverError:
+        return Outcome(None, None, "failed")
+    except (TypeError, ValueError) as error:
+        if options:
+            raise SolveError(f"{solver} refused the options {options}: {error}") from error
+        return Outcome(None, None, "failed")
+    if x.value is None or any(constraint.dual_value is None for constraint in constraints):
+        return Outcome(None, None, problem.status)
+    return Outcome(
+        x.value, np.concatenate([[], *(constraint.dual_value for constraint in constraints)]), problem.status
+    )
