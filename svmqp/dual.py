@@ -12,14 +12,19 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from svmqp.display.labelling import labelled
 from svmqp.numerics.arrays import Array
-from svmqp.program import Program
 
 
 class Factored(NamedTuple):
     """A Gram matrix of low rank, held as F with K = FFᵀ."""
 
     F: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of K."""
+        return self.F.shape[0], self.F.shape[0]
 
 
 def quadratic(alpha: cp.Expression, K: Array | Factored) -> cp.Expression:
@@ -32,7 +37,7 @@ def quadratic(alpha: cp.Expression, K: Array | Factored) -> cp.Expression:
     return cp.quad_form(alpha, cp.psd_wrap(K))
 
 
-def soft_margin_dual(K: Array | Factored, y: Array, C: Array, bias: bool) -> Program:
+def soft_margin_dual(K: Array | Factored, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
     """State the dual.
 
     Parameters
@@ -41,15 +46,20 @@ def soft_margin_dual(K: Array | Factored, y: Array, C: Array, bias: bool) -> Pro
         The Gram matrix, Kᵢⱼ = k(xᵢ, xⱼ).
     y : ndarray of shape (n,)
         The labels, −1 or +1.
-    C : ndarray of shape (n,)
+    C : float or ndarray of shape (n,)
         The upper bound of each multiplier. At C = ∞ there is none.
-    bias : bool
+    bias : bool, default True
         Whether the primal has a bias. If not, there is no yᵀλ = 0.
+
+    Returns
+    -------
+    cvxpy.Problem
     """
     lam = cp.Variable(len(y), name="lam")
-    return Program(
-        cp.Maximize(cp.sum(lam) - quadratic(cp.multiply(y, lam), K) / 2),
+    objective = cp.Maximize(cp.sum(lam) - quadratic(cp.multiply(y, lam), K) / 2)
+    constraints = labelled(
         balance=y @ lam == 0 if bias else None,
         lower=lam >= 0,
         upper=lam <= C if np.isfinite(C).all() else None,
     )
+    return cp.Problem(objective, constraints)

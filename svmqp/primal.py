@@ -10,11 +10,11 @@ The formulas put points in the columns of X, as the textbook does. The code has 
 import cvxpy as cp
 import numpy as np
 
+from svmqp.display.labelling import labelled
 from svmqp.numerics.arrays import Array, Points
-from svmqp.program import Program
 
 
-def soft_margin_primal(Phi: Points, y: Array, C: Array, bias: bool) -> Program:
+def soft_margin_primal(Phi: Points, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
     """State the primal.
 
     Parameters
@@ -23,10 +23,14 @@ def soft_margin_primal(Phi: Points, y: Array, C: Array, bias: bool) -> Program:
         The points in feature space: the data, an explicit Φ, or a factor of K = ΦΦᵀ.
     y : ndarray of shape (n,)
         The labels, −1 or +1.
-    C : ndarray of shape (n,)
+    C : float or ndarray of shape (n,)
         The price of each point's slack. At C = ∞ there is no slack, and the margin is hard.
-    bias : bool
+    bias : bool, default True
         Whether b is a variable. If not, b = 0.
+
+    Returns
+    -------
+    cvxpy.Problem
     """
     n, d = Phi.shape
     w = cp.Variable(d, name="w")
@@ -34,11 +38,9 @@ def soft_margin_primal(Phi: Points, y: Array, C: Array, bias: bool) -> Program:
     margin = cp.multiply(y, Phi @ w + b)
 
     if np.isinf(C).all():
-        return Program(cp.Minimize(cp.sum_squares(w) / 2), margin=margin >= 1)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), labelled(margin=margin >= 1))
 
     s = cp.Variable(n, name="s")
-    return Program(
-        cp.Minimize(cp.sum_squares(w) / 2 + C @ s),
-        margin=margin >= 1 - s,
-        slack=s >= 0,
-    )
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(cp.multiply(C, s)))
+    constraints = labelled(margin=margin >= 1 - s, slack=s >= 0)
+    return cp.Problem(objective, constraints)

@@ -28,9 +28,9 @@ _PLACES: dict[str, dict[str, list[tuple[str, float]]]] = {
 class Program:
     """An objective and its constraints by name. A constraint given as None is left out."""
 
-    def __init__(self, objective: Any, **constraints: Any) -> None:
-        self.constraints = {name: c.set_label(name) for name, c in constraints.items() if c is not None}
-        self.problem = cp.Problem(objective, list(self.constraints.values()))
+    def __init__(self, problem: cp.Problem) -> None:
+        self.constraints = {c.label: c for c in problem.constraints}
+        self.problem = problem
         self.variables = {variable.name(): variable for variable in self.problem.variables()}
 
     def _places(self, side: str) -> Iterator[tuple[str, list[tuple[Any, float]]]]:

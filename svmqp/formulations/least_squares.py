@@ -7,6 +7,7 @@ import numpy as np
 
 from svmqp.certificate.report import Check, Report
 from svmqp.certificate.residuals import pointwise_tolerance
+from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.formulations.base import Formulation, Indefinite
@@ -14,23 +15,21 @@ from svmqp.inputs.parameters import as_positive, as_reals
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.standard_form import ridged, single_output, spread
-from svmqp.program import Program
 
 
-def primal(Phi: Points, y: Array, C: Array, bias: bool) -> Program:
+def primal(Phi: Points, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
     """min ½wᵀw + (C/2)·sᵀs, where s holds the residuals."""
     w, s = cp.Variable(Phi.shape[1], name="w"), cp.Variable(len(y), name="s")
     b = cp.Variable(name="b") if bias else 0
-    return Program(cp.Minimize(cp.sum_squares(w) / 2 + C @ cp.square(s) / 2), residual=y - (Phi @ w + b) == s)
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(cp.multiply(C, cp.square(s))) / 2)
+    return cp.Problem(objective, labelled(residual=y - (Phi @ w + b) == s))
 
 
-def dual(K: Array | Factored, y: Array, C: Array, bias: bool) -> Program:
+def dual(K: Array | Factored, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
     """max yᵀλ − ½λᵀKλ − λᵀλ/(2C). The primal has only equalities, so λ takes either sign."""
     lam = cp.Variable(len(y), name="lam")
-    return Program(
-        cp.Maximize(y @ lam - quadratic(lam, K) / 2 - (1 / C) @ cp.square(lam) / 2),
-        balance=cp.sum(lam) == 0 if bias else None,
-    )
+    objective = cp.Maximize(y @ lam - quadratic(lam, K) / 2 - cp.sum(cp.multiply(1 / C, cp.square(lam))) / 2)
+    return cp.Problem(objective, labelled(balance=cp.sum(lam) == 0 if bias else None))
 
 
 def closed_form(Phi: Array, y: Array, C: Array, bias: bool) -> Array:

@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError, TooLargeError
@@ -18,39 +19,41 @@ from svmqp.inputs.parameters import as_classes, as_positive
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.standard_form import StandardForm
-from svmqp.program import Program
 
 MAX_SIZE = 20_000_000
 
 
-def primal(Phi: Points, Y: Array, C: Array, shared: bool, bias: bool) -> Program:
-    """min ½‖W‖² + C·Σs, with one margin constraint for each pair of a point and a rival class."""
-    n, k = Y.shape
-    point, rival = np.nonzero(Y == 0)
+def primal(Phi: Points, y: Array, C: float | Array, shared: bool = True, bias: bool = True) -> cp.Problem:
+    """min ½‖W‖² + C·Σs, with a margin for each pair of a point and a rival class. The classes in y are 0, 1, 2, …"""
+    n, k = len(y), y.max() + 1
+    point, rival = np.nonzero(np.eye(k)[y] == 0)
     W, b = cp.Variable((Phi.shape[1], k), name="w"), cp.Variable(k, name="b")
     F = Phi @ W + (cp.outer(np.ones(n), b) if bias else 0)
-    lead = F[point, Y.argmax(axis=1)[point]] - F[point, rival]
-    s = cp.Variable(n if shared else len(point), name="s")
-    return Program(
-        cp.Minimize(cp.sum_squares(W) / 2 + (C if shared else C[point]) @ s),
+    lead = F[point, y[point]] - F[point, rival]
+    s, price = cp.Variable(n if shared else len(point), name="s"), C * np.ones(n)
+    objective = cp.Minimize(cp.sum_squares(W) / 2 + (price if shared else price[point]) @ s)
+    constraints = labelled(
         margin=lead >= 1 - (s[point] if shared else s),
         slack=s >= 0,
         shift=cp.sum(b) == 0 if bias else None,  # a common shift of the biases changes nothing, so fix one
     )
+    return cp.Problem(objective, constraints)
 
 
-def dual(K: Array | Factored, Y: Array, C: Array, shared: bool, bias: bool) -> Program:
+def dual(K: Array | Factored, y: Array, C: float | Array, shared: bool = True, bias: bool = True) -> cp.Problem:
     """max ΣΛ − ½Σₖ αₖᵀKαₖ. A multiplier pushes its rival's score down and the point's own score up."""
-    n, k = Y.shape
+    n, k = len(y), y.max() + 1
+    Y, price = np.eye(k)[y], C * np.ones(n)
     lam = cp.Variable((n, k), name="lam")
     alpha = cp.multiply(Y, lam @ np.ones((k, k))) - lam
-    return Program(
-        cp.Maximize(cp.sum(lam) - sum(quadratic(alpha[:, j], K) for j in range(k)) / 2),
+    objective = cp.Maximize(cp.sum(lam) - sum(quadratic(alpha[:, j], K) for j in range(k)) / 2)
+    constraints = labelled(
         balance=cp.sum(alpha[:, :-1], axis=0) == 0 if bias else None,  # rows of α sum to 0, so the last class follows
         own_class=lam[Y == 1] == 0,
         lower=lam >= 0,
-        upper=cp.sum(lam, axis=1) <= C if shared else lam <= np.outer(C, np.ones(k)),
+        upper=cp.sum(lam, axis=1) <= price if shared else lam <= np.outer(price, np.ones(k)),
     )
+    return cp.Problem(objective, constraints)
 
 
 class MulticlassSVM(Formulation):
@@ -107,7 +110,7 @@ class MulticlassSVM(Formulation):
             )
         Y, costs = np.eye(k)[y], C * self._weights
         self._pose(_form(Y, costs, shared, self._bias), _notation(shared), {"C": C}, y, classes)
-        self._states(primal, dual, Y=Y, C=costs, shared=shared, bias=self._bias)
+        self._states(primal, dual, y=y, C=costs, shared=shared, bias=self._bias)
 
 
 def _form(Y: Array, C: Array, shared: bool, bias: bool) -> StandardForm:

@@ -6,6 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError
@@ -14,30 +15,29 @@ from svmqp.inputs.parameters import as_share, as_signs
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.standard_form import single_output
-from svmqp.program import Program
 
 
-def primal(Phi: Points, y: Array, share: Array, nu: float, bias: bool) -> Program:
-    """min ½wᵀw − νρ + 1ᵀs/n, where `share` is 1/n. Some books add ρ ≥ 0, which never changes the optimum."""
-    w, rho, s = cp.Variable(Phi.shape[1], name="w"), cp.Variable(name="rho"), cp.Variable(len(y), name="s")
+def primal(Phi: Points, y: Array, nu: float, share: Array | None = None, bias: bool = True) -> cp.Problem:
+    """min ½wᵀw − νρ + 1ᵀs/n. A point's `share` replaces 1/n. Some books add ρ ≥ 0, which never changes the optimum."""
+    n, d = Phi.shape
+    w, rho, s = cp.Variable(d, name="w"), cp.Variable(name="rho"), cp.Variable(n, name="s")
     b = cp.Variable(name="b") if bias else 0
-    return Program(
-        cp.Minimize(cp.sum_squares(w) / 2 - nu * rho + share @ s),
-        margin=cp.multiply(y, Phi @ w + b) >= rho - s,
-        slack=s >= 0,
-    )
+    price = 1 / n if share is None else share
+    objective = cp.Minimize(cp.sum_squares(w) / 2 - nu * rho + cp.sum(cp.multiply(price, s)))
+    return cp.Problem(objective, labelled(margin=cp.multiply(y, Phi @ w + b) >= rho - s, slack=s >= 0))
 
 
-def dual(K: Array | Factored, y: Array, share: Array, nu: float, bias: bool) -> Program:
+def dual(K: Array | Factored, y: Array, nu: float, share: Array | None = None, bias: bool = True) -> cp.Problem:
     """max −½λᵀDiag(y)·K·Diag(y)λ. The multiplier of 1ᵀλ = ν is −ρ."""
     lam = cp.Variable(len(y), name="lam")
-    return Program(
-        cp.Maximize(-quadratic(cp.multiply(y, lam), K) / 2),
+    price = 1 / len(y) if share is None else share
+    constraints = labelled(
         balance=y @ lam == 0 if bias else None,
         total=cp.sum(lam) == nu,
         lower=lam >= 0,
-        upper=lam <= share,
+        upper=lam <= price,
     )
+    return cp.Problem(cp.Maximize(-quadratic(cp.multiply(y, lam), K) / 2), constraints)
 
 
 class NuSVM(Formulation):

@@ -5,6 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.formulations.base import BoxFormulation, Indefinite
@@ -12,19 +13,24 @@ from svmqp.inputs.parameters import as_share
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.standard_form import single_output
-from svmqp.program import Program
 
 
-def primal(Phi: Points, C: Array) -> Program:
-    """min ½wᵀw − ρ + C·1ᵀs, with C = 1/(νn)."""
-    w, rho, s = cp.Variable(Phi.shape[1], name="w"), cp.Variable(name="rho"), cp.Variable(len(C), name="s")
-    return Program(cp.Minimize(cp.sum_squares(w) / 2 - rho + C @ s), margin=Phi @ w >= rho - s, slack=s >= 0)
+def primal(Phi: Points, nu: float, share: Array | None = None) -> cp.Problem:
+    """min ½wᵀw − ρ + 1ᵀs/(νn). A point's `share` replaces 1/n."""
+    n, d = Phi.shape
+    w, rho, s = cp.Variable(d, name="w"), cp.Variable(name="rho"), cp.Variable(n, name="s")
+    price = (1 / n if share is None else share) / nu
+    objective = cp.Minimize(cp.sum_squares(w) / 2 - rho + cp.sum(cp.multiply(price, s)))
+    return cp.Problem(objective, labelled(margin=Phi @ w >= rho - s, slack=s >= 0))
 
 
-def dual(K: Array | Factored, C: Array) -> Program:
+def dual(K: Array | Factored, nu: float, share: Array | None = None) -> cp.Problem:
     """max −½λᵀKλ. The multiplier of 1ᵀλ = 1 is −ρ."""
-    lam = cp.Variable(len(C), name="lam")
-    return Program(cp.Maximize(-quadratic(lam, K) / 2), total=cp.sum(lam) == 1, lower=lam >= 0, upper=lam <= C)
+    n = K.shape[0]
+    lam = cp.Variable(n, name="lam")
+    price = (1 / n if share is None else share) / nu
+    constraints = labelled(total=cp.sum(lam) == 1, lower=lam >= 0, upper=lam <= price)
+    return cp.Problem(cp.Maximize(-quadratic(lam, K) / 2), constraints)
 
 
 class OneClassSVM(BoxFormulation):
@@ -68,4 +74,4 @@ class OneClassSVM(BoxFormulation):
         )
         form = single_output(np.ones(len(C)), 0.0, C, True, e=np.ones(1), unit=None, can_vanish=True)
         self._pose(form, notation, {"ν": nu}, None, np.array([-1, 1]))
-        self._states(primal, dual, C=C)
+        self._states(primal, dual, nu=nu, share=self._weights / self._weights.sum())

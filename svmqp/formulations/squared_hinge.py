@@ -4,6 +4,7 @@ from typing import Any
 
 import cvxpy as cp
 
+from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.formulations.base import Formulation, Indefinite
@@ -11,27 +12,22 @@ from svmqp.inputs.parameters import as_positive, as_signs
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.standard_form import ridged, single_output
-from svmqp.program import Program
 
 
-def primal(Phi: Points, y: Array, C: Array, bias: bool) -> Program:
+def primal(Phi: Points, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
     """min ½wᵀw + (C/2)·sᵀs. There is no s ≥ 0, because a negative slack would cost something and buy nothing."""
     w, s = cp.Variable(Phi.shape[1], name="w"), cp.Variable(len(y), name="s")
     b = cp.Variable(name="b") if bias else 0
-    return Program(
-        cp.Minimize(cp.sum_squares(w) / 2 + C @ cp.square(s) / 2),
-        margin=cp.multiply(y, Phi @ w + b) >= 1 - s,
-    )
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(cp.multiply(C, cp.square(s))) / 2)
+    return cp.Problem(objective, labelled(margin=cp.multiply(y, Phi @ w + b) >= 1 - s))
 
 
-def dual(K: Array | Factored, y: Array, C: Array, bias: bool) -> Program:
+def dual(K: Array | Factored, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
     """max 1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ − λᵀλ/(2C): the hard-margin dual of the kernel K + I/C."""
     lam = cp.Variable(len(y), name="lam")
-    return Program(
-        cp.Maximize(cp.sum(lam) - quadratic(cp.multiply(y, lam), K) / 2 - (1 / C) @ cp.square(lam) / 2),
-        balance=y @ lam == 0 if bias else None,
-        lower=lam >= 0,
-    )
+    ridge = cp.sum(cp.multiply(1 / C, cp.square(lam)))
+    objective = cp.Maximize(cp.sum(lam) - quadratic(cp.multiply(y, lam), K) / 2 - ridge / 2)
+    return cp.Problem(objective, labelled(balance=y @ lam == 0 if bias else None, lower=lam >= 0))
 
 
 class SquaredHingeSVM(Formulation):

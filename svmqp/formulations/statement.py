@@ -40,7 +40,7 @@ class Statement(Generic[S]):
 
     @cached_property
     def _original(self) -> Program:
-        program = self._state(through_cvxpy.plain_data(self._side, self._instance))
+        program = Program(self._state(through_cvxpy.plain_data(self._side, self._instance)))
         self._problem, self._constraints = program.problem, dict(program.constraints)
         if self._unwritten:
             through_cvxpy.write(program, self._unwritten)

@@ -5,6 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError
@@ -13,35 +14,37 @@ from svmqp.inputs.parameters import as_number, as_positive, as_reals
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.standard_form import single_output, spread
-from svmqp.program import Program
 
 
-def primal(Phi: Points, y: Array, C: Array, epsilon: float, bias: bool) -> Program:
+def primal(Phi: Points, y: Array, C: float | Array, epsilon: float, bias: bool = True) -> cp.Problem:
     """min ½wᵀw + C·1ᵀ(s + s*), where s is how far a target lies above the tube, and s* how far below."""
     w = cp.Variable(Phi.shape[1], name="w")
+    b = cp.Variable(name="b") if bias else 0
     s, s_star = cp.Variable(len(y), name="s"), cp.Variable(len(y), name="s_star")
-    f = Phi @ w + (cp.Variable(name="b") if bias else 0)
-    return Program(
-        cp.Minimize(cp.sum_squares(w) / 2 + C @ (s + s_star)),
+    f = Phi @ w + b
+    objective = cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(cp.multiply(C, s + s_star)))
+    constraints = labelled(
         margin=y - f <= epsilon + s,
         margin_star=f - y <= epsilon + s_star,
         slack=s >= 0,
         slack_star=s_star >= 0,
     )
+    return cp.Problem(objective, constraints)
 
 
-def dual(K: Array | Factored, y: Array, C: Array, epsilon: float, bias: bool) -> Program:
+def dual(K: Array | Factored, y: Array, C: float | Array, epsilon: float, bias: bool = True) -> cp.Problem:
     """max yᵀ(λ − λ*) − ε·1ᵀ(λ + λ*) − ½(λ − λ*)ᵀK(λ − λ*)."""
     lam, lam_star = cp.Variable(len(y), name="lam"), cp.Variable(len(y), name="lam_star")
     alpha = lam - lam_star
-    return Program(
-        cp.Maximize(y @ alpha - epsilon * cp.sum(lam + lam_star) - quadratic(alpha, K) / 2),
+    objective = cp.Maximize(y @ alpha - epsilon * cp.sum(lam + lam_star) - quadratic(alpha, K) / 2)
+    constraints = labelled(
         balance=cp.sum(alpha) == 0 if bias else None,
         lower=lam >= 0,
         lower_star=lam_star >= 0,
         upper=lam <= C,
         upper_star=lam_star <= C,
     )
+    return cp.Problem(objective, constraints)
 
 
 class EpsilonSVR(BoxFormulation):

@@ -77,7 +77,7 @@ def solve_normalized(side: str, instance: Problem, state: Callable[[Any], Progra
         data = Factored(Z)
     elif side == "dual":
         data, origin = _centred_gram(instance), space.rows
-    program = state(data)
+    program = Program(state(data))
 
     def read() -> Candidate:
         parts = program.read(side, program.problem, instance.form, space.rows)

@@ -22,8 +22,8 @@ TARGETS = {"y": (-3, 3)}
 )
 def test_priced_slacks(primal, dual, params, bias):
     verdict = svmqp.check_dual(
-        lambda K, y, C, n: dual(K, y, np.full(n, C), bias).problem,
-        lambda X, y, C, n: primal(X, y, np.full(n, C), bias).problem,
+        lambda K, y, C, n: dual(K, y, np.full(n, C), bias),
+        lambda X, y, C, n: primal(X, y, np.full(n, C), bias),
         params,
     )
     assert verdict.status == "proved", verdict
@@ -31,8 +31,8 @@ def test_priced_slacks(primal, dual, params, bias):
 
 def test_nu_svm():
     verdict = svmqp.check_dual(
-        lambda K, y, n, v: nu.dual(K, y, np.full(n, 1 / n), v, True).problem,
-        lambda X, y, n, v: nu.primal(X, y, np.full(n, 1 / n), v, True).problem,
+        lambda K, y, n, v: nu.dual(K, y, v),
+        lambda X, y, n, v: nu.primal(X, y, v),
         {"v": (0.1, 0.5)},
     )
     assert verdict.status == "proved", verdict
@@ -40,8 +40,8 @@ def test_nu_svm():
 
 def test_svr():
     verdict = svmqp.check_dual(
-        lambda K, y, C, n, epsilon: svr.dual(K, y, np.full(n, C), epsilon, True).problem,
-        lambda X, y, C, n, epsilon: svr.primal(X, y, np.full(n, C), epsilon, True).problem,
+        lambda K, y, C, n, epsilon: svr.dual(K, y, np.full(n, C), epsilon, True),
+        lambda X, y, C, n, epsilon: svr.primal(X, y, np.full(n, C), epsilon, True),
         TARGETS | {"epsilon": (0.05, 0.5)},
     )
     assert verdict.status == "proved", verdict
@@ -49,8 +49,8 @@ def test_svr():
 
 def test_one_class():
     verdict = svmqp.check_dual(
-        lambda K, n, v: one_class.dual(K, np.full(n, 1 / (v * n))).problem,
-        lambda X, n, v: one_class.primal(X, np.full(n, 1 / (v * n))).problem,
+        lambda K, n, v: one_class.dual(K, v),
+        lambda X, n, v: one_class.primal(X, v),
         {"v": (0.1, 0.9)},
     )
     assert verdict.status == "proved", verdict
@@ -59,8 +59,8 @@ def test_one_class():
 @pytest.mark.parametrize(("in_primal", "in_dual", "status"), [(1, 1, "agrees"), (0, 0, "agrees"), (1, 0, "refuted")])
 def test_multiclass(in_primal, in_dual, status):
     verdict = svmqp.check_dual(
-        lambda K, y, C, n: multiclass.dual(K, np.eye(3)[y.astype(int)], np.full(n, C), in_dual, True).problem,
-        lambda X, y, C, n: multiclass.primal(X, np.eye(3)[y.astype(int)], np.full(n, C), in_primal, True).problem,
+        lambda K, y, C, n: multiclass.dual(K, y.astype(int), np.full(n, C), in_dual, True),
+        lambda X, y, C, n: multiclass.primal(X, y.astype(int), np.full(n, C), in_primal, True),
         {"y": {0, 1, 2}},
     )
     assert verdict.status == status, verdict

@@ -174,5 +174,6 @@ def test_the_solver_does_not_share_the_compiled_exp_of_the_certificate(distance,
 
 @pytest.mark.parametrize("limit", [1, 2])
 def test_as_many_threads_as_numpy_has_after_cvxpy_is_imported(limit):
-    code = f"import cvxpy, threadpoolctl, svmqp.numerics.threads as t; threadpoolctl.threadpool_limits({limit}); print(t.cores())"
+    imports = "import cvxpy, threadpoolctl, svmqp.numerics.threads as t"
+    code = f"{imports}; threadpoolctl.threadpool_limits({limit}); print(t.cores())"
     assert int(subprocess.check_output([sys.executable, "-c", code])) == limit
