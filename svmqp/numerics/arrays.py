@@ -11,6 +11,7 @@ Points: TypeAlias = Any
 """One point per row: a float64 matrix, a CSR matrix, or a one-dimensional array of strings or other objects."""
 
 EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-300
 Wide = np.longdouble
 """The type that certificates sum in. It has 64 significant bits on x86, and is float64 on some other platforms."""
 WIDE_EPS = float(np.finfo(Wide).eps)

@@ -1,0 +1,174 @@
+"""Arithmetic that keeps track of its own rounding: each number comes with a radius that holds the true value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Context, Decimal
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from svmqp.numerics.arrays import Array
+from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, on_grid, roundings, two_product, two_sum
+
+GROWTH = 1 + 2.0**-20
+"""A radius is itself computed in float64. This factor covers that, for sums of up to 10⁹ terms."""
+SMALLEST_EXPONENT = -600
+"""Below this, eˣ is taken as 0 with a radius of `NEGLIGIBLE_EXP`."""
+NEGLIGIBLE_EXP = 1e-260
+EXP_STEPS = 1024
+"""How many values of eˣ are tabulated between two integers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ball:
+    """An array of real numbers, each within `radius` of `middle + remainder`.
+
+    `remainder` holds the digits that come after the last one of `middle`, which gives about 32 digits in all. The
+    operators return a ball that holds the result for all numbers in their operands. Overflow gives NaN.
+    """
+
+    middle: Array
+    remainder: Array
+    radius: Array
+
+    __array_ufunc__ = None  # so that an array times a ball reaches __rmul__
+
+    @staticmethod
+    def of(value: Any, radius: Any = 0.0) -> "Ball":
+        """Return the ball about some floats. A ball is returned as it is."""
+        if isinstance(value, Ball):
+            return value
+        middle = np.asarray(value, dtype=float)
+        zero = np.zeros(middle.shape)
+        return Ball(middle, zero, zero + GROWTH * radius)
+
+    @staticmethod
+    def of_fractions(values: Sequence[Fraction]) -> "Ball":
+        """Return a vector that holds the given fractions."""
+        middle = np.array([float(value) for value in values])
+        remainder = np.array([float(value - Fraction(first)) for value, first in zip(values, middle, strict=True)])
+        return Ball(middle, remainder, GROWTH * ROUNDOFF * np.abs(remainder) + UNDERFLOW)
+
+    @staticmethod
+    def of_sum(first: Array, second: Array, radius: Array) -> "Ball":
+        """Return the ball about the exact sum of two floats."""
+        return Ball(*two_sum(first, second), GROWTH * radius)
+
+    @staticmethod
+    def joined(balls: Sequence["Ball"], axis: int = 0) -> "Ball":
+        """Concatenate some balls."""
+        return Ball(*(np.concatenate(parts, axis) for parts in zip(*(ball.parts for ball in balls), strict=True)))
+
+    @property
+    def parts(self) -> tuple[Array, Array, Array]:
+        return self.middle, self.remainder, self.radius
+
+    @property
+    def low(self) -> Array:
+        """A float that is at most the true value."""
+        return np.nextafter(self.middle - self.error, -np.inf)
+
+    @property
+    def high(self) -> Array:
+        """A float that is at least the true value."""
+        return np.nextafter(self.middle + self.error, np.inf)
+
+    @property
+    def error(self) -> Array:
+        """The furthest that `middle` can be from the true value."""
+        return GROWTH * (np.abs(self.remainder) + self.radius)
+
+    @property
+    def magnitude(self) -> Array:
+        """A float that is at least the true absolute value."""
+        return GROWTH * (np.abs(self.middle) + self.radius)
+
+    def widened(self, by: Any) -> "Ball":
+        return Ball(self.middle, self.remainder, GROWTH * (self.radius + by))
+
+    def reshape(self, *shape: Any) -> "Ball":
+        return Ball(*(part.reshape(*shape) for part in self.parts))
+
+    def replaced(self, where: Any, values: Any) -> "Ball":
+        """Return a copy with other values at some places."""
+        copies = [np.array(part) for part in self.parts]
+        for copy, part in zip(copies, Ball.of(values).parts, strict=True):
+            copy[where] = part
+        return Ball(*copies)
+
+    def __getitem__(self, where: Any) -> "Ball":
+        return Ball(*(part[where] for part in self.parts))
+
+    def __neg__(self) -> "Ball":
+        return Ball(-self.middle, -self.remainder, self.radius)
+
+    def __add__(self, other: Any) -> "Ball":
+        other = Ball.of(other)
+        total, lost = two_sum(self.middle, other.middle)
+        rounding = roundings(2) * (np.abs(lost) + np.abs(self.remainder) + np.abs(other.remainder))
+        return Ball.of_sum(total, lost + self.remainder + other.remainder, self.radius + other.radius + rounding)
+
+    def __sub__(self, other: Any) -> "Ball":
+        return self + -Ball.of(other)
+
+    def __rsub__(self, other: Any) -> "Ball":
+        return -self + other
+
+    def __mul__(self, other: Any) -> "Ball":
+        other = Ball.of(other)
+        product, lost = two_product(self.middle, other.middle)
+        small = lost + (self.middle * other.remainder + self.remainder * other.middle)
+        # Each of those three terms is at most u·|product|. Their four roundings and the term left out make 8u².
+        rounding = 8 * ROUNDOFF**2 * np.abs(product) + UNDERFLOW
+        inherited = np.abs(self.middle) * other.radius + self.radius * (np.abs(other.middle) + other.radius)
+        return Ball.of_sum(product, small, inherited + rounding)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Any) -> "Ball":
+        """Divide by a positive number. A guess q is off by (a − q·b)/b."""
+        other = Ball.of(other)
+        guess = Ball.of(self.middle / other.middle)
+        guess = guess + (self - guess * other).middle / other.middle
+        return guess.widened((self - guess * other).magnitude / np.maximum(other.low, 0.0))
+
+    def sqrt(self) -> "Ball":
+        """Return the root of a positive number. A guess q is off by at most |a − q²|/q."""
+        guess = Ball.of(np.sqrt(self.middle))
+        guess = guess + (self - guess * guess).middle / (2 * guess.middle)
+        return guess.widened((self - guess * guess).magnitude / guess.low)
+
+    def sum(self, axis: int | None = None) -> "Ball":
+        """Add up the entries. Their leading bits add exactly, so only the sum of the others is rounded."""
+        leading = on_grid(self.middle, np.abs(self.middle).sum(axis, keepdims=True))
+        rest = (self.middle - leading) + self.remainder
+        count = self.middle.size if axis is None else self.middle.shape[axis]
+        rounding = roundings(count + 1) * np.abs(rest).sum(axis)
+        return Ball.of_sum(leading.sum(axis), rest.sum(axis), self.radius.sum(axis) + rounding)
+
+    def exp(self) -> "Ball":
+        """Return eˣ to about 22 digits, for true values x ≤ 0, as e⁻ᵏ·e^(−j/1024)·eʳ with the first two tabulated."""
+        negligible = self.high < SMALLEST_EXPONENT
+        x = self.replaced(negligible, 0.0)
+        steps = np.rint(-EXP_STEPS * np.clip(np.nan_to_num(x.middle), SMALLEST_EXPONENT, 0))
+        r = x + steps / EXP_STEPS
+        t = r.middle
+        higher = t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t / 720))))
+        # The series is cut after r⁶, and its terms from r² on are taken in float64 at the middle of r.
+        doubt = roundings(8) * higher + r.magnitude**7 + 2 * r.magnitude * r.error
+        series = (1 + r + higher).widened(np.where(r.magnitude < 1 / EXP_STEPS, doubt, np.inf))
+        whole, fraction = np.divmod(steps.astype(int), EXP_STEPS)
+        value = _powers_of_e(1, 1 - SMALLEST_EXPONENT)[whole] * _powers_of_e(EXP_STEPS, EXP_STEPS)[fraction] * series
+        return value.replaced(negligible, Ball.of(0.0, NEGLIGIBLE_EXP))
+
+
+@cache
+def _powers_of_e(denominator: int, count: int) -> Ball:
+    """Return e^(−j/denominator) for j below `count`. Python's decimal module rounds its exp correctly."""
+    digits = 50
+    context = Context(prec=digits)
+    powers = [Fraction(context.exp(context.divide(Decimal(-j), Decimal(denominator)))) for j in range(count)]
+    table = Ball.of_fractions(powers)
+    return table.widened(10.0 ** (1 - digits) * table.middle)

@@ -1,0 +1,89 @@
+"""Matrix products to about 22 digits, with a bound on their error.
+
+Each splits its factors into heads whose products add up exactly, and tails so small that their rounding hardly
+matters. See K. Ozaki, T. Ogita, S. Oishi and S. Rump, "Error-free transformations of matrix multiplication by using
+fast routines of matrix multiplication and its applications", Numer. Algorithms 59 (2012).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.numerics.arrays import Array, Points, blocks, dense
+from svmqp.numerics.ball import Ball
+from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, halves, on_grid, roundings
+
+BLOCK_ENTRIES = 2**14
+"""A dense matrix is taken in pieces of this many entries, which stay in the processor's cache."""
+
+
+def accurate_product(A: Any, x: Array | Ball) -> Ball:
+    """Return A·x, for a dense, sparse or ball matrix A, and a vector x or a matrix of a few columns."""
+    if isinstance(A, Ball):
+        return accurate_product(A.middle, x) + _small_product(A, Ball.of(x))
+    if isinstance(x, Ball):
+        size = abs(A)
+        doubt = size @ (x.radius + roundings(A.shape[1]) * np.abs(x.remainder))
+        return accurate_product(A, x.middle) + Ball.of(A @ x.remainder, doubt + UNDERFLOW)
+    if x.ndim == 2:
+        return Ball.joined([accurate_product(A, column)[:, None] for column in x.T], axis=1)
+    if not math.prod(A.shape):
+        return Ball.of(np.zeros(A.shape[0]))
+    if sp.issparse(A):
+        sums = _sparse_sums(sp.csr_array(A), x)
+    else:
+        height = max(BLOCK_ENTRIES // A.shape[1], 1)
+        sums = np.hstack([_dense_sums(A[rows], x) for rows in blocks(A.shape[0], height)])
+    exact, rest, size, count = sums
+    # The tails are 2⁻²⁵ of the terms, and the grid cuts at most 8u·size from each head.
+    rest_size = (2.0**-24 + 8 * ROUNDOFF * count) * size
+    return Ball.of_sum(exact, rest, roundings(count + 3) * rest_size + count * UNDERFLOW)
+
+
+def inner_products(A: Points, B: Points) -> Ball:
+    """Return aᵢᵀbⱼ for all pairs of rows, to about 22 digits of ‖aᵢ‖·‖bⱼ‖."""
+    if sp.issparse(A) and sp.issparse(B):
+        shared = np.intersect1d(A.indices, B.indices)
+        A, B = A[:, shared], B[:, shared]
+    A, B = dense(A), dense(B)
+    d = A.shape[1]
+    bits = (52 - d.bit_length()) // 2  # so that d products of two heads add up within 53 bits
+    A_head, B_head = (on_grid(M, np.abs(M).max(axis=1, keepdims=True, initial=0.0), bits) for M in (A, B))
+    left, right = np.hstack([A_head, A - A_head]), np.hstack([B - B_head, B])
+    rounding = roundings(2 * d) * (np.abs(left) @ np.abs(right).T) + d * UNDERFLOW
+    return Ball.of_sum(A_head @ B_head.T, left @ right.T, rounding)
+
+
+def _small_product(A: Ball, x: Ball) -> Ball:
+    """Return (A − A.middle)·x."""
+    small = np.abs(A.remainder)
+    doubt = (A.radius + roundings(small.shape[1]) * small) @ x.magnitude + small @ x.error
+    return Ball.of(A.remainder @ x.middle, doubt + UNDERFLOW)
+
+
+def _dense_sums(A: Array, x: Array) -> Array:
+    """Return for each row the exact part of its sum, the rest of it, the size of its terms, and their number."""
+    (A_head, A_tail), (x_head, x_tail) = halves(A), halves(x)
+    terms = A_head * x_head
+    size = np.abs(A) @ np.abs(x)
+    leading = on_grid(terms, size[:, None])
+    ones = np.ones(len(x))
+    rest = (terms - leading) @ ones + (A_head @ x_tail + A_tail @ x)
+    return np.array([leading @ ones, rest, size, np.full(len(size), len(x))])
+
+
+def _sparse_sums(A: Any, x: Array) -> Array:
+    """Return the same for a CSR matrix."""
+    count = np.diff(A.indptr)
+    x, ones = x[A.indices], np.ones(A.shape[1])
+
+    def by_row(values: Array) -> Array:
+        return sp.csr_array((values, A.indices, A.indptr), A.shape) @ ones
+
+    (A_head, A_tail), (x_head, x_tail) = halves(A.data), halves(x)
+    terms = A_head * x_head
+    size = by_row(np.abs(A.data * x))
+    leading = on_grid(terms, np.repeat(size, count))
+    return np.array([by_row(leading), by_row((terms - leading) + (A_head * x_tail + A_tail * x)), size, count])
