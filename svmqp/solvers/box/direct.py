@@ -12,9 +12,10 @@ from svmqp.numerics.arrays import Array, Points
 from svmqp.solvers.box.box import Box, Watch
 from svmqp.solvers.qp import interior
 from svmqp.solvers.qp.saddle import Saddle
+from svmqp.solvers.stage import Stage
 
 
-def attempts(box: Box, Z: Points, watch: Watch) -> Iterator[tuple[Array, Array, dict[str, str]]]:
+def attempts(box: Box, Z: Points, watch: Watch) -> Iterator[tuple[Array, Array, dict[str, Stage]]]:
     """Yield ever better answers a, each with its (w, b) and the stages that led to it."""
     d, biases = Z.shape[1], int(box.total is not None)
     rows = -sp.hstack([sp.csr_array(Z)[box.point], sp.csr_array(np.ones((len(box.t), biases)))], format="csr")
@@ -27,6 +28,6 @@ def attempts(box: Box, Z: Points, watch: Watch) -> Iterator[tuple[Array, Array, 
         np.concatenate([-unbounded, box.low]),
         np.concatenate([unbounded, box.high]),
     )
-    for v, stages in interior.finishes(saddle, np.zeros(len(saddle.c)), watch):
+    for v, stages, stopped in interior.finishes(saddle, np.zeros(len(saddle.c)), watch):
         a = v[d + biases :]
-        yield a if "active set" in stages else box.balanced(a), v[: d + biases], stages
+        yield box.balanced(a) if stopped else a, v[: d + biases], stages

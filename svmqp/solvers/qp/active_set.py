@@ -8,8 +8,8 @@ import numpy as np
 from svmqp.numerics.arrays import EPS, Array
 from svmqp.solvers.qp.newton import factorize
 from svmqp.solvers.qp.saddle import Saddle
+from svmqp.solvers.stage import Stage
 
-NOT_CONVERGED = "did not converge"
 NOISE = 16 * EPS
 """A slope counts as zero below this fraction of the terms that it is summed from."""
 
@@ -33,9 +33,11 @@ def finish(saddle: Saddle, v: Array, side: Array, budget: int) -> tuple[Array, i
     return search.snap(*found), search.guesses, True
 
 
-def stage(guesses: int, exact: bool) -> dict[str, str]:
+def stage(guesses: int, exact: bool) -> dict[str, Stage]:
     """Record how a finish went."""
-    return {"active set": f"{guesses} step{'s' * (guesses > 1)}" if exact else NOT_CONVERGED}
+    if not exact:
+        return {"active set": Stage("did not converge", converged=False)}
+    return {"active set": Stage(f"{guesses} steps" if guesses > 1 else f"{guesses} step", guesses)}
 
 
 class _Search:

@@ -19,13 +19,23 @@ from svmqp.solvers.qp.matrices import QP
 # OSQP swaps the process's Ctrl-C handler while it runs, and overlapping runs would never swap it back.
 _ONE_AT_A_TIME = threading.Lock()
 
+# With these statuses, what OSQP returns is not an estimate of the solution.
+_NO_POINT = (
+    osqp.SolverStatus.OSQP_PRIMAL_INFEASIBLE,
+    osqp.SolverStatus.OSQP_PRIMAL_INFEASIBLE_INACCURATE,
+    osqp.SolverStatus.OSQP_DUAL_INFEASIBLE,
+    osqp.SolverStatus.OSQP_DUAL_INFEASIBLE_INACCURATE,
+    osqp.SolverStatus.OSQP_NON_CVX,
+)
+
 
 class Outcome(NamedTuple):
-    """A solver's point and multipliers, which are None if it gave none, and what it said."""
+    """A solver's point and multipliers, which are None if it gave none, what it said, and its count of steps."""
 
     x: Array | None
     y: Array | None
     status: str
+    steps: int = 0
 
 
 def installed(solver: str) -> str:
@@ -42,7 +52,7 @@ def run(qp: QP, solver: str, options: dict[str, Any], rough: bool) -> Outcome:
     with _ONE_AT_A_TIME, quiet:
         outcome = _osqp(qp, options, rough) if solver == "OSQP" else _through_cvxpy(qp, solver, options)
     if outcome.x is None or outcome.y is None or not np.isfinite(np.concatenate([outcome.x, outcome.y])).all():
-        return Outcome(None, None, outcome.status)
+        return outcome._replace(x=None, y=None)
     return outcome
 
 
@@ -82,9 +92,9 @@ def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> Outcome:
     if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
         raise KeyboardInterrupt
     status = f"{result.info.status} after {result.info.iter} iterations"
-    if "infeasible" in status or "convex" in status:
-        return Outcome(None, None, status)
-    return Outcome(np.array(result.x), np.array(result.y), status)
+    if result.info.status_val in _NO_POINT:
+        return Outcome(None, None, status, result.info.iter)
+    return Outcome(np.array(result.x), np.array(result.y), status, result.info.iter)
 
 
 def _csc(matrix: Any) -> Any:

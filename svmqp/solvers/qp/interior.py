@@ -4,6 +4,7 @@ First-order solvers stall on badly scaled data. These steps do not notice scale.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,22 +13,32 @@ from svmqp.solvers.box.box import Watch
 from svmqp.solvers.qp import active_set
 from svmqp.solvers.qp.newton import factorize
 from svmqp.solvers.qp.saddle import Saddle
+from svmqp.solvers.stage import Stage
 
 MAX_STEPS = 150
 
 
-def finishes(saddle: Saddle, start: Array, watch: Watch = lambda gap: False) -> Iterator[tuple[Array, dict[str, str]]]:
+class Attempt(NamedTuple):
+    """A point and the stages that led to it. If the caller `stopped` the steps, it need not meet the equalities."""
+
+    v: Array
+    stages: dict[str, Stage]
+    stopped: bool
+
+
+def finishes(saddle: Saddle, start: Array, watch: Watch = lambda gap: False) -> Iterator[Attempt]:
     """Yield ever better solutions, each with the stages that led to it. The last is yielded even if inexact."""
     iterate, goal = _Iterate(saddle, start, 1.0), 1e-9
     if not len(iterate.entry):
         return
     for count in range(1, MAX_STEPS + 1):
-        stages = {"interior point": f"{count} steps"}
+        stages = {"interior point": Stage(f"{count} steps", count)}
         with np.errstate(all="ignore"):
             v, error = np.clip(iterate.v, saddle.lower, saddle.upper), iterate.error()
             side, moved = iterate.advance(rescale=count % 3 == 1)
         if watch(error):
-            yield v, {"interior point": f"stopped after {count} steps"}
+            stages = {"interior point": Stage(f"stopped after {count} steps", count, converged=False)}
+            yield Attempt(v, stages, stopped=True)
             return
         if iterate.jammed and iterate.boldness < 1e12:  # its multipliers began too small for the solution
             iterate = _Iterate(saddle, start, iterate.boldness * 1e6)
@@ -36,7 +47,7 @@ def finishes(saddle: Saddle, start: Array, watch: Watch = lambda gap: False) -> 
             with np.errstate(all="ignore"):
                 v, guesses, exact = active_set.finish(saddle, v, side, budget=60)
             if exact or last:
-                yield v, stages | active_set.stage(guesses, exact)
+                yield Attempt(v, stages | active_set.stage(guesses, exact), stopped=False)
             if last:
                 return
             goal = error * 1e-4

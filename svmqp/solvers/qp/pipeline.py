@@ -13,8 +13,9 @@ from svmqp.solvers.qp import active_set, external, interior
 from svmqp.solvers.qp.matrices import QP, to_matrices
 from svmqp.solvers.qp.newton import step_cost
 from svmqp.solvers.qp.saddle import Saddle, from_qp
+from svmqp.solvers.stage import Stage
 
-Stages = dict[str, str]
+Stages = dict[str, Stage]
 """The stages that ran, in order, each with a few words on how it went."""
 
 
@@ -25,8 +26,8 @@ def attempts(problem: cp.Problem, solver: str, options: dict[str, Any], refine: 
     """
     qp, write_back = to_matrices(problem)
     saddle, kept, restore = from_qp(qp)
-    x, y, status = _run_in_units(qp, saddle, solver, options, refine)
-    stages = {solver: status}
+    x, y, status, steps = _run_in_units(qp, saddle, solver, options, refine)
+    stages = {solver: Stage(status, steps)}  # its status is only a hint, so it never marks the stage as failed
     if not refine:
         if x is None or y is None:
             raise SolveError(f"{solver} gave no answer (its status: {status}). Try refine=True, or another solver.")
@@ -47,10 +48,10 @@ def _run_in_units(qp: QP, saddle: Saddle, solver: str, options: dict[str, Any], 
     unit = 2.0 ** np.ceil(np.log2(min(largest(width[boxed]), 1.0))) if boxed.any() else 1.0
     x_unit = unit if np.any(saddle.sign[boxed] > 0) else 1.0
     scaled = replace(qp, P=qp.P * (x_unit**2 / unit), q=qp.q * (x_unit / unit), u=qp.u / x_unit) if unit < 1 else qp
-    x, y, status = external.run(scaled, solver, options, rough)
+    x, y, status, steps = external.run(scaled, solver, options, rough)
     if x is None or y is None:
-        return external.Outcome(None, None, status)
-    return external.Outcome(x * x_unit, y * (unit / x_unit), status)
+        return external.Outcome(None, None, status, steps)
+    return external.Outcome(x * x_unit, y * (unit / x_unit), status, steps)
 
 
 def _refinements(saddle: Saddle, start: Array) -> Iterator[tuple[Array, Stages]]:
@@ -63,4 +64,5 @@ def _refinements(saddle: Saddle, start: Array) -> Iterator[tuple[Array, Stages]]
         v, guesses, exact = active_set.finish(saddle, start, side, int(budget) if step < 5e7 else 0)
     if exact or not (np.isfinite([saddle.lower, saddle.upper]) & (saddle.lower < saddle.upper)).any():
         yield v, active_set.stage(guesses, exact)
-    yield from interior.finishes(saddle, start)
+    for attempt in interior.finishes(saddle, start):
+        yield attempt.v, attempt.stages

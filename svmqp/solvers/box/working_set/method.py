@@ -9,12 +9,13 @@ from svmqp.solvers.box.box import Box, Watch
 from svmqp.solvers.box.working_set import subproblem
 from svmqp.solvers.box.working_set.block import Block
 from svmqp.solvers.box.working_set.gram import Gram
+from svmqp.solvers.stage import Stage
 
 NEWCOMERS = 512
 PATIENCE = 8
 
 
-def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, watch: Watch) -> tuple[Array, str]:
+def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, watch: Watch) -> tuple[Array, Stage]:
     """Solve `box`, and say how it went.
 
     A working set holds the free entries, which move together, and the bound ones that most want to move. Its block
@@ -38,11 +39,11 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
         stalled = 0 if value > best + 4 * EPS * abs(value) or violation < narrowest else stalled + 1
         best, narrowest = max(best, value), min(narrowest, violation)
         if violation <= goal:
-            return box.snapped(a), f"{rounds} working sets"
+            return box.snapped(a), Stage(f"{rounds} working sets", rounds)
         if stalled > PATIENCE or not diagonal * largest(a) < (1e11 if np.isinf(box.high - box.low).any() else np.inf):
-            return box.snapped(a), f"stalled after {rounds} working sets"
+            return box.snapped(a), Stage(f"stalled after {rounds} working sets", rounds, converged=False)
         if watch(gap):
-            return a, f"stopped after {rounds} working sets"
+            return a, Stage(f"stopped after {rounds} working sets", rounds, converged=False)
 
         rounds += 1
         g_centred = g - box.bias(a, g)
