@@ -67,14 +67,15 @@ def _attempts(
     if not (explicit and affordable and diagonal * largest(box.high - box.low) > STIFF):
         with serial_blas():
             gram, memory = _gram(space, rows, memory)
-            a, stages["working set"] = maximize(box, gram, diagonal, tol, memory, watch)
+            a, stage = maximize(box, gram, diagonal, tol, memory, watch)
+            stages["working set"] = stage.text
         del gram
         yield a, stages
     if affordable and not watch.expired:
         large = sparse and len(rows) * space.dimension > 1_000_000
         Z = space.features if large else space.basis.points
         for a, _, more in direct.attempts(box, Z[np.searchsorted(space.rows, rows)], watch):
-            yield a, stages | more
+            yield a, stages | {name: stage.text for name, stage in more.items()}
 
 
 def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:

@@ -17,7 +17,6 @@ from svmqp.program import Program
 from svmqp.routes.finish import EXACT, answer_from, best_of, conclude
 from svmqp.routes.separability import require_separable
 from svmqp.solvers.qp import external, pipeline
-from svmqp.solvers.qp.active_set import NOT_CONVERGED
 
 MAX_GRAM_POINTS = 5_000
 MAX_POINTS = 100_000
@@ -116,7 +115,7 @@ def solve_as_written(
     solution = _first_certified(side, instance, problem, read, {}, settings, exact=False)
     rounding = EPS * largest(instance.space.radii) * np.sum(np.abs(solution.alpha).T @ instance.space.radii)
     if settings.refine and (
-        NOT_CONVERGED in solution.stages.values() or not rounding < 1e-4 * (instance.form.unit or np.inf)
+        "did not converge" in solution.stages.values() or not rounding < 1e-4 * (instance.form.unit or np.inf)
     ):
         raise SolveError(
             f"No optimum of the edited {side} was found. It is unbounded or infeasible, or too badly scaled to solve "
@@ -170,7 +169,8 @@ def _first_certified(
     def solutions() -> Iterator[Solution]:
         for more in pipeline.attempts(problem, settings.solver, settings.options, settings.refine):
             with np.errstate(all="ignore"):
-                solution = conclude(side, instance, read(), stages | more, settings.tol, exact)
+                texts = {name: stage.text for name, stage in more.items()}
+                solution = conclude(side, instance, read(), stages | texts, settings.tol, exact)
             yield solution
 
     return best_of(solutions()) if exact else next(solutions())
