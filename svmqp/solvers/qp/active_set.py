@@ -5,13 +5,29 @@ A guess is a vector `side` with −1 for an entry at its lower bound, +1 at its 
 
 import numpy as np
 
-from svmqp.numerics.arrays import EPS, Array
+from svmqp.numerics.arrays import EPS, TINY, Array
 from svmqp.solvers.qp.newton import factorize
 from svmqp.solvers.qp.saddle import Saddle
 from svmqp.solvers.stage import Stage
 
 NOISE = 16 * EPS
 """A slope counts as zero below this fraction of the terms that it is summed from."""
+BORROWED_TERMS = 1e-3
+"""Each slope's terms are taken to include this share of the largest slope's, for rows whose own terms all vanish."""
+DAMPINGS = (1e-10, 1e-14)
+"""What is added to the diagonal of the scaled system: first a safe amount, and then little more than rounding."""
+MAX_REFINEMENTS = 8
+"""Steps with one factorization. Each removes part of the error that damping and rounding left in the one before."""
+WELL_SOLVED = 1 / 8
+"""Refinement stops when the slopes are this share of their noise, which leaves room for later rounding."""
+MIN_GAIN = 4
+"""It also stops when a step divides the error by less than this, since further steps would crawl."""
+INWARD = 2
+"""A bound is released only by a slope of this many times its noise, so that rounding cannot undo the change."""
+MAX_SWAPS, MAX_SETBACKS = 30, 2
+"""Changing all wrong guesses at once can cycle. It ends after this many guesses, or this many that are no better."""
+NEAR_BOUND = 1e-11
+"""A free entry within this share of its size from a bound is tried on the bound, where degenerate solutions put it."""
 
 
 def guess_sides(saddle: Saddle, v: Array) -> Array:
@@ -20,24 +36,18 @@ def guess_sides(saddle: Saddle, v: Array) -> Array:
     return np.where(ahead <= saddle.lower, -1, np.where(ahead >= saddle.upper, 1, 0))
 
 
-def finish(saddle: Saddle, v: Array, side: Array, budget: int) -> tuple[Array, int, bool]:
+def finish(saddle: Saddle, v: Array, side: Array, budget: int) -> tuple[Array, Stage]:
     """Move from a nearly optimal `v` to an exact solution, changing the guess at most about `budget` times.
 
-    Returns the point, the number of guesses tried, and whether the point is optimal to rounding.
+    Returns the point, and a stage that has converged if the point is optimal to rounding.
     """
     search = _Search(saddle, v)
     side = np.where(saddle.lower >= saddle.upper, -1, side)
     found = search.swap_all(v, side) or search.swap_one_by_one(v, side, budget)
     if found is None:
-        return search.last, search.guesses, False
-    return search.snap(*found), search.guesses, True
-
-
-def stage(guesses: int, exact: bool) -> dict[str, Stage]:
-    """Record how a finish went."""
-    if not exact:
-        return {"active set": Stage("did not converge", converged=False)}
-    return {"active set": Stage(f"{guesses} steps" if guesses > 1 else f"{guesses} step", guesses)}
+        return search.last, Stage("did not converge", converged=False)
+    v = search.snap(*found)
+    return v, Stage("1 step" if search.guesses == 1 else f"{search.guesses} steps", search.guesses)
 
 
 class _Search:
@@ -55,9 +65,10 @@ class _Search:
         return np.clip(v, self.saddle.lower, self.saddle.upper)
 
     def noise(self, v: Array) -> Array:
-        """Return the rounding error of each slope. The second term covers rows whose own terms all vanish."""
+        """Return the rounding error of each slope."""
         terms = self.saddle.terms(v)
-        return NOISE * (terms + 1e-3 * np.max((terms - np.abs(self.saddle.c)) * self.scales, initial=0.0) / self.scales)
+        greatest = np.max((terms - np.abs(self.saddle.c)) * self.scales, initial=0.0)
+        return NOISE * (terms + BORROWED_TERMS * greatest / self.scales)
 
     def solve(self, v: Array, side: Array) -> tuple[Array, bool]:
         """Zero the slope of the free entries, and say whether that worked.
@@ -69,14 +80,14 @@ class _Search:
         v, free = self.place(v, side), np.flatnonzero(side == 0)
         if not len(free):
             return v, True
-        for damping in (1e-10, 1e-14):
+        for damping in DAMPINGS:
             step = factorize(self.saddle, free, self.scales, np.full(len(free), damping))
             slope, error = self.saddle.slope(v)[free], np.inf
-            for _ in range(8):
+            for _ in range(MAX_REFINEMENTS):
                 v[free] += step(slope)
                 slope = self.saddle.slope(v)[free]
-                error, before = np.max(np.abs(slope) / (self.noise(v)[free] + 1e-300)), error
-                if error <= 1 / 8 or not error < before / 4:
+                error, before = np.max(np.abs(slope) / (self.noise(v)[free] + TINY)), error
+                if error <= WELL_SOLVED or not error < before / MIN_GAIN:
                     break
             if error <= 1:
                 return v, True
@@ -85,13 +96,13 @@ class _Search:
     def violations(self, v: Array, side: Array) -> tuple[Array, Array, Array]:
         """Return the free entries below and above the box, and the bound entries whose slope points inward."""
         margin = NOISE * self.saddle.sizes(self.clip(v))
-        inward = self.movable & (side * self.saddle.slope(v) > 2 * self.noise(v))
+        inward = self.movable & (side * self.saddle.slope(v) > INWARD * self.noise(v))
         return v < self.saddle.lower - margin, v > self.saddle.upper + margin, inward
 
     def swap_all(self, v: Array, side: Array) -> tuple[Array, Array] | None:
         """Change every wrong guess at once. It is quick near a well-conditioned solution, and gives up elsewhere."""
-        fewest, patience = np.inf, 2
-        while patience and self.guesses < 30:
+        fewest, patience = np.inf, MAX_SETBACKS
+        while patience and self.guesses < MAX_SWAPS:
             v, solved = self.solve(v, side)
             if not solved:
                 return None
@@ -99,7 +110,10 @@ class _Search:
             wrong = int(np.count_nonzero(below | above | inward))
             if not wrong:
                 return v, side
-            fewest, patience = (wrong, patience) if wrong < fewest else (fewest, patience - 1)
+            if wrong < fewest:
+                fewest = wrong
+            else:
+                patience -= 1
             side = np.where(below, -1, np.where(above, 1, np.where(inward, 0, side)))
         return None
 
@@ -130,7 +144,7 @@ class _Search:
 
     def snap(self, v: Array, side: Array) -> Array:
         """Put free entries that only rounding keeps off a bound exactly on it, if the result is still optimal."""
-        near = 1e-11 * self.saddle.sizes(v)
+        near = NEAR_BOUND * self.saddle.sizes(v)
         snapped = np.where(v <= self.saddle.lower + near, -1, np.where(v >= self.saddle.upper - near, 1, side))
         if np.any(snapped != side):
             exact, solved = self.solve(v, snapped)

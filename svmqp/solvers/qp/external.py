@@ -1,11 +1,15 @@
-"""Run OSQP, or another of CVXPY's solvers, quietly. Whatever status it reports is only a hint."""
+"""Run OSQP, or another of CVXPY's solvers, quietly. Whatever status it reports is only a hint.
+
+B. Stellato, G. Banjac, P. Goulart, A. Bemporad and S. Boyd, "OSQP: an operator splitting solver for quadratic
+programs", Mathematical Programming Computation 12 (2020).
+"""
 
 import contextlib
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TextIO, cast
+from typing import Any, TextIO, cast
 
 import cvxpy as cp
 import numpy as np
@@ -15,6 +19,16 @@ import scipy.sparse as sp
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import Array
 from svmqp.solvers.qp.matrices import QP
+from svmqp.solvers.stage import Stage
+
+PLAIN_SETTINGS = {"eps_abs": 1e-5, "eps_rel": 1e-5, "max_iter": 10_000}
+"""CVXPY's own settings for OSQP, for an answer that will not be refined."""
+ROUGH_SETTINGS = {"eps_abs": 1e-4, "eps_rel": 1e-4, "scaling": 4}
+"""An answer that will be refined need only suggest which bounds hold."""
+ROUGH_WORK, MIN_ITERATIONS, MAX_ITERATIONS = 2e8, 100, 500
+"""A rough run gets as many iterations as this work pays for, within these limits. Later ones gain little."""
+A_ENTRY_WORK, ROW_WORK = 4, 50
+"""The work of one iteration for each nonzero of A and for each of its rows, where a nonzero of P counts as 1."""
 
 # OSQP swaps the process's Ctrl-C handler while it runs, and overlapping runs would never swap it back.
 _ONE_AT_A_TIME = threading.Lock()
@@ -29,15 +43,6 @@ _NO_POINT = (
 )
 
 
-class Outcome(NamedTuple):
-    """A solver's point and multipliers, which are None if it gave none, what it said, and its count of steps."""
-
-    x: Array | None
-    y: Array | None
-    status: str
-    steps: int = 0
-
-
 def installed(solver: str) -> str:
     """Return CVXPY's name for `solver`, or raise if there is no such solver here."""
     name = str(solver).upper()
@@ -46,14 +51,18 @@ def installed(solver: str) -> str:
     return name
 
 
-def run(qp: QP, solver: str, options: dict[str, Any], rough: bool) -> Outcome:
-    """Solve `qp`. If `rough` is set the answer will be refined, so OSQP may stop early."""
+def run(qp: QP, solver: str, options: dict[str, Any], rough: bool) -> tuple[Array | None, Stage]:
+    """Solve `qp`. Return v = (x, y), or None if the solver gave no point, and a stage that quotes its status.
+
+    If `rough` is set the answer will be refined, so OSQP may stop early. As the status is only a hint, the stage is
+    never marked as having failed to converge.
+    """
     quiet = contextlib.nullcontext() if options.get("verbose") else _quiet()
     with _ONE_AT_A_TIME, quiet:
-        outcome = _osqp(qp, options, rough) if solver == "OSQP" else _through_cvxpy(qp, solver, options)
-    if outcome.x is None or outcome.y is None or not np.isfinite(np.concatenate([outcome.x, outcome.y])).all():
-        return outcome._replace(x=None, y=None)
-    return outcome
+        v, stage = _osqp(qp, options, rough) if solver == "OSQP" else _through_cvxpy(qp, solver, options)
+    if v is None or not np.isfinite(v).all():
+        return None, stage
+    return v, stage
 
 
 @contextlib.contextmanager
@@ -72,12 +81,12 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> Outcome:
-    settings = {"verbose": False, "eps_abs": 1e-5, "eps_rel": 1e-5, "max_iter": 10_000}
+def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> tuple[Array | None, Stage]:
+    settings = PLAIN_SETTINGS | {"verbose": False}
     settings["polishing"] = False  # it can fail unnoticed, and a Ctrl-C that arrives meanwhile is lost
     if rough:
-        iterations = int(np.clip(2e8 / (qp.P.nnz + 4 * qp.A.nnz + 50 * len(qp.u) + 1), 100, 500))
-        settings |= {"eps_abs": 1e-4, "eps_rel": 1e-4, "max_iter": iterations, "scaling": 4}
+        work = qp.P.nnz + A_ENTRY_WORK * qp.A.nnz + ROW_WORK * len(qp.u) + 1
+        settings |= ROUGH_SETTINGS | {"max_iter": int(np.clip(ROUGH_WORK / work, MIN_ITERATIONS, MAX_ITERATIONS))}
     lower = np.where(np.arange(len(qp.u)) < qp.equalities, qp.u, -np.inf)
     solver = osqp.OSQP()
     try:
@@ -87,14 +96,14 @@ def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> Outcome:
     except osqp.OSQPException as error:
         if error == osqp.SolverError.OSQP_SETTINGS_VALIDATION_ERROR:
             raise SolveError(f"OSQP refused the options {options}: a value is out of range.") from error
-        return Outcome(None, None, "could not factor the problem")
+        return None, Stage("could not factor the problem")
     result = solver.solve(raise_error=False)
     if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
         raise KeyboardInterrupt
-    status = f"{result.info.status} after {result.info.iter} iterations"
+    stage = Stage(f"{result.info.status} after {result.info.iter} iterations", result.info.iter)
     if result.info.status_val in _NO_POINT:
-        return Outcome(None, None, status, result.info.iter)
-    return Outcome(np.array(result.x), np.array(result.y), status, result.info.iter)
+        return None, stage
+    return np.concatenate([result.x, result.y]), stage
 
 
 def _csc(matrix: Any) -> Any:
@@ -102,7 +111,7 @@ def _csc(matrix: Any) -> Any:
     return sp.csc_matrix((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
 
 
-def _through_cvxpy(qp: QP, solver: str, options: dict[str, Any]) -> Outcome:
+def _through_cvxpy(qp: QP, solver: str, options: dict[str, Any]) -> tuple[Array | None, Stage]:
     x, k = cp.Variable(len(qp.q)), qp.equalities
     constraints = [qp.A[:k] @ x == qp.u[:k]] if k else []
     constraints += [qp.A[k:] @ x <= qp.u[k:]] if k < len(qp.u) else []
@@ -116,13 +125,11 @@ def _through_cvxpy(qp: QP, solver: str, options: dict[str, Any]) -> Outcome:
             warnings.simplefilter("ignore")  # the certificate says how accurate the answer is
             problem.solve(solver=solver, **options)
     except cp.SolverError:
-        return Outcome(None, None, "failed")
+        return None, Stage("failed")
     except (TypeError, ValueError) as error:
         if options:
             raise SolveError(f"{solver} refused the options {options}: {error}") from error
-        return Outcome(None, None, "failed")
+        return None, Stage("failed")
     if x.value is None or any(constraint.dual_value is None for constraint in constraints):
-        return Outcome(None, None, problem.status)
-    return Outcome(
-        x.value, np.concatenate([[], *(constraint.dual_value for constraint in constraints)]), problem.status
-    )
+        return None, Stage(problem.status)
+    return np.concatenate([x.value, *(constraint.dual_value for constraint in constraints)]), Stage(problem.status)

@@ -11,12 +11,24 @@ from svmqp.numerics.arrays import Array, dense
 from svmqp.solvers.qp.saddle import Saddle
 
 SMALL = 120
+"""Up to this size, LU on the whole system is quicker than eliminating part of it first."""
+LARGE = 2 * SMALL
+"""Past this size, it pays to look for zeros in a matrix."""
 SAFE_PIVOT = 1e-6
+"""Eliminating with a smaller pivot, in a matrix scaled to entries of 1, would magnify rounding too much."""
+MIN_ELIMINATED = 1 / 4
+"""Eliminating a smaller share of the entries saves less than it costs."""
+SPARSE_SHARE = 0.1
+"""Below this share of nonzeros, a large matrix is quicker to use in sparse form."""
+FULL_ROW, MANY_FULL_ROWS = 1 / 20, 0.3
+"""BLAS is quicker on a row past the first share of nonzeros, and on a whole matrix past the second share of those."""
+FACTOR_SPEED, SPARSE_ENTRY_COST, DENSE_ENTRY_COST, CALL_COST = 25, 40, 3, 1e5
+"""A step's time: its factorization's operations over the first, a cost for each entry of S, and Python's overhead."""
 
-Solver = Callable[[Array], Array]
+LinearSolve = Callable[[Array], Array]
 
 
-def factorize(saddle: Saddle, free: Array, scales: Array, damping: Array) -> Solver:
+def factorize(saddle: Saddle, free: Array, scales: Array, damping: Array) -> LinearSolve:
     """Return the function that maps a slope g on the entries `free` to the step that cancels it.
 
     The step solves (sign∘S + Diag(damping / scales²))·Δ = −g. Separable entries are eliminated first, so a linear
@@ -40,12 +52,13 @@ def step_cost(saddle: Saddle, free: Array) -> float:
     """Estimate the relative time of one step on the entries that `free` marks."""
     size = int(free.sum())
     core = size - max(int(np.sum(free & saddle.separable & (saddle.sign == sign))) for sign in (1, -1))
-    return core**2 * size / 25 + (40 * saddle.S.nnz if sp.issparse(saddle.S) else 3 * saddle.S.size) + 1e5
+    passes = SPARSE_ENTRY_COST * saddle.S.nnz if sp.issparse(saddle.S) else DENSE_ENTRY_COST * saddle.S.size
+    return core**2 * size / FACTOR_SPEED + passes + CALL_COST
 
 
 def _scaled(M: Any, left: Array, right: Array) -> Any:
     """Return Diag(left)·M·Diag(right), as a dense matrix unless it is large and mostly zero."""
-    if sp.issparse(M) and len(left) > 2 * SMALL and M.nnz < 0.1 * len(left) * len(right):
+    if sp.issparse(M) and len(left) > LARGE and M.nnz < SPARSE_SHARE * len(left) * len(right):
         return sp.csr_array(sp.diags_array(left) @ M @ sp.diags_array(right))
     return dense(M) * right * left[:, None]
 
@@ -54,25 +67,28 @@ def _product(A: Any, B: Any) -> Any:
     """Return A·Bᵀ for matrices of one pattern. The few full rows of a sparse one go through BLAS."""
     if not sp.issparse(A):
         return A @ B.T
-    full = np.diff(A.indptr) > A.shape[1] / 20
-    if full.mean() > 0.3:
+    full = np.diff(A.indptr) > FULL_ROW * A.shape[1]
+    if full.mean() > MANY_FULL_ROWS:
         return dense(A) @ dense(B).T
     block = sp.coo_array(dense(A[full]) @ dense(B[full]).T)
     among_full = sp.csr_array(
         (block.data, tuple(np.flatnonzero(full)[axis] for axis in block.coords)), (len(full),) * 2
     )
-    thin, thick = sp.diags_array(1.0 - full), sp.diags_array(1.0 * full)
+    thin, thick = sp.diags_array((~full).astype(float)), sp.diags_array(full.astype(float))
     return among_full + (thin @ A) @ B.T + (thick @ A) @ (thin @ B).T
 
 
 def _worth_eliminating(candidates: Array, pivots: Array) -> Array:
+    """Return the candidates to eliminate. As many of the weakest stay as leave the rest of the system small."""
     gone = candidates.copy()
     weak = np.flatnonzero(gone & (np.abs(pivots) < SAFE_PIVOT))
     gone[weak[np.argsort(np.abs(pivots[weak]))[: 2 * np.count_nonzero(~gone) + SMALL]]] = False
-    return gone & (len(gone) > SMALL and gone.sum() >= len(gone) / 4)
+    if len(gone) <= SMALL or gone.sum() < MIN_ELIMINATED * len(gone):
+        return np.zeros_like(gone)
+    return gone
 
 
-def _by_elimination(core: Array, B: Any, pivots: Array, gone: Array) -> Solver:
+def _by_elimination(core: Array, B: Any, pivots: Array, gone: Array) -> LinearSolve:
     """Solve with [[core, B], [Bᵀ, Diag(pivots)]], through the Schur complement of the diagonal block."""
     if not gone.any():
         return _core_solver(core)
@@ -88,11 +104,11 @@ def _by_elimination(core: Array, B: Any, pivots: Array, gone: Array) -> Solver:
     return solve
 
 
-def _core_solver(M: Any) -> Solver:
+def _core_solver(M: Any) -> LinearSolve:
     size = M.shape[0]
     if not size:
         return lambda right: right
-    if size > 2 * SMALL:  # one elimination can expose another diagonal block, such as the shared slacks
+    if size > LARGE:  # one elimination can expose another diagonal block, such as the shared slacks
         M = sp.csr_array(M) if sp.issparse(M) else M
         coupled = M != 0
         few = coupled.sum(axis=1) < size / 2
