@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 QUIET_SECONDS = 2.0
+"""A solve that ends within this time shows no bar, unless one is asked for."""
 
 
 class Progress:
@@ -14,8 +15,10 @@ class Progress:
     def __init__(self, tol: float, time_limit: float | None, show: bool | None) -> None:
         self._digits, self._start = -math.log10(tol), time.monotonic()
         self._limit = math.inf if time_limit is None else time_limit
-        watched = "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", bool)()
-        self._show_after = 0.0 if show else QUIET_SECONDS if show is None and watched else math.inf
+        if show is None:
+            self._show_after = QUIET_SECONDS if _someone_is_watching() else math.inf
+        else:
+            self._show_after = 0.0 if show else math.inf
         self._bar: Any = None
         self.expired = False
 
@@ -26,7 +29,7 @@ class Progress:
                 from tqdm import tqdm
 
                 self._bar = tqdm(total=self._digits, leave=False, bar_format="svmqp {bar:30} {desc} [{elapsed}]")
-            self._bar.n = min(max(-math.log10(max(gap, 1e-300)), 0.0), self._digits) if gap < 1 else 0.0
+            self._bar.n = self._digits_of(gap)
             self._bar.set_description_str(f"gap {gap:.0e}")
         self.expired = elapsed >= self._limit
         return self.expired
@@ -34,3 +37,14 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    def _digits_of(self, gap: float) -> float:
+        """Return the length of the bar. It is empty for a gap that is NaN."""
+        if gap <= 0:
+            return self._digits
+        return min(-math.log10(gap), self._digits) if gap < 1 else 0.0
+
+
+def _someone_is_watching() -> bool:
+    """Say whether this is a notebook or a terminal. A program with no console has None for stderr."""
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())

@@ -13,7 +13,15 @@ from svmqp.numerics.arrays import Array
 
 LN2_HEAD, LN2_TAIL = float.fromhex("0x1.62e42ffp-1"), -4.2009150726810846e-11
 """ln 2 in two parts. The head is short, so that its product with any k is exact."""
-SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+DEGREE = 13
+"""With |r| ≤ ½·ln 2, the Taylor series is within rounding of its sum at this degree."""
+SERIES = tuple(1 / math.factorial(k) for k in range(DEGREE, -1, -1))
+LOWEST, HIGHEST = -708.0, 710.0
+"""Between these, 2ᵏ fits the exponent field of a float64. The highest gives ∞."""
+FRACTION_BITS, EXPONENT_BIAS = 52, 1023
+"""The layout of a float64."""
+SHIFTER = 2.0**FRACTION_BITS + EXPONENT_BIAS
+"""Adding this to an integer k leaves the exponent field of 2ᵏ in the low bits of the sum."""
 
 
 def exp(x: Array) -> Array:
@@ -27,11 +35,11 @@ def exp(x: Array) -> Array:
 def _overwrite(x: Array) -> None:
     """eˣ = 2ᵏ·eʳ, where k is the integer nearest to x / ln 2 and r = x − k·ln 2."""
     for i in range(len(x)):
-        value = -708.0 if x[i] < -708 else 710.0 if x[i] > 710 else x[i]  # NaN passes, and 710 gives ∞
+        value = LOWEST if x[i] < LOWEST else HIGHEST if x[i] > HIGHEST else x[i]  # NaN passes
         k = np.rint(value * (1 / math.log(2)))
         r = value - k * LN2_HEAD - k * LN2_TAIL
         series = 0.0
         for coefficient in SERIES:
             series = series * r + coefficient
-        exponent_bits = np.float64(k + (2.0**52 + 1023)).view(np.int64) << 52
+        exponent_bits = np.float64(k + SHIFTER).view(np.int64) << FRACTION_BITS
         x[i] = series * np.int64(exponent_bits).view(np.float64)

@@ -1,5 +1,6 @@
 """Run pieces of one array computation on all cores."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,11 +9,15 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from svmqp.numerics.arrays import blocks
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class _State:
+    """How many callers are inside `serial_blas`, and the count of threads from before the first one entered."""
+
     lock = threading.Lock()
     holders = 0
     limiter: Any = None
@@ -45,7 +50,7 @@ def cores() -> int:
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread, so that its idle threads do not spin on the cores that ours need."""
-    cores()
+    cores()  # records the count while BLAS still shows it
     with _State.lock:
         if not _State.holders:
             _State.limiter = _blas().limit(limits=1)
@@ -57,6 +62,11 @@ def serial_blas() -> Iterator[None]:
             _State.holders -= 1
             if not _State.holders:
                 _State.limiter.restore_original_limits()
+
+
+def per_core(count: int, at_least: int) -> list[slice]:
+    """Cut range(count) into one slice for each core, or into fewer if they would be shorter than `at_least`."""
+    return blocks(count, max(math.ceil(count / cores()), at_least))
 
 
 def for_each(function: Callable[[T], R], pieces: Sequence[T]) -> list[R]:

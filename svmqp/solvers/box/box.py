@@ -6,10 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from svmqp.numerics.arrays import Array, largest
+from svmqp.numerics.arrays import TINY, Array, largest
 
 Watch: TypeAlias = Callable[[float | None], bool]
 """Is told the relative gap, when that is known, and answers whether to stop."""
+ON_BOUND = 1e-13
+"""Rounding over many steps can leave an entry this share of its size away from a bound that it has reached."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,9 @@ class Box:
         g = g - self.bias(a, g)
         room = np.where(g > 0, self.high - a, a - self.low)
         gap = float(np.sum(np.abs(g) * np.where(np.isinf(room), np.abs(a), room)))
-        return gap / max(abs(self.value(a, g)) + gap, 1e-300)
+        return gap / max(abs(self.value(a, g)) + gap, TINY)
 
     def snapped(self, a: Array) -> Array:
         """Put the entries that only rounding keeps off a bound exactly on it."""
-        near = 1e-13 * np.minimum(self.high - self.low, largest(a))
+        near = ON_BOUND * np.minimum(self.high - self.low, largest(a))
         return np.where(a <= self.low + near, self.low, np.where(a >= self.high - near, self.high, a))

@@ -11,20 +11,21 @@ import scipy.sparse as sp
 from svmqp.numerics.arrays import Array, Points
 from svmqp.solvers.box.box import Box, Watch
 from svmqp.solvers.qp import interior
-from svmqp.solvers.qp.saddle import Saddle
+from svmqp.solvers.qp.saddle import MULTIPLIER, VARIABLE, Saddle
 from svmqp.solvers.stage import Stage
 
 
 def attempts(box: Box, Z: Points, watch: Watch) -> Iterator[tuple[Array, Array, dict[str, Stage]]]:
     """Yield ever better answers a, each with its (w, b) and the stages that led to it."""
-    d, biases = Z.shape[1], int(box.total is not None)
+    d, biases = Z.shape[1], 0 if box.total is None else 1
     rows = -sp.hstack([sp.csr_array(Z)[box.point], sp.csr_array(np.ones((len(box.t), biases)))], format="csr")
     curvature = sp.diags_array(np.repeat([1.0, 0.0], [d, biases]), format="csr")
+    corner = sp.csr_array((len(box.t), len(box.t)))
     unbounded = np.full(d + biases, np.inf)
     saddle = Saddle.stored(
-        sp.block_array([[curvature, rows.T.tocsr()], [rows, sp.csr_array((len(box.t),) * 2)]], format="csr"),
-        np.concatenate([np.zeros(d), [box.total or 0.0] * biases, box.t]),
-        np.repeat([1.0, -1.0], [d + biases, len(box.t)]),
+        sp.block_array([[curvature, rows.T.tocsr()], [rows, corner]], format="csr"),
+        np.concatenate([np.zeros(d), np.full(biases, box.total or 0.0), box.t]),
+        np.repeat([VARIABLE, MULTIPLIER], [d + biases, len(box.t)]),
         np.concatenate([-unbounded, box.low]),
         np.concatenate([unbounded, box.high]),
     )

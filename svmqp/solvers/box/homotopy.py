@@ -7,6 +7,9 @@ well defined on degenerate data:
   enter, however singular the kernel is.
 - With a bias the basis is never empty. When no point is free, the one that ends the bias interval stays basic.
 - Ties go to the lowest index, one step of length zero at a time, which cannot cycle (Murty's rule).
+
+The path is that of T. Hastie, S. Rosset, R. Tibshirani and J. Zhu, "The entire regularization path for the support
+vector machine", Journal of Machine Learning Research 5 (2004). The three rules are not part of their method.
 """
 
 from collections.abc import Iterator
@@ -17,11 +20,23 @@ import scipy.linalg
 from scipy.linalg.lapack import dtrtrs
 
 from svmqp.errors import SolveError
-from svmqp.numerics.arrays import EPS, Array, largest
+from svmqp.numerics.arrays import EPS, TINY, Array, largest
 from svmqp.solvers.box.box import Box
 
 DEPENDENT = 1e-13
 """A point depends on the basis when this fraction of it lies outside their span."""
+NOISE = 8 * EPS
+"""A margin's excess or rate counts as zero below this fraction of the terms that it is summed from."""
+SLOPE_NOISE = 1e-13
+"""The same for a multiplier's rate, which has also been through a triangular solve."""
+TIE = 4 * EPS
+"""Events whose values of C differ by less than this fraction happen together."""
+SMALLEST_PIVOT = 1e-11
+"""An entry whose rate is below this fraction of the largest may not leave: the basis would be nearly dependent."""
+STANDSTILL = 1e-12
+"""A step that raises C by less than this fraction makes no headway."""
+STANDSTILLS_PER_ENTRY, SPARE_STANDSTILLS = 100, 1000
+"""Ties take a few such steps for each entry. So many more in a row mean that rounding has made them cycle."""
 
 
 class Piece(NamedTuple):
@@ -41,7 +56,7 @@ def follow(box: Box, Z: Array, C: float, C_max: float, a: Array, margins: Array)
     """
     path = _Path(box, Z, C, np.abs(a), margins - 1)
     standing = 0
-    while standing < 100 * len(a) + 1000:
+    while standing < STANDSTILLS_PER_ENTRY * len(a) + SPARE_STANDSTILLS:
         slopes, drift = path.direction()
         step, entry = path.next_event(slopes, drift)
         last = path.C + step >= C_max
@@ -50,7 +65,7 @@ def follow(box: Box, Z: Array, C: float, C_max: float, a: Array, margins: Array)
             yield Piece(path.C, path.full.copy(), basic, path.lam[basic], slopes)
         if last:
             return
-        standing = standing + 1 if step <= 1e-12 * path.C else 0
+        standing = standing + 1 if step <= STANDSTILL * path.C else 0
         path.move(step, slopes, drift, entry)
     raise SolveError(
         f"The path cannot get past C = {path.C:.6g}, where rounding hides the next step. Rescale the data."
@@ -88,21 +103,24 @@ class _Path:
         speed = np.linalg.norm(rate)
         drift = self.G @ rate
         drift[np.abs(drift) <= DEPENDENT * self.lengths * speed] = 0.0
-        return -self._coefficients(h), drift * (speed > 8 * EPS * (pulls @ self.lengths))
+        if speed <= NOISE * (pulls @ self.lengths):
+            drift[:] = 0.0
+        return -self._coefficients(h), drift
 
     def next_event(self, slopes: Array, drift: Array) -> tuple[float, int]:
         """Return how far C can grow before an entry joins or leaves the basis, and which."""
         inward = np.where(self.full, -1.0, 1.0)
         room, closing = inward * self.excess, -inward * drift
-        room[room <= 8 * EPS] = 0.0
+        room[room <= NOISE] = 0.0
         if basic := self.basic:
             bound, lam = self.bound[basic], self.lam[basic]
-            noise = 1e-13 * np.maximum(bound, largest(slopes))
+            noise = SLOPE_NOISE * np.maximum(bound, largest(slopes))
             room[basic] = np.where(slopes < 0, lam, self.C * bound - lam)
             speeds = np.where(slopes < 0, -slopes, slopes - bound)
-            closing[basic] = speeds * (speeds > noise) * (len(basic) > self.biased)
+            may_leave = len(basic) > 1 or not self.biased
+            closing[basic] = np.where(may_leave & (speeds > noise), speeds, 0.0)
         steps = np.divide(np.maximum(room, 0.0), closing, out=np.full(len(room), np.inf), where=closing > 0)
-        entry = int(np.argmax(steps <= steps.min() + 4 * EPS * self.C))
+        entry = int(np.argmax(steps <= steps.min() + TIE * self.C))
         return float(steps[entry]), entry
 
     def move(self, step: float, slopes: Array, drift: Array, entry: int) -> None:
@@ -131,7 +149,8 @@ class _Path:
         position = self.basic.index(entry)
         self.Q, self.R = scipy.linalg.qr_delete(self.Q, self.R, position, 1, "col", True, check_finite=False)
         del self.basic[position]
-        self.full[entry], self.lam[entry], self.excess[entry] = full, full * self.C * self.bound[entry], 0.0
+        self.full[entry], self.excess[entry] = full, 0.0
+        self.lam[entry] = self.C * self.bound[entry] if full else 0.0
 
     def _make_basic(self, entry: int) -> None:
         """Take a free entry of the first solution into the basis, or trade it against the basis until one is bound."""
@@ -140,7 +159,8 @@ class _Path:
             moving = np.array([*self.basic, entry])
             rates = np.append(self._coefficients(rotated), -1.0)  # w stays as it is along this direction
             room = np.where(rates > 0, self.C * self.bound[moving] - self.lam[moving], self.lam[moving])
-            steps = np.where(np.abs(rates) > 1e-11 * largest(rates), room / np.maximum(np.abs(rates), 1e-300), np.inf)
+            moves = np.abs(rates) > SMALLEST_PIVOT * largest(rates)
+            steps = np.where(moves, room / np.maximum(np.abs(rates), TINY), np.inf)
             first = int(np.argmin(steps))
             self.lam[moving] += steps[first] * rates
             if moving[first] == entry:

@@ -3,10 +3,17 @@
 import numpy as np
 from numba import njit
 
-from svmqp.numerics.arrays import Array, blocks
-from svmqp.numerics.threads import cores, for_each
+from svmqp.numerics.arrays import Array
+from svmqp.numerics.threads import for_each, per_core
 from svmqp.solvers.box.working_set.gram import Gram
-from svmqp.solvers.box.working_set.tiles import padded
+from svmqp.solvers.box.working_set.tiles import CACHE_LINE, FLOAT_BYTES, padded
+
+HEADROOM = 4
+"""K is made wider by one part in this many, so that a working set can grow a little and keep its values."""
+MIN_COPIES = 2**17
+"""Copying fewer values is not worth a thread."""
+STRIP = 64
+"""This many new rows are mirrored at a time."""
 
 
 class Block:
@@ -15,8 +22,8 @@ class Block:
     def __init__(self, gram: Gram, point: Array, capacity: int) -> None:
         self._gram, self._point = gram, point
         self._most = padded(min(capacity, len(point)) + 1)
-        room = np.empty(self._most**2 + 8)
-        self._memory = room[(-room.ctypes.data % 64) // 8 :]  # aligned to a cache line
+        room = np.empty(self._most**2 + CACHE_LINE // FLOAT_BYTES)
+        self._memory = room[(-room.ctypes.data % CACHE_LINE) // FLOAT_BYTES :]  # aligned to a cache line
         self.members, self.K = np.zeros(0, dtype=int), np.zeros((0, 0))
 
     def hold(self, chosen: Array) -> None:
@@ -26,21 +33,20 @@ class Block:
             stay = np.flatnonzero(np.isin(self.members[:size], chosen))
             members[stay] = self.members[stay]
         else:  # rows are kept short, because memory that is never touched costs nothing
-            width = min(padded(size + size // 4 + 1), self._most)
+            width = min(padded(size + size // HEADROOM + 1), self._most)
             self.K = self._memory[: width * width].reshape(width, width)
         old, new = np.flatnonzero(members >= 0), np.flatnonzero(members < 0)
         members[new] = np.setdiff1d(chosen, members[old], assume_unique=True)
         self.members = members
         if len(new):
             self._gram.fill(self._point[members[new]], self._point[members], self.K, new)
-            step = max(-(-len(old) // cores()), 2**17 // len(new))
-            for_each(lambda part: _mirror(self.K, old[part], new), blocks(len(old), step))
+            for_each(lambda part: _mirror(self.K, old[part], new), per_core(len(old), MIN_COPIES // len(new)))
 
 
 @njit(cache=True, nogil=True)
 def _mirror(K: Array, old: Array, new: Array) -> None:
     """Copy the new rows into the new columns of the old rows, a few at a time so that the reads stay in cache."""
-    for start in range(0, len(new), 64):
+    for start in range(0, len(new), STRIP):
         for i in old:
-            for j in new[start : start + 64]:
+            for j in new[start : start + STRIP]:
                 K[np.uint64(i), np.uint64(j)] = K[np.uint64(j), np.uint64(i)]

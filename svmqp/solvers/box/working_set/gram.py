@@ -8,8 +8,13 @@ import scipy.sparse as sp
 from numba import njit
 
 from svmqp.numerics.arrays import Array, Points, blocks
-from svmqp.numerics.threads import cores, for_each
-from svmqp.solvers.box.working_set.tiles import Tiles, padded
+from svmqp.numerics.threads import for_each, per_core
+from svmqp.solvers.box.working_set.tiles import FLOAT_BYTES, Tiles, padded
+
+MIRRORED_ROWS = 64
+"""New rows are completed this many at a time, so that the writes stay in cache."""
+MIN_GATHERED, MIN_SUMMED = 128, 64
+"""Reading from fewer rows, or summing fewer, is not worth a thread."""
 
 
 class Gram(Protocol):
@@ -22,12 +27,14 @@ class Gram(Protocol):
         """Return K[:, anchors] @ coefficients, for distinct anchors."""
 
 
-class Features:
+class FeatureGram:
     """K = ΦΦᵀ. A product goes through w, so it costs one pass over Φ however many anchors there are."""
 
     def __init__(self, Phi: Points) -> None:
         self._Phi = Phi
-        self._tiles = Tiles(Phi, np.arange(Phi.shape[0]), 1.0, False, 1) if sp.issparse(Phi) else None
+        self._tiles = None
+        if sp.issparse(Phi):
+            self._tiles = Tiles(Phi, np.arange(Phi.shape[0]), scale=1.0, centred=False, degree=1)
 
     def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
         if self._tiles:
@@ -46,7 +53,7 @@ class Cache:
     """
 
     def __init__(self, fill: Callable[[Array, Array, Array, Array], None], n: int, size: float) -> None:
-        capacity = int(np.clip(size // (8 * padded(n)), 2, n))
+        capacity = int(np.clip(size // (FLOAT_BYTES * padded(n)), 2, n))
         self._fill, self._rows = fill, np.empty((capacity, padded(n)))
         self._place, self._owner = np.full(n, -1), np.full(capacity, -1)
         self._last_use, self._clock = np.zeros(capacity, dtype=int), 0
@@ -68,7 +75,7 @@ class Cache:
     def _compute(self, points: Array, places: Array) -> None:
         unknown = np.flatnonzero(self._place < 0)
         self._fill(points, unknown, self._rows, places)
-        pieces = blocks(len(points), 64)
+        pieces = blocks(len(points), MIRRORED_ROWS)
         for_each(lambda piece: _complete(self._rows, self._owner, unknown, points[piece], places[piece]), pieces)
 
     def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
@@ -76,7 +83,7 @@ class Cache:
             self._gather(self._fetch(rows[part]), columns, out, places[part])
 
     def _gather(self, held: Array, columns: Array, out: Array, places: Array) -> None:
-        pieces = blocks(len(held), max(-(-len(held) // cores()), 128))
+        pieces = per_core(len(held), MIN_GATHERED)
         for_each(lambda piece: _gather(self._rows, held[piece], columns, out, places[piece]), pieces)
 
     def apply(self, anchors: Array, coefficients: Array) -> Array:
@@ -87,7 +94,7 @@ class Cache:
         return total
 
     def _sum(self, places: Array, coefficients: Array) -> Array:
-        pieces = blocks(len(places), max(-(-len(places) // cores()), 64))
+        pieces = per_core(len(places), MIN_SUMMED)
         sums = for_each(lambda piece: _weighted_sum(self._rows, places[piece], coefficients[piece]), pieces)
         return np.sum(sums, axis=0)[: len(self._place)]
 

@@ -12,7 +12,30 @@ from svmqp.solvers.box.working_set.gram import Gram
 from svmqp.solvers.stage import Stage
 
 NEWCOMERS = 512
+"""A working set has room for this many bound entries or more, so that one pass over the data serves many changes."""
+EXTREME_SHARE = 1 / 4
+"""This share of the newcomers are those that lean most, which ensures progress. The rest are a sample."""
+SPARE_NEWCOMERS = 32
+"""When few entries lean, as many again and this many more join them, since the next to lean are among those."""
+BYTES_PER_VALUE = 16
+"""Each value of K on the working set takes one float64 in its block and one in the Cholesky factor."""
+MIN_CAPACITY = 64
+"""A working set may have this many entries however little memory is allowed. Fewer would crawl."""
+
+VIOLATION_MARGIN, GAP_MARGIN = 50, 4
+"""The violation and the gap aim this many times below `tol`, because the certificate measures both in its own way."""
+TIGHTEN = 100
+"""The aim for the violation is divided by this whenever it is met while the gap is still too wide."""
+GRADIENT_NOISE, VALUE_NOISE = 8 * EPS, 4 * EPS
+"""The rounding error of the gradient and of the objective, as shares of their terms. Neither can be improved on."""
 PATIENCE = 8
+"""The method has stalled after more than this many working sets in a row that improve nothing."""
+RUNAWAY = 1e11
+"""Unbounded multipliers whose terms in Ka pass this leave few digits for a margin. There may be no solution."""
+SETTLED_SHARE = 1 / 100
+"""The bounds have settled when the bound entries that lean inward number at most this share of the free ones."""
+ROUGH_GAIN, SETTLED_GAIN = 10, 1000
+"""Each working set divides the violation by this much. Accuracy is wasted until the bounds have settled."""
 
 
 def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, watch: Watch) -> tuple[Array, Stage]:
@@ -21,26 +44,28 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
     A working set holds the free entries, which move together, and the bound ones that most want to move. Its block
     of K and a Cholesky factor fit in `memory` bytes. `diagonal` is the largest K[i, i].
     """
-    capacity = int(np.clip(math.sqrt(memory / 16), 64, subproblem.MAX_SIZE - 1))
+    capacity = int(np.clip(math.sqrt(memory / BYTES_PER_VALUE), MIN_CAPACITY, subproblem.MAX_SIZE - 1))
     block = Block(gram, box.point, capacity)
     typical = float(np.median(np.abs(box.t)))  # a huge target sits at its bound, where its rounding does no harm
     a, rng = box.feasible_point(), np.random.default_rng(0)
     g = box.t - _product(box, gram, np.flatnonzero(a), a[a != 0])
-    best, narrowest, stalled, rounds, strictness = -np.inf, np.inf, 0, 0, tol / 50
+    unbounded = np.isinf(box.high - box.low).any()
+    best, narrowest, stalled, rounds = -np.inf, np.inf, 0, 0
+    strictness = tol / VIOLATION_MARGIN
 
     while True:
         top, bottom = box.extremes(a, g)
         violation, value, gap = top - bottom, box.value(a, g), box.gap(a, g)
-        noise = 8 * EPS * (typical + abs(box.bias(a, g)) + diagonal * float(np.linalg.norm(a)))
+        noise = GRADIENT_NOISE * (typical + abs(box.bias(a, g)) + diagonal * float(np.linalg.norm(a)))
         unit = min(np.ptp(box.t) or np.inf, np.ptp(box.t - g) or np.inf, diagonal * np.abs(a).sum())
-        if violation <= strictness * unit and gap > tol / 4:
-            strictness /= 100
+        if violation <= strictness * unit and gap > tol / GAP_MARGIN:
+            strictness /= TIGHTEN
         goal = max(strictness * unit, noise)
-        stalled = 0 if value > best + 4 * EPS * abs(value) or violation < narrowest else stalled + 1
+        stalled = 0 if value > best + VALUE_NOISE * abs(value) or violation < narrowest else stalled + 1
         best, narrowest = max(best, value), min(narrowest, violation)
         if violation <= goal:
             return box.snapped(a), Stage(f"{rounds} working sets", rounds)
-        if stalled > PATIENCE or not diagonal * largest(a) < (1e11 if np.isinf(box.high - box.low).any() else np.inf):
+        if stalled > PATIENCE or not diagonal * largest(a) < (RUNAWAY if unbounded else np.inf):
             return box.snapped(a), Stage(f"stalled after {rounds} working sets", rounds, converged=False)
         if watch(gap):
             return a, Stage(f"stopped after {rounds} working sets", rounds, converged=False)
@@ -49,7 +74,8 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
         g_centred = g - box.bias(a, g)
         chosen, settled = _choose(box, a, g_centred, capacity, rng)
         block.hold(chosen)
-        change = _solve_on(box, block, a, g_centred, max(violation / (1000 if settled else 10), goal / 2), watch)
+        gain = SETTLED_GAIN if settled else ROUGH_GAIN
+        change = _solve_on(box, block, a, g_centred, max(violation / gain, goal / 2), watch)
         g -= _product(box, gram, block.members[change != 0], change[change != 0])
 
 
@@ -71,7 +97,8 @@ def _choose(box: Box, a: Array, g: Array, capacity: int, rng: np.random.Generato
     room = (capacity - 2 * each) // 2
     if len(free) > 2 * room:
         free = np.union1d(_top(free, g, room), _top(free, -g, room))
-    return np.concatenate([free, rising, falling]), bool(leaning <= len(free) / 100 and len(free) < 2 * room)
+    settled = bool(leaning <= SETTLED_SHARE * len(free) and len(free) < 2 * room)
+    return np.concatenate([free, rising, falling]), settled
 
 
 def _newcomers(bound: Array, lean: Array, count: int, rng: np.random.Generator) -> Array:
@@ -82,8 +109,9 @@ def _newcomers(bound: Array, lean: Array, count: int, rng: np.random.Generator) 
     """
     leaning = np.flatnonzero(bound & (lean > 0))
     if len(leaning) <= count:
-        return _top(np.flatnonzero(bound), lean, min(count, 2 * len(leaning) + 32))
-    return np.union1d(_top(leaning, lean, count // 4), rng.choice(leaning, count - count // 4, replace=False))
+        return _top(np.flatnonzero(bound), lean, min(count, 2 * len(leaning) + SPARE_NEWCOMERS))
+    extreme = int(EXTREME_SHARE * count)
+    return np.union1d(_top(leaning, lean, extreme), rng.choice(leaning, count - extreme, replace=False))
 
 
 def _top(entries: Array, score: Array, count: int) -> Array:

@@ -5,8 +5,11 @@ from numba import njit
 
 from svmqp.numerics.arrays import Array, blocks
 from svmqp.numerics.threads import for_each
-from svmqp.solvers.box.working_set.lanes import WIDTH, fma, load, splat, store
+from svmqp.solvers.box.working_set.compiled.lanes import WIDTH, fma, load, splat, store
 from svmqp.solvers.box.working_set.tiles import Tiles, outer_function, padded
+
+PANEL = 256
+"""Columns for one call of BLAS: enough to run at full speed, and few enough for the result to stay in cache."""
 
 
 class Panels:
@@ -24,7 +27,7 @@ class Panels:
             inner = left @ self._points[columns[part]].T
             _finish(inner, offsets, self._offsets[columns[part]], self._degree, starts + part.start, out.reshape(-1))
 
-        for_each(work, blocks(len(columns), padded(256)))
+        for_each(work, blocks(len(columns), padded(PANEL)))
 
 
 @njit(cache=True, nogil=True)

@@ -5,6 +5,11 @@ g = t − Ka. It is solved when no entry that can rise has a larger g than an en
 
 Pairwise steps (SMO) find the bounds quickly, and then crawl. Newton steps on the free entries do the opposite. They
 take turns, each for about the same time.
+
+The pairwise step is from J. Platt, "Sequential minimal optimization: a fast algorithm for training support vector
+machines", Microsoft Research (1998). The choice of the pair is from R.-E. Fan, P.-H. Chen and C.-J. Lin, "Working set
+selection using second order information for training support vector machines", Journal of Machine Learning Research 6
+(2005).
 """
 
 from collections.abc import Callable
@@ -13,25 +18,36 @@ import numpy as np
 from numba import njit
 from scipy.linalg.lapack import dpotrf
 
-from svmqp.numerics.arrays import Array
+from svmqp.numerics.arrays import TINY, Array
 
 MAX_ROUNDS = 40
+"""After so many turns of each kind of step, a fresh working set is likely to gain more."""
+NEWTON_OVERHEAD, NEWTON_SQUARE_COST, CHOLESKY_SPEED = 2e5, 6, 200
+"""Newton steps on m entries take as long as pairwise steps take to visit overhead + cost·m² + m³/speed entries."""
+FLAT = 1e-14
+"""A pair's curvature is taken to be at least this share of the largest K[i, i]. Duplicate points have none."""
+DAMPINGS = (1e-13, 1e-11, 1e-8)
+"""The shares of the largest K[i, i] to add to the diagonal, in turn, until a singular K has a Cholesky factor."""
+DESCENT_WORK, SPARE_DESCENTS = 10**9, 50
+"""Each bound that a Newton step meets costs m². This much work, and this many bounds more, keep a turn short."""
 CHEAP_NEWTON = 200
 """With so few free entries a last Newton step is as good as free, and leaves only rounding."""
 MAX_SIZE = 2**14 - 1
 """An entry's position is kept in the low bits of its score, so that one vectorized maximum finds both."""
 _BLOCKED = 1e300
+"""Subtracting this from its score rules out an entry that is at its bound, with no branch to stop vectorization."""
 
 
 def improve(K: Array, a: Array, g: Array, low: Array, high: Array, goal: float, stop: Callable[[], bool]) -> None:
     """Change `a` and `g` in place until the largest violation is at most `goal`, or a round limit is reached."""
     size = len(a)
     diagonal = K.diagonal()[:size].copy()
-    scale = max(float(diagonal.max()), 1e-300)
+    scale = max(float(diagonal.max()), TINY)
     free = np.flatnonzero((low < a) & (a < high))
     for _ in range(MAX_ROUNDS):
-        steps = int(size + (2e5 + 6 * len(free) ** 2 + len(free) ** 3 / 200) / size)
-        done = _pairwise(K, diagonal, a, g, low, high, goal, steps, 1e-14 * scale) <= goal or stop()
+        newton_cost = NEWTON_OVERHEAD + NEWTON_SQUARE_COST * len(free) ** 2 + len(free) ** 3 / CHOLESKY_SPEED
+        steps = int(size + newton_cost / size)
+        done = _pairwise(K, diagonal, a, g, low, high, goal, steps, FLAT * scale) <= goal or stop()
         free = np.flatnonzero((low < a) & (a < high))
         if 1 < len(free) <= (CHEAP_NEWTON if done else size):
             _newton(K, a, g, low, high, free, scale)
@@ -40,7 +56,7 @@ def improve(K: Array, a: Array, g: Array, low: Array, high: Array, goal: float, 
 
 
 def _newton(K: Array, a: Array, g: Array, low: Array, high: Array, free: Array, scale: float) -> None:
-    for damping in (1e-13, 1e-11, 1e-8):
+    for damping in DAMPINGS:
         L, failed = dpotrf(_hessian(K, free, scale / len(free), damping * scale).T, lower=1, clean=0, overwrite_a=1)
         if not failed:
             _descend(L.T, K, a, g, low, high, free)
@@ -85,7 +101,7 @@ def _pairwise(
             widest = max(widest, np.float64(lead).view(np.int64))
         violation = np.int64(widest).view(np.float64)
         j = best & MAX_SIZE
-        if violation <= goal or count == steps or best == j:
+        if violation <= goal or count == steps or best == j:  # the last means that the best gain is zero
             break
         row_j, up, down = K[j], high[i] - a[i], a[j] - low[j]
         step = min((top - g[j]) / max(own + diagonal[j] - 2 * row_i[j], flat), up, down)
@@ -109,7 +125,7 @@ def _descend(R: Array, K: Array, a: Array, g: Array, low: Array, high: Array, fr
         _add(z[i + 1 :], -z[i], R[i, i + 1 :])
         _add(ones[i + 1 :], -ones[i], R[i, i + 1 :])
 
-    for _ in range(min(size - 1, 50 + 10**9 // size**2)):
+    for _ in range(min(size - 1, SPARE_DESCENTS + DESCENT_WORK // size**2)):
         _add(z, -_dot(z, ones) / _dot(ones, ones), ones)
         total = 0.0
         for i in range(size - 1, -1, -1):

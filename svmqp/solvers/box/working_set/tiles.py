@@ -14,12 +14,23 @@ from numba import njit
 
 from svmqp.numerics.arrays import Array, Points, blocks
 from svmqp.numerics.threads import cores, for_each
-from svmqp.solvers.box.working_set.lanes import WIDTH, exp2, fma, load, splat, store
+from svmqp.solvers.box.working_set.compiled.exponential import exp2
+from svmqp.solvers.box.working_set.compiled.lanes import WIDTH, fma, load, splat, store
 
 GAUSSIAN = 0
 """The degree that stands for exp."""
 SPAN, BATCH = 56, 24
 """Many features are taken SPAN at a time, for BATCH points at a time, so that both stay in the first-level cache."""
+MANY_FEATURES, CROWDED = 80, 7
+"""That pays past this many features, if more than one in this many of them is nonzero."""
+MEDIAN_SAMPLE = 101
+"""About this many points are enough to place the centre."""
+OUTER_WORK, PARALLEL_WORK = 20, 4e6
+"""An exp or a power costs about as much as this many nonzeros. Threads pay for themselves past this much in all."""
+PIECES_PER_CORE = 4
+"""Several pieces for each core even out their unequal times."""
+CACHE_LINE, FLOAT_BYTES = 64, 8
+"""Sizes in bytes. A vector that straddles two cache lines is slower to load."""
 
 
 class Tiles:
@@ -30,16 +41,19 @@ class Tiles:
             X = X[rows].sorted_indices()
             self._points = X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data * scale
         else:  # a median, unlike a mean, turns a column's commonest value into zeros that cost nothing
-            sample = np.sort(X[rows[:: max(len(rows) // 101, 1)]], axis=0)
-            self._points = _compress(np.ascontiguousarray(X), rows, sample[len(sample) // 2] * centred, scale)
+            sample = np.sort(X[rows[:: max(len(rows) // MEDIAN_SAMPLE, 1)]], axis=0)
+            centre = sample[len(sample) // 2] if centred else np.zeros(X.shape[1])
+            self._points = _compress(np.ascontiguousarray(X), rows, centre, scale)
         starts, columns, values = self._points
         self._counts = np.diff(starts)
-        self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1]) * (self._counts > 0)
+        self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1])
+        self.norms[self._counts == 0] = 0.0  # for an empty range, reduceat returns the next value
         self.nonzeros = len(values) / len(rows)
         self.offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(len(rows), constant / 2)
         self.degree, self._features = degree, X.shape[1]
         self._depth = min(X.shape[1], WIDTH * int(self._counts.max())) + 1
-        self._spans = -(-X.shape[1] // SPAN) if X.shape[1] > 80 and self.nonzeros > X.shape[1] / 7 else 1
+        crowded = X.shape[1] > MANY_FEATURES and self.nonzeros > X.shape[1] / CROWDED
+        self._spans = math.ceil(X.shape[1] / SPAN) if crowded else 1
         if self._spans > 1:
             self._points = _split(starts, columns, self._spans), columns, values
 
@@ -72,13 +86,14 @@ class Tiles:
                 *self._points, self.offsets, *shape, targets, part.start, part.stop, anchors, coefficients, places, out
             )
 
-        pieces = cores() * 4 if len(targets) * len(anchors) * (self.nonzeros + 20) > 4e6 else 1
-        for_each(work, blocks(len(targets), padded(-(-len(targets) // pieces))))
+        cost = len(targets) * len(anchors) * (self.nonzeros + OUTER_WORK)
+        pieces = cores() * PIECES_PER_CORE if cost > PARALLEL_WORK else 1
+        for_each(work, blocks(len(targets), padded(math.ceil(len(targets) / pieces))))
 
 
 def padded(count: int) -> int:
     """Round up to a multiple of WIDTH."""
-    return -(-count // WIDTH) * WIDTH
+    return math.ceil(count / WIDTH) * WIDTH
 
 
 @njit(inline="always")
@@ -135,8 +150,8 @@ def _sweep(
     out: Array,
 ) -> None:
     """For targets[first:last], store each anchor's kernel row at its place, or with no places sum the rows."""
-    room = np.zeros((depth + 1 + BATCH) * WIDTH + 8)
-    tile = room[(-room.ctypes.data % 64) // 8 :]  # aligned to a cache line
+    room = np.zeros((depth + 1 + BATCH) * WIDTH + CACHE_LINE // FLOAT_BYTES)
+    tile = room[(-room.ctypes.data % CACHE_LINE) // FLOAT_BYTES :]  # aligned to a cache line
     line = np.zeros(features, dtype=np.uint32)  # where each feature's lanes are; those at 0 stay zero
     present = np.empty(depth, dtype=np.uint32)
     own = depth * WIDTH
