@@ -18,7 +18,7 @@ from svmqp.routes.duplicates import Merged, merge_duplicates
 from svmqp.routes.finish import AT_THE_LIMIT, EXACT, answer_from, best_of, conclude, warn_if_uncertified
 from svmqp.routes.separability import require_separable
 from svmqp.solvers.box import direct
-from svmqp.solvers.box.working_set.gram import Cache, Features, Gram
+from svmqp.solvers.box.working_set.gram import Cache, FeatureGram, Gram
 from svmqp.solvers.box.working_set.method import maximize
 from svmqp.solvers.box.working_set.panels import Panels
 from svmqp.solvers.box.working_set.tiles import Tiles
@@ -81,7 +81,7 @@ def _attempts(
 def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
     """Choose how to reach K on `rows`, and return the memory that is left for the working set."""
     if isinstance(space, ClippedSpace):
-        return Features(space.features[np.searchsorted(space.rows, rows)]), memory
+        return FeatureGram(space.features[np.searchsorted(space.rows, rows)]), memory
     kernel, X = space.kernel, space.X
     tiles = None
     if isinstance(kernel, RBF):
@@ -93,7 +93,7 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
         Phi = space.Phi[rows]
         if space.shifts and not sp.issparse(Phi):
             Phi -= Phi.mean(axis=0)
-        return Features(Phi), memory
+        return FeatureGram(Phi), memory
 
     if tiles and tiles.nonzeros < CHEAP_ROW:
         return tiles, memory
