@@ -51,6 +51,11 @@ class FeatureMap(Kernel):
         return f"FeatureMap({_name(self.phi)})"
 
     @property
+    def on_matrices(self) -> bool:
+        """Whether `phi` is called on many points at once. Fitting finds this out."""
+        return self._on_matrices
+
+    @property
     def kind(self) -> Kind:
         return "anything"
 
@@ -102,6 +107,11 @@ class Custom(Kernel):
 
     def __repr__(self) -> str:
         return f"Custom({_name(self.function)})"
+
+    @property
+    def on_matrices(self) -> bool:
+        """Whether `function` is called on many points at once. Fitting finds this out."""
+        return self._on_matrices
 
     @property
     def kind(self) -> Kind:

@@ -12,6 +12,9 @@ from svmqp.kernels.base import Multiple, Product, Sum
 from svmqp.numerics.arrays import Array, dense
 from svmqp.routes.exact.numbers import Scaled, as_fraction, as_fractions
 
+LARGEST_WHOLE_FLOAT = 2**31
+"""A whole float below this is taken to be exact. A far larger one may be whole only because it was rounded."""
+
 
 def rational_gram(kernel: Kernel, X: Array) -> Scaled:
     """Return the Gram matrix of `X`, which holds fractions or strings."""
@@ -32,11 +35,11 @@ def rational_gram(kernel: Kernel, X: Array) -> Scaled:
             return Scaled.of(X)
         case FeatureMap():
             phi = kernel.phi
-            Phi = _rational(kernel, lambda: phi(X) if kernel._on_matrices else [phi(x) for x in X])
+            Phi = _rational(kernel, lambda: phi(X) if kernel.on_matrices else [phi(x) for x in X])
             return _inner(Phi.reshape(len(X), -1))
         case Custom():
             k = kernel.function
-            K = _rational(kernel, lambda: k(X, X) if kernel._on_matrices else [[k(x, z) for z in X] for x in X])
+            K = _rational(kernel, lambda: k(X, X) if kernel.on_matrices else [[k(x, z) for z in X] for x in X])
             return Scaled.of(K)
         case Sum() | Product():
             (A, p), (B, q) = rational_gram(kernel.left, X), rational_gram(kernel.right, X)
@@ -65,6 +68,6 @@ def _rational(kernel: Kernel, call: Callable[[], Any]) -> Array:
     except (TypeError, AttributeError) as error:
         raise DataError(f"{kernel!r} does not work on fractions ({error}). {advice}") from error
     for value in values.flat:
-        if not isinstance(value, numbers.Rational) and not (abs(value) < 2**31 and value == int(value)):
+        if not isinstance(value, numbers.Rational) and not (abs(value) < LARGEST_WHOLE_FLOAT and value == int(value)):
             raise DataError(f"{kernel!r} gave the rounded number {value}. {advice}")
     return as_fractions(values)

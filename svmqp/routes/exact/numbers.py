@@ -1,4 +1,9 @@
-"""Rational numbers and matrices: reading them as they were written, and solving linear systems exactly."""
+"""Rational numbers and matrices: reading them as they were written, and solving linear systems exactly.
+
+`solve` follows J. D. Dixon, "Exact solution of linear equations using p-adic expansions", Numerische Mathematik 40
+(1982). `is_psd` eliminates as in E. H. Bareiss, "Sylvester's identity and multistep integer-preserving Gaussian
+elimination", Mathematics of Computation 22 (1968).
+"""
 
 import math
 import numbers
@@ -10,6 +15,10 @@ import numpy as np
 from svmqp.numerics.arrays import Array
 
 _PRIMES = (33554393, 33554383, 33554371, 33554347)  # below 2²⁵, so that thousands of products sum within int64
+FIRST_DIGITS, DIGIT_GROWTH = 4, 1 / 4
+"""Reconstruction is costly. It is tried after this many digits, and then after batches that grow by this share."""
+CLEARLY_POSITIVE = 1e-10
+"""In a matrix with entries up to 1, an eigenvalue above this times its order is far beyond rounding."""
 
 
 def as_fraction(value: Any) -> Fraction:
@@ -20,6 +29,7 @@ def as_fraction(value: Any) -> Fraction:
 
 
 def as_fractions(values: Any) -> Array:
+    """Read each entry of an array as `as_fraction` does."""
     array = np.asarray(values)
     return np.array([as_fraction(value) for value in array.flat], dtype=object).reshape(array.shape)
 
@@ -51,15 +61,15 @@ def solve(A: Array, b: Array) -> Scaled | None:
             break
     else:
         return None
-    x, modulus, residual, digits = np.zeros(len(b), dtype=object), 1, b, 4
+    x, modulus, residual, digits = np.zeros(len(b), dtype=object), 1, b, FIRST_DIGITS
     while True:
         for _ in range(digits):
             digit = (inverse @ (residual % p).astype(np.int64) % p).astype(object)
             x, modulus, residual = x + digit * modulus, modulus * p, (residual - A @ digit) // p
         candidate = _reconstruct(x, modulus)
-        if candidate and np.array_equal(A @ candidate.integers, b * candidate.denominator):
+        if candidate is not None and np.array_equal(A @ candidate.integers, b * candidate.denominator):
             return candidate
-        digits += digits // 4 + 1
+        digits += int(DIGIT_GROWTH * digits) + 1
 
 
 def _inverse_modulo(A: Array, p: int) -> Array | None:
@@ -93,7 +103,7 @@ def _reconstruct(residues: Array, modulus: int) -> Scaled | None:
 def is_psd(K: Array) -> bool:
     """Decide whether a symmetric integer matrix is positive semidefinite."""
     size = max(abs(K).max(), 1)
-    if np.linalg.eigvalsh((K / size).astype(float))[0] > 1e-10 * len(K):  # far beyond what rounding could reach
+    if np.linalg.eigvalsh((K / size).astype(float))[0] > CLEARLY_POSITIVE * len(K):
         return True
     previous = 1
     while len(K):  # Bareiss elimination, always on the largest diagonal entry

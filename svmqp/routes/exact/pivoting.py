@@ -13,6 +13,9 @@ from svmqp.errors import NotSeparableError
 from svmqp.numerics.arrays import Array
 from svmqp.routes.exact.numbers import Scaled, solve
 
+AT_MARGIN = -1
+"""Stands for the blocking entry when a step ends on the margin. It is below every index, so it wins a tie."""
+
 
 def scores(K: Scaled, a: Array) -> Array:
     """Return K·a."""
@@ -26,13 +29,19 @@ def maximize(K: Scaled, y: Array, low: Array, high: Array, bias: bool, guess: Ar
     a, basic = _start(K, y, low, high, bias, guess)
     while True:
         g = y - scores(K, a)
-        g -= g[basic[0]] if bias else 0
+        if bias:
+            g -= g[basic[0]]
         rises, falls = (a < high) & (g > 0), (a > low) & (g < 0)
         pending = np.setdiff1d(np.flatnonzero(rises | falls | ((low < a) & (a < high))), basic)
         if not len(pending):
             return a
         j = int(pending[0])
-        way = 1 if rises[j] else -1 if falls[j] else -y[j]
+        if rises[j]:
+            way = 1
+        elif falls[j]:
+            way = -1
+        else:  # it is free and on the margin, so either way will do, and toward zero there is always a bound
+            way = -y[j]
         while j not in basic:
             d = np.zeros(len(a), dtype=object)
             d[j] = Fraction(way)
@@ -41,7 +50,8 @@ def maximize(K: Scaled, y: Array, low: Array, high: Array, bias: bool, guess: Ar
             slope, curvature = g @ d, Kd @ d
             ahead = np.where(d > 0, high, low)
             limits = [((ahead[i] - a[i]) / d[i], int(i)) for i in np.flatnonzero(d) if abs(ahead[i]) != np.inf]
-            limits += [(slope / curvature, -1)] if curvature else []
+            if curvature:
+                limits.append((slope / curvature, AT_MARGIN))
             if not limits:
                 raise NotSeparableError(
                     "A hard margin (C = ∞) needs separable classes, and in exact arithmetic the convex hulls of these "
@@ -52,18 +62,22 @@ def maximize(K: Scaled, y: Array, low: Array, high: Array, bias: bool, guess: Ar
             if blocking == j:
                 break
             basic = [i for i in basic if i != blocking]
-            if blocking < 0 or (bias and not basic):
+            if blocking == AT_MARGIN or (bias and not basic):
                 basic.append(j)
 
 
 def _on_margin(K: Scaled, basic: list[int], bias: bool, wanted: Array, total: Fraction | int) -> Array | None:
     """Return the x with K[basic, basic]·x + b = wanted and, with a bias, 1ᵀx = total. None if that is singular."""
-    m = len(basic)
-    system = np.ones((m + bias, m + bias), dtype=object)
+    m, targets = len(basic), list(wanted * K.denominator)
+    if bias:
+        targets.append(total)
+    system = np.ones((len(targets), len(targets)), dtype=object)
     system[:m, :m], system[m:, m:] = K.integers[np.ix_(basic, basic)], 0
-    right, denominator = Scaled.of(np.array([*(wanted * K.denominator), *[total] * bias], dtype=object))
+    right, denominator = Scaled.of(np.array(targets, dtype=object))
     x = solve(system, right)
-    return x and Scaled(x.integers[:m], x.denominator * denominator).fractions()
+    if x is None:
+        return None
+    return Scaled(x.integers[:m], x.denominator * denominator).fractions()
 
 
 def _start(K: Scaled, y: Array, low: Array, high: Array, bias: bool, guess: Array) -> tuple[Array, list[int]]:
@@ -77,6 +91,8 @@ def _start(K: Scaled, y: Array, low: Array, high: Array, bias: bool, guess: Arra
             a[free] = x
             return a, free
     a = guess.copy()
-    for i in [*free, *range(len(a))] if bias else []:
+    if not bias:
+        return a, []
+    for i in [*free, *range(len(a))]:  # bring the sum to zero, with the free entries first
         a[i] = min(max(a[i] - a.sum(), low[i]), high[i])
-    return a, (free[:1] or [0]) if bias else []
+    return a, [free[0] if free else 0]
