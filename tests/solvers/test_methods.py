@@ -1,0 +1,74 @@
+"""Each method against Clarabel, and the facts that its stages report."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from random_programs import as_problem, by_clarabel, random_box, random_qp, values
+
+from svmqp.solvers.box import direct
+from svmqp.solvers.box.working_set.gram import FeatureGram
+from svmqp.solvers.box.working_set.method import maximize
+from svmqp.solvers.qp import active_set, interior, pipeline
+from svmqp.solvers.qp.reductions import ToSaddle
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_active_set_solves_a_qp_from_a_cold_start(seed):
+    qp = random_qp(seed)
+    reduction = ToSaddle(qp)
+    saddle, start = reduction.reduced, np.zeros(len(reduction.kept))
+    v, stage = active_set.finish(saddle, start, active_set.guess_sides(saddle, start), budget=100)
+    assert stage.converged
+    assert_allclose(reduction.restore(v), by_clarabel(qp), atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_interior_point_method_solves_a_qp(seed):
+    qp = random_qp(seed)
+    reduction = ToSaddle(qp)
+    attempt = next(interior.finishes(reduction.reduced, np.zeros(len(reduction.kept))))
+    assert attempt.stages["active set"].steps == 1  # the interior-point steps had found every bound
+    assert_allclose(reduction.restore(attempt.v), by_clarabel(qp), atol=1e-7)
+
+
+def test_the_pipeline_finishes_what_osqp_only_began():
+    qp = random_qp(0)
+    problem = as_problem(qp)
+    stages = next(pipeline.attempts(problem, "OSQP", {"max_iter": 3}, refine=True))
+    assert stages["OSQP"].steps == 3 and all(stage.converged for stage in stages.values())
+    assert_allclose(values(problem), by_clarabel(qp), atol=1e-7)
+
+
+def test_an_infeasible_problem_does_not_converge():
+    x = cp.Variable(2)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(x)), [cp.sum(x) >= 1, cp.sum(x) <= 0])
+    stages = next(pipeline.attempts(problem, "OSQP", {}, refine=True))
+    assert not stages["active set"].converged
+
+
+def by_working_sets(box, Z, watch):
+    return maximize(box, FeatureGram(Z), np.sum(Z**2, axis=1).max(), 1e-9, 1e6, watch)
+
+
+def directly(box, Z, watch):
+    a, _, stages = next(direct.attempts(box, Z, watch))
+    return a, stages["interior point"]
+
+
+@pytest.mark.parametrize("method", [by_working_sets, directly])
+@pytest.mark.parametrize("total", [None, 0.0, 2.0])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_box_is_solved(method, total, seed):
+    box, Z, w = random_box(seed, total)
+    a, stage = method(box, Z, lambda gap: False)
+    assert stage.converged and stage.steps > 0
+    assert_allclose(Z.T @ a, w, atol=1e-7)
+
+
+@pytest.mark.parametrize("method", [by_working_sets, directly])
+def test_a_method_that_is_stopped_says_so_and_stays_feasible(method):
+    box, Z, _ = random_box(1, total=0.0)
+    a, stage = method(box, Z, lambda gap: True)
+    assert not stage.converged
+    assert np.all((box.low <= a) & (a <= box.high)) and abs(a.sum()) < 1e-12

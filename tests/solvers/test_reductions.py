@@ -1,0 +1,59 @@
+"""Each reduction's `restore` turns a solution of the reduced problem into Clarabel's solution of the original."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from random_programs import as_problem, by_clarabel, random_qp, values
+
+from svmqp.solvers.qp.matrices import ToMatrices
+from svmqp.solvers.qp.reductions import ChangeUnits, SubstituteDefinitions, ToSaddle
+
+pytestmark = pytest.mark.parametrize("seed", range(4))
+
+
+def test_a_solution_of_the_matrices_is_written_into_the_problem(seed):
+    qp = random_qp(seed)
+    problem = as_problem(qp)
+    matrices = ToMatrices(problem)
+    matrices.restore(by_clarabel(matrices.reduced))
+    assert_allclose(values(problem), by_clarabel(qp), atol=1e-7)
+
+
+def test_defined_variables_are_removed_and_restored(seed):
+    qp = random_qp(seed)
+    reduction, expected = SubstituteDefinitions(qp), by_clarabel(qp)
+    v = by_clarabel(reduction.reduced)
+    assert len(v) == len(expected) - 6  # t, and the multipliers of the rows that define it
+    assert_allclose(v, expected[reduction.kept], atol=1e-7)
+    assert_allclose(reduction.restore(v), expected, atol=1e-7)
+
+
+def test_bounds_and_slacks_are_folded_and_restored(seed):
+    qp = random_qp(seed)
+    reduction, expected = ToSaddle(qp), by_clarabel(qp)
+    saddle, v = reduction.reduced, expected[reduction.kept]
+    assert len(v) == 10  # x, and the multipliers of the sum and of the five rows that have a slack
+    assert_allclose(np.clip(v - saddle.slope(v), saddle.lower, saddle.upper), v, atol=1e-7)
+    for bound in (saddle.lower, saddle.upper):  # Clarabel stops just short of a bound
+        v = np.where(np.abs(v - bound) < 1e-7, bound, v)
+    assert_allclose(reduction.restore(v), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("tiny", ["variables", "multipliers"])
+def test_tiny_ranges_are_widened_and_restored(seed, tiny):
+    qp, factor = random_qp(seed), 1e-3
+    if tiny == "variables":
+        small, x_factor = replace(qp, q=factor * qp.q, u=factor * qp.u), factor
+    else:
+        qp = replace(qp, A=qp.A[:-8], u=qp.u[:-8])  # without the box on x
+        small, x_factor = replace(qp, P=factor * qp.P, q=factor * qp.q), 1.0
+    reduction = ChangeUnits(small, ToSaddle(small).reduced)
+    saddle = ToSaddle(reduction.reduced).reduced
+    width = saddle.upper - saddle.lower
+    if tiny == "variables":
+        width = width[saddle.sign > 0]
+    assert 0.25 < width[np.isfinite(width)].max() <= 1
+    factors = np.repeat([x_factor, factor], [len(qp.q), len(qp.u)])
+    assert_allclose(reduction.restore(by_clarabel(reduction.reduced)) / factors, by_clarabel(qp), atol=1e-6)
