@@ -9,7 +9,7 @@ well defined on degenerate data:
 - Ties go to the lowest index, one step of length zero at a time, which cannot cycle (Murty's rule).
 
 The path is that of T. Hastie, S. Rosset, R. Tibshirani and J. Zhu, "The entire regularization path for the support
-vector machine", Journal of Machine Learning Research 5 (2004). The three rules are not part of their method.
+vector machine", Journal of Machine Learning Research 5 (2004).
 """
 
 from collections.abc import Iterator

@@ -36,6 +36,9 @@ MAX_SIZE = 2**14 - 1
 """An entry's position is kept in the low bits of its score, so that one vectorized maximum finds both."""
 _BLOCKED = 1e300
 """Subtracting this from its score rules out an entry that is at its bound, with no branch to stop vectorization."""
+_SIGN_BIT = 63
+_MAGNITUDE_BITS = 2**_SIGN_BIT - 1
+"""Floats compare as the integers with the same bits do, once these bits of the negative ones are flipped."""
 
 
 def improve(K: Array, a: Array, g: Array, low: Array, high: Array, goal: float, stop: Callable[[], bool]) -> None:
@@ -86,11 +89,12 @@ def _pairwise(
         no_rise[k], no_fall[k] = _BLOCKED * (a[k] >= high[k]), _BLOCKED * (a[k] <= low[k])
     row_i, row_j, step, violation = K[0], K[0], 0.0, 0.0
     for count in range(steps + 1):
-        best = np.int64(-(2**63))
+        best = np.int64(-_MAGNITUDE_BITS - 1)  # the lowest integer
         for k in range(size):
             g[k] -= step * (row_i[k] - row_j[k])
             bits = np.float64(g[k] - no_rise[k]).view(np.int64)
-            best = max(best, ((bits ^ ((bits >> 63) & (2**63 - 1))) & ~MAX_SIZE) | k)  # ordered like the floats
+            ordered = bits ^ ((bits >> _SIGN_BIT) & _MAGNITUDE_BITS)
+            best = max(best, (ordered & ~MAX_SIZE) | k)
         i = best & MAX_SIZE
         row_i, top, own = K[i], g[i] - no_rise[i], diagonal[i]
         best, widest = np.int64(0), np.int64(0)
