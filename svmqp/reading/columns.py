@@ -8,10 +8,11 @@ from numbers import Integral
 
 from svmqp.errors import DataError
 from svmqp.inputs.labels import listing, spelling_key
-from svmqp.reading.cells import is_number
-from svmqp.reading.dataset import Notices, TableOrigin
-from svmqp.reading.header import LABEL_WORDS
-from svmqp.reading.table import Table
+from svmqp.reading.dataset import TableOrigin
+from svmqp.reading.tables.cells import is_number
+from svmqp.reading.tables.header import LABEL_WORDS
+from svmqp.reading.tables.notices import Notices
+from svmqp.reading.tables.table import Table
 
 Column = str | int
 Features = str | int | Iterable[Column]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.reading.dataset import Notices, name_lines
+from svmqp.reading.tables.notices import Notices, name_lines
 
 
 def complete_rows(holes: dict[str, np.ndarray], lines: np.ndarray, drop_missing: bool, notices: Notices) -> np.ndarray:

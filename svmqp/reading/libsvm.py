@@ -9,11 +9,12 @@ import numpy as np
 
 from svmqp.errors import DataError, TooLargeError
 from svmqp.inputs.labels import listing
-from svmqp.reading import limits
-from svmqp.reading.cells import is_number
 from svmqp.reading.columns import Columns, Features
-from svmqp.reading.dataset import Dataset, LibsvmOrigin, Notices, name_lines
+from svmqp.reading.dataset import Dataset, LibsvmOrigin
 from svmqp.reading.holes import complete_rows
+from svmqp.reading.tables import limits
+from svmqp.reading.tables.cells import is_number
+from svmqp.reading.tables.notices import Notices, name_lines
 from svmqp.reading.targets import whole_if_possible
 
 DENSE_CELLS = 2**24  # 128 MiB as float64

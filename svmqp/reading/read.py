@@ -6,14 +6,16 @@ from pathlib import Path
 
 from svmqp.errors import DataError, TooLargeError
 from svmqp.inputs.labels import spelling_key
-from svmqp.reading import columns, libsvm, source
-from svmqp.reading.dataset import Dataset, LibsvmOrigin, Notices, TableOrigin
-from svmqp.reading.delimited import read_delimited
-from svmqp.reading.grid import Grid
-from svmqp.reading.table import find_table
+from svmqp.reading import columns, libsvm
+from svmqp.reading.dataset import Dataset, LibsvmOrigin, TableOrigin
+from svmqp.reading.tables import source
+from svmqp.reading.tables.delimited import read_delimited
+from svmqp.reading.tables.grid import Grid
+from svmqp.reading.tables.notices import Notices
+from svmqp.reading.tables.table import find_table
+from svmqp.reading.tables.workbook import read_workbook
 from svmqp.reading.tabular import table_to_dataset, warn_of_row_numbers
 from svmqp.reading.targets import align_labels
-from svmqp.reading.workbook import read_workbook
 
 
 def read_data(

@@ -5,11 +5,12 @@ import numpy as np
 from svmqp.errors import DataError
 from svmqp.inputs.labels import listing
 from svmqp.reading import targets
-from svmqp.reading.cells import HOLES, JOIN, AmbiguousNumberError, find_decimal_mark, is_number
-from svmqp.reading.dataset import Dataset, Notices, TableOrigin
-from svmqp.reading.features import parse_features
+from svmqp.reading.dataset import Dataset, TableOrigin
 from svmqp.reading.holes import complete_rows
-from svmqp.reading.table import Table
+from svmqp.reading.tables.cells import HOLES, JOIN, AmbiguousNumberError, find_decimal_mark, is_number
+from svmqp.reading.tables.matrix import parse_features
+from svmqp.reading.tables.notices import Notices
+from svmqp.reading.tables.table import Table
 
 
 def table_to_dataset(

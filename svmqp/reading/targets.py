@@ -7,8 +7,8 @@ import numpy as np
 
 from svmqp.errors import DataError
 from svmqp.inputs.labels import label_text, listing, merge_spellings, spelling_key
-from svmqp.reading.cells import HOLES, TRUTH, is_hole, is_number, to_number
-from svmqp.reading.dataset import Notices, name_lines
+from svmqp.reading.tables.cells import HOLES, TRUTH, is_hole, is_number, to_number
+from svmqp.reading.tables.notices import Notices, name_lines
 
 _MOST_CLASSES = 30  # numbers with more distinct values than this are taken for a measurement
 

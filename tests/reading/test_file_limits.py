@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from svmqp.errors import DataError, TooLargeError
-from svmqp.reading import limits, read_data
+from svmqp.reading import read_data
+from svmqp.reading.tables import limits
 
 TABLE = "a,b,y\n" + "1,2,u\n3,4,v\n" * 100
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from svmqp.errors import DataError
-from svmqp.reading import limits
-from svmqp.reading.cells import JOIN, is_number
-from svmqp.reading.dataset import Notices
-from svmqp.reading.grid import Grid, usual_width
+from svmqp.reading.tables import limits
+from svmqp.reading.tables.cells import JOIN, is_number
+from svmqp.reading.tables.grid import Grid, usual_width
+from svmqp.reading.tables.notices import Notices
 
 SEPARATORS = "\t;|, "  # by preference; a space stands for any run of spaces and tabs
 

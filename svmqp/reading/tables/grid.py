@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from svmqp.reading import limits
-from svmqp.reading.cells import JOIN
+from svmqp.reading.tables import limits
+from svmqp.reading.tables.cells import JOIN
 
 
 @dataclass

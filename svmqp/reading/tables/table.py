@@ -7,10 +7,10 @@ from operator import itemgetter
 
 from svmqp.errors import DataError
 from svmqp.inputs.labels import listing
-from svmqp.reading.cells import JOIN, is_hole
-from svmqp.reading.dataset import Notices, name_lines
-from svmqp.reading.grid import Grid, filled_width, usual_width
-from svmqp.reading.header import Head
+from svmqp.reading.tables.cells import JOIN, is_hole
+from svmqp.reading.tables.grid import Grid, filled_width, usual_width
+from svmqp.reading.tables.header import Head
+from svmqp.reading.tables.notices import Notices, name_lines
 
 _UNNAMED = re.compile(r"|#|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # the last two: a blank name after pandas, or readr
 

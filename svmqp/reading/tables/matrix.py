@@ -7,8 +7,8 @@ import numpy as np
 
 from svmqp.errors import DataError
 from svmqp.inputs.labels import listing
-from svmqp.reading.cells import JOIN, is_ambiguous, is_value, to_feature
-from svmqp.reading.dataset import Notices
+from svmqp.reading.tables.cells import JOIN, is_ambiguous, is_value, to_feature
+from svmqp.reading.tables.notices import Notices
 
 _BLOCK = 500_000  # cells parsed at a time
 

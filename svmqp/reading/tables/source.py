@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from svmqp.errors import DataError
-from svmqp.reading import limits
-from svmqp.reading.dataset import Notices
+from svmqp.reading.tables import limits
+from svmqp.reading.tables.notices import Notices
 
 ZIP = b"PK\x03\x04"
 _COMPRESSED: dict[tuple[bytes, ...], Callable[[io.BytesIO], Any]] = {

@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 from svmqp.errors import DataError
 from svmqp.inputs.labels import listing, spelling_key
-from svmqp.reading.cells import JOIN, is_hole, is_number, is_value
-from svmqp.reading.grid import Grid, filled_width
+from svmqp.reading.tables.cells import JOIN, is_hole, is_number, is_value
+from svmqp.reading.tables.grid import Grid, filled_width
 
 LABEL_WORDS = {"label", "labels", "class", "target"}
 CHOOSE = "Pass header=True (--header) if it names the columns, or header=False (--no-header) if not."

@@ -6,10 +6,10 @@ from typing import Any
 
 from svmqp.errors import DataError, SVMQPError
 from svmqp.inputs.labels import label_text, listing
-from svmqp.reading import limits
-from svmqp.reading.cells import JOIN, is_ambiguous
-from svmqp.reading.dataset import Notices
-from svmqp.reading.grid import Grid
+from svmqp.reading.tables import limits
+from svmqp.reading.tables.cells import JOIN, is_ambiguous
+from svmqp.reading.tables.grid import Grid
+from svmqp.reading.tables.notices import Notices
 
 
 def read_workbook(data: bytes, mark: str, notices: Notices) -> Grid:

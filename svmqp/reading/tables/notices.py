@@ -1,0 +1,34 @@
+"""Remarks for the person whose file is being read."""
+
+from typing import Any
+
+from svmqp.errors import warn
+
+
+class Notices:
+    """Remarks gathered while reading. The warnings among them wait until the read has succeeded."""
+
+    def __init__(self) -> None:
+        self.all: list[str] = []
+        self._warnings: list[str] = []
+
+    def note(self, message: str) -> None:
+        """Record something that leaves the data as its author meant it."""
+        self.all.append(message)
+
+    def warn(self, message: str) -> None:
+        """Record something that changes the data, or may not be what its author meant."""
+        self.all.append(message)
+        self._warnings.append(message)
+
+    def issue_warnings(self) -> None:
+        """Send the warnings out."""
+        for message in self._warnings:
+            warn(message)
+
+
+def name_lines(lines: Any, most: int = 5) -> str:
+    """Return ``line 4`` or ``lines 4, 9 and 12 more`` for a message."""
+    shown = ", ".join(str(line) for line in lines[:most])
+    more = f" and {len(lines) - most:,} more" if len(lines) > most else ""
+    return f"line{'s' if len(lines) > 1 else ''} {shown}{more}"
