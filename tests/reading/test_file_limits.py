@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import lzma
 import subprocess
 import sys
 import tracemalloc
@@ -21,8 +22,8 @@ def workbook():
     return content.getvalue()
 
 
-def archive(files):
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as zipped:
+def archive(files, method=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as zipped:
         for name, text in files.items():
             zipped.writestr(name, text)
     return content.getvalue()
@@ -44,9 +45,19 @@ def test_workbook_limits(write, monkeypatch, limit, value):
         read_data(write(workbook()))
 
 
-def test_unpacking_stops_at_the_limit(write, monkeypatch):
+@pytest.mark.parametrize(
+    "bomb",
+    [
+        lambda: gzip.compress(bytes(2**20)) * 200,
+        lambda: bz2.compress(bytes(2**20)) * 200,
+        lambda: lzma.compress(bytes(2**20), preset=0) * 200,
+        lambda: archive({"a.csv": bytes(2**25)}, zipfile.ZIP_BZIP2),
+    ],
+    ids=["gzip", "bzip2", "xz", "zip"],
+)
+def test_unpacking_stops_at_the_limit(write, monkeypatch, bomb):
     monkeypatch.setattr(limits, "BYTES", 2**20)
-    path = write(gzip.compress(b"1,2\n" * 2**18) * 200)
+    path = write(bomb())
     tracemalloc.start()
     try:
         with pytest.raises(TooLargeError, match="once unpacked"):
@@ -67,11 +78,13 @@ def test_huge_libsvm_index(write, index):
     [
         (gzip.compress(TABLE.encode())[:-12], "cut short"),
         (bz2.compress(TABLE.encode())[:-12], "cut short"),
+        (lzma.compress(TABLE.encode())[:-12], "cut short"),
+        (archive({"a.csv": TABLE})[:-12], "cut short"),
         (workbook()[:-100], "cut short"),
         (archive({"xl/workbook.xml": "<"}), "workbook cannot be read"),
         (archive({"a.csv": TABLE, "b.csv": TABLE}), "archive of 2 files"),
     ],
-    ids=["gzip", "bzip2", "cut workbook", "broken workbook", "two files"],
+    ids=["gzip", "bzip2", "xz", "zip", "cut workbook", "broken workbook", "two files"],
 )
 def test_damaged_file(write, content, message):
     with pytest.raises(DataError, match=message):

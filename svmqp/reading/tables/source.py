@@ -1,32 +1,25 @@
 """From a path to lines of text: compression, encodings and line ends."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
+import math
 import zipfile
-import zlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-from svmqp.errors import DataError
+from charset_normalizer import from_bytes
+from xopen import xopen
+
+from svmqp.errors import DataError, SVMQPError
 from svmqp.reading.tables import limits
 from svmqp.reading.tables.notices import Notices
 
-ZIP = b"PK\x03\x04"
-_COMPRESSED: dict[tuple[bytes, ...], Callable[[io.BytesIO], Any]] = {
-    (b"\x1f\x8b",): gzip.open,
-    tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
-    (b"\xfd7zXZ\x00",): lzma.open,
-}
-_BYTE_ORDER_MARKS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-    (codecs.BOM_UTF8,): "utf-8",
-}
-_INVISIBLE = "\ufeff\u200b\u200e\u200f\x1a"
+ZIP = b"PK\x03\x04"  # how a zip archive starts, and so a workbook too
+
+# By preference. Latin-1 has the five bytes that Windows-1252 lacks, so labels in any other code page stay distinct.
+_ENCODINGS = {"utf_8": 0, "cp1252": 1, "latin_1": 2, "utf_16": 3, "utf_16_le": 3, "utf_16_be": 3, "utf_32": 3}
+_INVISIBLE = "\ufeff\u200b\u200e\u200f\x1a"  # byte order mark, zero-width space, direction marks, DOS's end of file
+_BLOCK_BYTES = 2**20  # read at a time, so that unpacking stops soon after the limit
 _FORMATS = "Save the data as CSV, .xlsx or LIBSVM text."
 
 
@@ -39,17 +32,19 @@ def read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise DataError(f"The file cannot be opened: {error.strerror}. Check the path.") from None
     try:
-        for signatures, unpack in _COMPRESSED.items():
-            if data.startswith(signatures):
-                data = _read_up_to_limit(unpack(io.BytesIO(data)), "bytes once unpacked")
+        # Given a name, xopen would trust its extension, and given threads, it would start other programs.
+        with xopen(io.BytesIO(data), "rb", threads=0) as unpacked:
+            data = _read_up_to_limit(unpacked, "bytes once unpacked")
         return _unzip(data) if data.startswith(ZIP) else data
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise DataError(f"The file is damaged or cut short ({error}). Download or save it again.") from None
+    except (SVMQPError, MemoryError):
+        raise
+    except Exception as error:  # each decompressor has errors of its own
+        raise DataError(f"The file is damaged or cut short ({error}). Download or save it again.") from error
 
 
-def _read_up_to_limit(stream: Any, what: str) -> bytes:
+def _read_up_to_limit(stream: IO[bytes], what: str) -> bytes:
     content = io.BytesIO()
-    while block := stream.read(2**20):
+    while block := stream.read(_BLOCK_BYTES):
         content.write(block)
         limits.enforce(content.tell(), limits.BYTES, what)
     return content.getvalue()
@@ -64,6 +59,7 @@ def _unzip(data: bytes) -> bytes:
         return data
     if len(members) != 1:
         raise DataError(f"The file is a zip archive of {len(members)} files, and not an Excel workbook. {_FORMATS}")
+    limits.enforce(members[0].file_size, limits.BYTES, "bytes once unpacked")
     content = _read_up_to_limit(archive.open(members[0]), "bytes once unpacked")
     if content.startswith(ZIP):
         raise DataError("The file is a zip archive that holds a workbook or another archive. Unpack it first.")
@@ -87,24 +83,20 @@ def decode_lines(data: bytes, notices: Notices) -> list[str]:
 
 
 def _decode(data: bytes, notices: Notices) -> str:
-    encoding = _declared_encoding(data)
-    try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding:
-            raise DataError(f"The file starts as {encoding}, but byte {error.start:,} is not. {_FORMATS}") from None
-    notices.note("The file is not UTF-8, so it was read as Windows-1252. Save it as UTF-8 if names look wrong.")
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")  # keeps the five bytes that Windows-1252 lacks, so labels stay distinct
+    """Return the text in the most preferred encoding that fits.
+
+    charset_normalizer scores an encoding by how much the result looks like prose, which a table does not. So no score
+    disqualifies one, and the scores only choose between encodings that are equally preferred.
+    """
+    fits = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False)
+    best = min(fits, key=lambda fit: (not _is_text(str(fit)), _ENCODINGS[fit.encoding]))
+    if best.encoding in ("cp1252", "latin_1"):
+        if data.startswith(codecs.BOM_UTF8):  # the mark would become three letters in the first cell
+            raise DataError("The file starts as UTF-8, but goes on in another encoding. Save all of it as UTF-8.")
+        notices.note("The file is not UTF-8, so it was read as Windows-1252. Save it as UTF-8 if names look wrong.")
+    return str(best)
 
 
-def _declared_encoding(data: bytes) -> str | None:
-    for marks, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(marks):
-            return encoding
-    even, odd = data[0:2000:2].count(0), data[1:2000:2].count(0)
-    if max(even, odd) > min(len(data), 2000) / 4 and min(even, odd) < max(even, odd) / 10:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _is_text(text: str) -> bool:
+    """UTF-16 taken for another encoding has NULs, and another taken for UTF-16 has no line ends."""
+    return "\x00" not in text and ("\n" in text or "\r" in text)
