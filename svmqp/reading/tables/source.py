@@ -88,7 +88,8 @@ def _decode(data: bytes, notices: Notices) -> str:
     charset_normalizer scores an encoding by how much the result looks like prose, which a table does not. So no score
     disqualifies one, and the scores only choose between encodings that are equally preferred.
     """
-    fits = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False)
+    matches = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False)
+    fits = [fit for match in matches for fit in (match, *match.submatch)]  # equal scores may be folded into one match
     best = min(fits, key=lambda fit: (not _is_text(str(fit)), _ENCODINGS[fit.encoding]))
     if best.encoding in ("cp1252", "latin_1"):
         if data.startswith(codecs.BOM_UTF8):  # the mark would become three letters in the first cell
