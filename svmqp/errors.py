@@ -2,11 +2,24 @@
 
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
 
 
-class SVMQPError(Exception):
+class _NamesArguments(Exception):
+    """An error or a warning that says, apart from its text, which arguments would mend it.
+
+    `arguments` holds a name such as ``"label"``, or a name and its value such as ``"header=False"``. The command
+    looks them up to name its own flags.
+    """
+
+    def __init__(self, *args: object, arguments: Sequence[str] = ()) -> None:
+        super().__init__(*args)
+        self.arguments = tuple(arguments)
+
+
+class SVMQPError(_NamesArguments):
     """Base class of every error that svmqp raises."""
 
 
@@ -34,11 +47,11 @@ class UncertifiedWarning(UserWarning):
     """An answer missed its tolerance. Its certificate says which check failed, and by how much."""
 
 
-class DataWarning(UserWarning):
+class DataWarning(_NamesArguments, UserWarning):
     """The input was usable, but svmqp interpreted or changed it in a way that you should know of."""
 
 
-def warn(message: str, category: type[Warning] = DataWarning) -> None:
+def warn(message: str | Warning, category: type[Warning] = DataWarning) -> None:
     """Issue a warning that points at the caller's own line, however deep in svmqp it arises."""
     package = Path(__file__).parent
     frame: FrameType | None = sys._getframe()

@@ -4,8 +4,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from svmqp.cli.arguments import parser
+from svmqp.cli.arguments import parser, with_flags
 from svmqp.errors import SVMQPError
+
+# A shell reports a program that a signal ended as 128 plus the signal's number.
+_INTERRUPTED = 128 + 2
+_BROKEN_PIPE = 128 + 13
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,10 +24,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return check(args)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (SVMQPError, OSError, MemoryError) as error:
+        return _BROKEN_PIPE
+    except SVMQPError as error:
+        print(f"svmqp: error: {with_flags(str(error), error.arguments)}", file=sys.stderr)
+        return 2
+    except (OSError, MemoryError) as error:
         print(f"svmqp: error: {str(error) or 'There is not enough memory. Use a subset.'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("svmqp: interrupted", file=sys.stderr)
-        return 130
+        return _INTERRUPTED

@@ -1,11 +1,28 @@
 """The command's arguments."""
 
 import argparse
+from collections.abc import Sequence
 
 from svmqp import __version__
 from svmqp.reading import BUILTIN_NAMES
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "chi2", "intersection", "spectrum", "precomputed")
+FLAGS = {
+    "label": "--label",
+    "features": "--features",
+    "decimal": "--decimal",
+    "drop_missing=True": "--drop-missing",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    "text=True": "--kernel spectrum",
+}
+"""The flag for each argument that the library's errors and warnings may name."""
+
+
+def with_flags(message: str, arguments: Sequence[str]) -> str:
+    """Add to a message of the library the flags that stand for the `arguments` that it names."""
+    pairs = [f"{FLAGS[argument]} for {argument}" for argument in arguments if argument in FLAGS]
+    return f"{message} On the command line, use {', '.join(pairs)}." if pairs else message
 
 
 def _gamma(text: str) -> float | str:

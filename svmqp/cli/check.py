@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.certificate.report import Report
-from svmqp.cli.inputs import Inputs, load
+from svmqp.cli.inputs import LoadedData, load
 from svmqp.errors import DataError, DataWarning, NotPSDError, TooLargeError, UncertifiedWarning
 from svmqp.formulations.base import Formulation, Indefinite
 from svmqp.formulations.multiclass import MulticlassSVM
@@ -47,7 +47,7 @@ def check(args: Namespace) -> int:
     return 0 if report.ok else 1
 
 
-def _verify(args: Namespace, inputs: Inputs) -> Report:
+def _verify(args: Namespace, inputs: LoadedData) -> Report:
     given = {name: getattr(args, name) for name in ("gamma", "degree", "coef0") if getattr(args, name) is not None}
     kernel = named(args.kernel, **given, **({"k": args.degree} if "degree" in given else {}))
     takes = {"degree" if field.name == "k" else field.name for field in fields(kernel)}  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 """Load the command's data, and shape it as the flags ask."""
 
+import warnings
 from argparse import Namespace
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.preprocessing import StandardScaler
 
-from svmqp.errors import DataError
+from svmqp.cli.arguments import with_flags
+from svmqp.errors import DataError, DataWarning
 from svmqp.inputs.labels import label_text, listing, one_against_rest
 from svmqp.numerics.arrays import Array
 from svmqp.reading import BUILTIN_NAMES, Dataset, builtin, read_data, read_like
@@ -18,7 +20,7 @@ from svmqp.reading.columns import Columns
 
 
 @dataclass
-class Inputs:
+class LoadedData:
     """The training rows and any test rows, ready for an SVM."""
 
     X: Any
@@ -28,21 +30,24 @@ class Inputs:
     notices: list[str] = field(default_factory=list)
 
 
-def load(args: Namespace) -> Inputs:
-    options = {"drop_missing": args.drop_missing, "header": args.header, "decimal": args.decimal}
+def load(args: Namespace) -> LoadedData:
+    """Read the training data and any test data, and apply --scale and --positive to both."""
     name = args.data.lower().replace("_", "-")
     is_builtin = name in BUILTIN_NAMES and not Path(args.data).is_file()
     if not is_builtin:
         if not Path(args.data).expanduser().exists():
             raise DataError(f"There is no file {args.data!r}. Give a file, or one of: {', '.join(BUILTIN_NAMES)}.")
-        training = read_data(args.data, args.label, features=args.features, text=args.kernel == "spectrum", **options)
+        training = _read_training_file(args)
     elif args.label:
         raise DataError(f"--label chooses a column of a file, and {name} is built in.")
     else:
         training = _some_features(builtin(name), args.features)
-    sets = [training, read_like(args.test, training, **options)] if args.test else [training]
+    sets = [training]
+    if args.test:
+        sets.append(read_like(args.test, training, **_file_options(args)))
 
     points, labels = [data.X for data in sets], [data.y for data in sets]
+    notices = list(training.notices)
     if args.scale:
         if args.kernel in ("spectrum", "precomputed", "chi2", "intersection"):
             raise DataError(f"--scale centres and scales real features, which the {args.kernel} kernel cannot take.")
@@ -50,23 +55,36 @@ def load(args: Namespace) -> Inputs:
         scaler = StandardScaler(with_mean=not sparse).fit(training.X)
         points = [scaler.transform(X if sparse or not sp.issparse(X) else X.toarray()) for X in points]
         training = replace(training, feature_names=[f"{name}, standardized" for name in training.feature_names])
+        uncentred = " They are sparse, so they were not centred." if sparse else ""
+        notices.append(f"The features were standardized by the training rows.{uncentred}")
     if args.positive is not None:
         labels = _against_the_rest(labels, args.positive)
-    inputs = Inputs(_named(points[0], training, not is_builtin), labels[0], notices=list(training.notices))
-    if args.scale:
-        uncentred = " They are sparse, so they were not centred." * sp.issparse(training.X)
-        inputs.notices.append(f"The features were standardized by the training rows.{uncentred}")
     classes, counts = np.unique(labels[0], return_counts=True)
     if len(classes) > 2:
-        lonely = f" Only one row has {listing(classes[counts == 1])}: is it a slip?" * bool(np.any(counts == 1))
-        inputs.notices.append(
+        lonely = classes[counts == 1]
+        doubt = f" Only one row has {listing(lonely)}: is it a slip?" if len(lonely) else ""
+        notices.append(
             f"The {len(classes)} classes of {training.label_name!r} were solved as one problem. --positive takes one "
-            f"against the rest.{lonely}"
+            f"against the rest.{doubt}"
         )
+    loaded = LoadedData(_named(points[0], training, not is_builtin), labels[0], notices=notices)
     if args.test:
-        inputs.test_X, inputs.test_y = points[1], labels[1]
-        inputs.notices += [f"In the test file: {notice}" for notice in sets[1].notices]
-    return inputs
+        loaded.test_X, loaded.test_y = points[1], labels[1]
+        loaded.notices += [f"In the test file: {notice}" for notice in sets[1].notices]
+    return loaded
+
+
+def _file_options(args: Namespace) -> dict[str, Any]:
+    return {"drop_missing": args.drop_missing, "header": args.header, "decimal": args.decimal}
+
+
+def _read_training_file(args: Namespace) -> Dataset:
+    """Read the file, and add flags to the notices whose warnings name arguments."""
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        text = args.kernel == "spectrum"
+        data = read_data(args.data, args.label, features=args.features, text=text, **_file_options(args))
+    arguments = {str(item.message): item.message.arguments for item in caught if isinstance(item.message, DataWarning)}
+    return replace(data, notices=[with_flags(notice, arguments.get(notice, ())) for notice in data.notices])
 
 
 def _some_features(data: Dataset, features: str | None) -> Dataset:

@@ -9,6 +9,12 @@ import numpy as np
 
 from svmqp.errors import DataError
 
+MOST_LISTED = 30
+"""How many names a message lists when the reader has to choose one of them."""
+EXACT_DIGITS = 15
+"""float64 holds every whole number of this many digits."""
+_LONGEST_SHOWN = 50  # characters of one name in a message
+
 
 def spelling_key(text: str) -> str:
     """Return what is left of a text when letter case and spacing are ignored."""
@@ -17,7 +23,7 @@ def spelling_key(text: str) -> str:
 
 def label_text(label: object) -> str:
     """Return a label as a person would write it: 1.0 is ``1``."""
-    if isinstance(label, float | np.floating) and float(label).is_integer() and abs(float(label)) < 1e15:
+    if isinstance(label, float | np.floating) and float(label).is_integer() and abs(float(label)) < 10**EXACT_DIGITS:
         return str(int(label))
     return str(label)
 
@@ -26,7 +32,9 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     """Return labels or names as a list for a message, with text in quotes and a long list cut short."""
     every = list(items)
     shown = [
-        repr(str(item if len(item) <= 50 else item[:49] + "…")) if isinstance(item, str) else label_text(item)
+        repr(str(item if len(item) <= _LONGEST_SHOWN else item[: _LONGEST_SHOWN - 1] + "…"))
+        if isinstance(item, str)
+        else label_text(item)
         for item in every[:most]
     ]
     return ", ".join(shown) + (f" and {len(every) - most:,} more" if len(every) > most else "")
@@ -110,7 +118,7 @@ def one_against_rest(y: np.ndarray, positive: str) -> tuple[np.ndarray, str]:
             return y == matches[0], label_text(matches[0])
         if matches:
             raise DataError(f"The positive class {wanted!r} could be any of {listing(matches)}. Give it in full.")
-    raise DataError(f"The positive class {wanted!r} is not a label. The labels are {listing(labels, 30)}.")
+    raise DataError(f"The positive class {wanted!r} is not a label. The labels are {listing(labels, MOST_LISTED)}.")
 
 
 def _number(label: object) -> float | None:

@@ -122,7 +122,7 @@ def as_signs(y: Any, sample: Sample, weights: Array) -> tuple[Array, Array]:
         shown = listing(classes, 12 if len(classes) <= 12 else 4)
         raise DataError(
             f"y has {len(classes)} classes ({shown}), but this formulation takes two. Choose one against "
-            f"the rest (y == {plain(classes[0])!r}, or --positive on the command line), or use MulticlassSVM."
+            f"the rest (y == {plain(classes[0])!r}), or use MulticlassSVM."
         )
     if str(classes[0]).startswith("+") and str(classes[1]).startswith("-"):
         warn(f"As text, {listing(classes[1:])} sorts last, so it is the +1 class. Give numbers to keep the signs.")

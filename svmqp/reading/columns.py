@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from numbers import Integral
 
 from svmqp.errors import DataError
-from svmqp.inputs.labels import listing, spelling_key
+from svmqp.inputs.labels import MOST_LISTED, listing, spelling_key
 from svmqp.reading.dataset import TableOrigin
 from svmqp.reading.tables.cells import is_number
 from svmqp.reading.tables.header import LABEL_WORDS
@@ -32,21 +32,25 @@ class Columns:
         loose = self._by_key.get(spelling_key(name), [])
         return [position for position in loose if self.names[position] == name.strip()] or loose
 
-    def one(self, wanted: Column, option: str) -> int:
-        """Return the position of the one column that `wanted` means. `option` says who asked, for messages."""
+    def one(self, wanted: Column, argument: str) -> int:
+        """Return the position of the one column that `wanted` means. `argument` says who asked, for messages."""
         if isinstance(wanted, bool) or not isinstance(wanted, str | Integral):
-            raise DataError(f"{option} takes a column's name or number, not {wanted!r}.")
+            raise DataError(f"`{argument}` takes a column's name or number, not {wanted!r}.", arguments=[argument])
         found = self.named(wanted) if isinstance(wanted, str) else []
         if len(found) > 1:
             numbers = listing(position + 1 for position in found)
-            raise DataError(f"{option} names {wanted!r}, which fits the columns {numbers}. Give the number instead.")
+            raise DataError(
+                f"`{argument}` names {wanted!r}, which fits the columns {numbers}. Give the number instead.",
+                arguments=[argument],
+            )
         if found:
             return found[0]
         if re.fullmatch(r"\d{1,9}", str(wanted).strip()) and 1 <= int(wanted) <= len(self.names):
             return int(wanted) - 1
         raise DataError(
-            f"{option} names {wanted!r}, which is not a column. "
-            f"The columns, numbered 1 to {len(self.names)}, are {listing(self.names, 30)}."
+            f"`{argument}` names {wanted!r}, which is not a column. "
+            f"The columns, numbered 1 to {len(self.names)}, are {listing(self.names, MOST_LISTED)}.",
+            arguments=[argument],
         )
 
     def several(self, wanted: Features) -> list[int]:
@@ -57,14 +61,16 @@ class Columns:
         for item in wanted if isinstance(wanted, Iterable) else [wanted]:
             span = re.fullmatch(r"(\d{1,9}) *- *(\d{1,9})", item.strip()) if isinstance(item, str) else None
             if span and not self.named(span[0]) and int(span[1]) <= int(span[2]):
-                first, last = (self.one(int(end), "features (--features)") for end in span.groups())
+                first, last = (self.one(int(end), "features") for end in span.groups())
                 positions += range(first, last + 1)
             else:
-                positions.append(self.one(item, "features (--features)"))
+                positions.append(self.one(item, "features"))
         if not positions:
-            raise DataError("features (--features) names no column. Name at least one, or leave it out to use all.")
+            raise DataError(
+                "`features` names no column. Name at least one, or leave it out to use all.", arguments=["features"]
+            )
         if twice := [self.names[position] for position, count in Counter(positions).items() if count > 1]:
-            raise DataError(f"features (--features) names {listing(twice)} more than once.")
+            raise DataError(f"`features` names {listing(twice)} more than once.", arguments=["features"])
         return positions
 
     def _split(self, text: str) -> list[str]:
@@ -79,8 +85,9 @@ class Columns:
             item, parts, pieces = ",".join(pieces[:take]), pieces[:take], pieces[take:]
             if len(parts) > 1 and all(map(self.named, parts)):
                 raise DataError(
-                    f"In features (--features), {item!r} could be one column or several. "
-                    "Put double quotes around each name, or give the columns' numbers."
+                    f"In `features`, {item!r} could be one column or several. "
+                    "Put double quotes around each name, or give the columns' numbers.",
+                    arguments=["features"],
                 )
             if item.strip():
                 items.append(item)
@@ -91,7 +98,7 @@ def choose(table: Table, label: Column | None, features: Features | None, notice
     """Return the positions of the label and of the features."""
     columns, names = Columns(table.names), table.names
     used = [j for j in range(len(names)) if j not in table.empty]
-    target = used[-1] if label is None else columns.one(label, "label (--label)")
+    target = used[-1] if label is None else columns.one(label, "label")
     if features is None:
         chosen = [j for j in used if j != target]
         while chosen and chosen[0] in table.unnamed and all(j in table.unnamed for j in range(chosen[0])):
@@ -99,9 +106,11 @@ def choose(table: Table, label: Column | None, features: Features | None, notice
     else:
         chosen = columns.several(features)
     if target in chosen:
+        why = ", as the last column" if label is None else ""
         raise DataError(
-            f"{names[target]!r} is both a feature and the label{', as the last column' * (label is None)}. "
-            "Name another label with label (--label), or leave it out of features (--features)."
+            f"{names[target]!r} is both a feature and the label{why}. "
+            "Name another label with `label`, or leave it out of `features`.",
+            arguments=["label", "features"],
         )
     if not chosen:
         raise DataError(f"The table has no column of features beside its label, {names[target]!r}.")
@@ -109,7 +118,8 @@ def choose(table: Table, label: Column | None, features: Features | None, notice
     if label is None and features is None and rivals and spelling_key(names[target]) not in LABEL_WORDS:
         notices.warn(
             f"The label is the last column, {names[target]!r}, and {rivals[0]!r} is a feature. "
-            "Name the label with label (--label) if that is wrong."
+            "Name the label with `label` if that is wrong.",
+            arguments=["label"],
         )
     return target, chosen
 
@@ -120,7 +130,8 @@ def _skip_index(table: Table, column: int, notices: Notices) -> None:
     if any(is_number(cell) and not cell.isdecimal() for cell in cells):
         raise DataError(
             f"Column {column + 1} has no name, like a row index, but holds numbers like a feature. "
-            "Name it in the file, or choose the columns with features (--features)."
+            "Name it in the file, or choose the columns with `features`.",
+            arguments=["features"],
         )
     record = notices.note if len(set(cells)) == len(cells) else notices.warn
     record(f"Skipped column {column + 1}, which has no name, as a row index.")
@@ -143,13 +154,13 @@ def choose_like(table: Table, origin: TableOrigin, notices: Notices) -> tuple[in
         if not found[0]:
             raise DataError(
                 f"The table has no label column {listing(wanted[:1])}, which test data needs too. "
-                f"Its columns are {listing(table.names, 30)}."
+                f"Its columns are {listing(table.names, MOST_LISTED)}."
             )
         claims = Counter(position for positions in found for position in positions)
         if unmatched := [name for name, at in zip(wanted, found, strict=True) if len(at) != 1 or claims[at[0]] > 1]:
             raise DataError(
                 f"The table needs exactly one column for each of the training data's {listing(unmatched)}. "
-                f"Its columns are {listing(table.names, 30)}."
+                f"Its columns are {listing(table.names, MOST_LISTED)}."
             )
         return found[0][0], [positions[0] for positions in found[1:]]
     return origin.label, origin.features

@@ -5,6 +5,8 @@ import numpy as np
 from svmqp.errors import DataError
 from svmqp.reading.tables.notices import Notices, name_lines
 
+_MOST_COLUMNS = 6  # named in one message
+
 
 def complete_rows(holes: dict[str, np.ndarray], lines: np.ndarray, drop_missing: bool, notices: Notices) -> np.ndarray:
     """Mark the rows to keep. `holes` gives, for each column that has any, the rows where it is missing."""
@@ -19,12 +21,15 @@ def complete_rows(holes: dict[str, np.ndarray], lines: np.ndarray, drop_missing:
         return keep
     worst_first = sorted(holes.items(), key=lambda item: -len(item[1]))
     places = [
-        f"{name!r} " + ("in every row" if len(rows) == len(lines) else f"on {name_lines(lines[rows], 3)}")
-        for name, rows in worst_first[:6]
+        f"{name!r} " + ("in every row" if len(rows) == len(lines) else f"on {name_lines(lines[rows], most=3)}")
+        for name, rows in worst_first[:_MOST_COLUMNS]
     ]
-    more = f"; and {len(holes) - 6} more columns" if len(holes) > 6 else ""
-    drop = "leave those rows out with drop_missing=True (--drop-missing), " if keep.any() else ""
+    more = f"; and {len(holes) - _MOST_COLUMNS} more columns" if len(holes) > _MOST_COLUMNS else ""
+    drop, arguments = "", ["features", "label"]
+    if keep.any():
+        drop, arguments = "leave those rows out with drop_missing=True, ", ["drop_missing=True", *arguments]
     raise DataError(
         f"Values are missing in {count}: the column {'; '.join(places)}{more}. "
-        f"Fill them in, {drop}or choose other columns with features (--features) and label (--label)."
+        f"Fill them in, {drop}or choose other columns with `features` and `label`.",
+        arguments=arguments,
     )

@@ -72,7 +72,6 @@ def read_data(
             expected = [spelling_key(label)] if isinstance(label, str) else []
             table = find_table(content, header, expected, drop_missing, notices)
             target, chosen = columns.choose(table, label, features, notices)
-            hint = f" The label is the last column, {table.names[target]!r}, unless label (--label) names another."
             data = table_to_dataset(
                 table,
                 target,
@@ -81,15 +80,20 @@ def read_data(
                 text=text,
                 drop_missing=drop_missing,
                 decimal=decimal,
-                label_hint=hint if label is None else "",
+                label_by_default=label is None,
             )
             if features is None:
                 warn_of_row_numbers(data, notices)
             return data
         if text:
-            raise DataError("A string kernel (text=True) needs a table with a column of text, but this is LIBSVM text.")
+            raise DataError(
+                "A string kernel (text=True) needs a table with a column of text, but this is LIBSVM text.",
+                arguments=["text=True"],
+            )
         if label is not None and spelling_key(str(label)) != "label":
-            raise DataError("This is LIBSVM text, whose label starts each line. Leave out label (--label).")
+            raise DataError(
+                "This is LIBSVM text, whose label starts each line. Leave out `label`.", arguments=["label"]
+            )
         return libsvm.read_libsvm(content, features, drop_missing, notices)
 
 
@@ -174,7 +178,7 @@ class _Reading:
 def _open(path: str | os.PathLike[str], header: bool | None, decimal: str | None, notices: Notices) -> Grid | list[str]:
     """Return a table's cells, or the lines of LIBSVM text."""
     if decimal not in (None, ".", ","):
-        raise DataError(f"decimal (--decimal) must be '.' or ',', not {decimal!r}.")
+        raise DataError(f"decimal must be '.' or ',', not {decimal!r}.", arguments=["decimal"])
     if not (header is None or isinstance(header, bool)):  # in pandas, header=0 means the opposite of False
         raise DataError(f"header must be True, False or None, not {header!r}.")
     data = source.read_bytes(Path(os.path.expanduser(path)))

@@ -23,7 +23,7 @@ def table_to_dataset(
     drop_missing: bool,
     decimal: str | None,
     usual_decimal: str | None = None,
-    label_hint: str = "",
+    label_by_default: bool = False,
 ) -> Dataset:
     """Convert the chosen columns. `usual_decimal` settles numbers that the table itself leaves in doubt."""
     names = [table.names[j] for j in features]
@@ -39,12 +39,14 @@ def table_to_dataset(
         if len(features) != 1:
             raise DataError(
                 f"A string kernel (text=True) takes one column of text, but there are {len(names)}: "
-                f"{listing(names)}. Choose one with features (--features)."
+                f"{listing(names)}. Choose one with `features`.",
+                arguments=["text=True", "features"],
             )
         X = np.array(rows, dtype=object)
         missing = np.array([[row.lower() in HOLES] for row in rows])
     else:
-        X = parse_features(rows, table.lines, names, decimal or ".", label_hint, notices)
+        default_label = table.names[label] if label_by_default else None
+        X = parse_features(rows, table.lines, names, decimal or ".", default_label, notices)
         missing = np.isnan(X)
     holes: dict[str, np.ndarray] = {}
     columns = [(names[j], missing[:, j]) for j in np.flatnonzero(missing.any(axis=0))]
@@ -74,7 +76,7 @@ def _decimal_mark(table: Table, columns: list[list[str]], usual: str | None) -> 
         except DataError:
             mark = None
         if mark is None:
-            raise DataError(str(doubt)) from None
+            raise DataError(str(doubt), arguments=doubt.arguments) from None
     return mark
 
 
@@ -85,5 +87,6 @@ def warn_of_row_numbers(data: Dataset, notices: Notices) -> None:
         if data.X[0, 0] in (0, 1) and np.all((steps == 1) | (steps == np.diff(data.lines))):
             notices.warn(
                 f"The feature {data.feature_names[0]!r} only counts the rows. "
-                "If it is an identifier, leave it out with features (--features)."
+                "If it is an identifier, leave it out with `features`.",
+                arguments=["features"],
             )

@@ -125,7 +125,7 @@ def with_value(value):
         ({"X": X[:, :0]}, "no columns"),
         ({"y": y[1:]}, "30 rows but y has 29"),
         ({"y": np.ones(30)}, "only one class: 1"),
-        ({"y": np.arange(30) % 3}, r"3 classes \(0, 1, 2\).*--positive"),
+        ({"y": np.arange(30) % 3}, r"3 classes \(0, 1, 2\).*y == 0"),
         ({"y": [np.nan, *WORDS[1:].tolist()]}, r"missing \(NaN\) at row 0"),
         ({"y": [1, *WORDS[1:].tolist()]}, "mixes kinds"),
         ({"C": 0}, "C must be positive"),

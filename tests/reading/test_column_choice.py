@@ -18,13 +18,13 @@ Robin,Chick,36.7,3450,7,8,
 
 def test_text_columns_are_named_with_the_way_out(write):
     with pytest.raises(
-        DataError, match=r"'Species' has 'Wren' on line 2.*--features.*'Body Mass'.*'Comments'.*--label"
+        DataError, match=r"'Species' has 'Wren' on line 2.*`features`.*'Body Mass'.*'Comments'.*`label`"
     ):
         read_data(write(SURVEY))
 
 
 def test_holes_are_named_with_the_way_out(write):
-    with pytest.raises(DataError, match=r"2 of 4 rows.*\(mm\)' on line 3; 'Body Mass' on line 4.*--drop-missing"):
+    with pytest.raises(DataError, match=r"2 of 4 rows.*\(mm\)' on line 3; 'Body Mass' on line 4.*drop_missing=True"):
         read_data(write(SURVEY), "species", features=[3, 4])
 
 
@@ -54,7 +54,7 @@ def test_exact_case_wins_and_order_is_the_callers(write):
 @pytest.mark.parametrize(
     ("label", "features", "message"),
     [
-        ("kind", None, "--label.* 'kind', which is not a column.*'Species'"),
+        ("kind", None, "`label`.* 'kind', which is not a column.*'Species'"),
         (1, [0], "numbered 1 to 7"),
         (1, "SKEW", "fits the columns 5, 6"),
         (1, [5, "Skew"], "more than once"),

@@ -25,7 +25,7 @@ HEAD = "x,z,y\n"
         ("1\n2\n", "one column"),
         (b"PAR1\x00\x01\x02", "not text"),
         (HEAD + BODY + "1,2,3,a\n", "Line 6 .* has 4 cells, but the table has 3"),
-        (HEAD + BODY + "1,a\n", "Line 6 .* has 2 cells.*--drop-missing"),
+        (HEAD + BODY + "1,a\n", "Line 6 .* has 2 cells.*drop_missing=True"),
         ("1.5,a\n" + BODY, "Line 1 .* has 2 cells"),
         (HEAD + BODY.replace(".", ","), "Line 1 .* 3 cells, but the rows below it have 5.*decimal commas"),
         (HEAD + BODY.replace("4.5,b", '4.5,"b'), "line 3 .*quote"),
@@ -55,7 +55,7 @@ def test_refusal_names_file_and_cause(write, content, message):
     ("options", "message"),
     [
         ({"header": 0}, "True, False or None"),
-        ({"decimal": ";"}, "--decimal"),
+        ({"decimal": ";"}, "decimal must be"),
         ({"text": True}, "one column of text"),
         ({"decimal": ","}, "'1.5' on line 2"),
         ({"header": False}, "'x' on line 1"),
@@ -75,7 +75,7 @@ def test_path_that_is_no_file(tmp_path, name):
 @pytest.mark.parametrize(("cell", "mark", "other"), [("1,234", ",", "."), ("1.234", ".", ",")])
 def test_ambiguous_number_is_settled_by_option(write, cell, mark, other):
     path = write(f"x;y\n{cell};a\n12;b\n")
-    with pytest.raises(DataError, match=r"line 2 could be 1\.234 or 1234.*--decimal"):
+    with pytest.raises(DataError, match=r"line 2 could be 1\.234 or 1234.*decimal="):
         read_data(path)
     assert read_data(path, decimal=mark).X[0, 0] == 1.234
     with pytest.warns(DataWarning, match="as 1234"):
@@ -96,7 +96,7 @@ def test_three_decimals_between_commas_are_decimals(write):
 @pytest.mark.parametrize("first", ["400,410,kind", "0,1,2"])
 def test_ambiguous_header_is_settled_by_option(write, first):
     path = write(first + "\n" + (BODY if "kind" in first else BODY.replace("a", "1").replace("b", "2")))
-    with pytest.raises(DataError, match=r"Line 1 .* header=True \(--header\).*--no-header"):
+    with pytest.raises(DataError, match=r"Line 1 .* header=True.*header=False"):
         read_data(path)
     assert read_data(path, header=True).lines[0] == 2
     assert read_data(path, header=False).lines[0] == 1

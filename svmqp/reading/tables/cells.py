@@ -85,14 +85,15 @@ def find_decimal_mark(rows: list[str], lines: list[int], doubt_points: bool) -> 
                     doubt = f"{cell!r} on line {line} could be {to_number(cell, mark):g} or {cell.replace(mark, '')}"
             if mark in proof:
                 break
-    choose = "Name the decimal mark with decimal='.' or decimal=',' (--decimal)."
+    choose = "Name the decimal mark with decimal='.' or decimal=','."
     if len(proof) == 2:
         raise DataError(
             f"The numbers mix decimal points ({proof['.']}) and decimal commas ({proof[',']}). "
-            f"Correct the file so that it uses one. {choose}"
+            f"Correct the file so that it uses one. {choose}",
+            arguments=["decimal"],
         )
     if doubt and not proof:
-        raise AmbiguousNumberError(f"{doubt}, and no other number shows which. {choose}")
+        raise AmbiguousNumberError(f"{doubt}, and no other number shows which. {choose}", arguments=["decimal"])
     return next(iter(proof), None)
 
 

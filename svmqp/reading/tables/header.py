@@ -10,7 +10,7 @@ from svmqp.reading.tables.cells import JOIN, is_hole, is_number, is_value
 from svmqp.reading.tables.grid import Grid, filled_width
 
 LABEL_WORDS = {"label", "labels", "class", "target"}
-CHOOSE = "Pass header=True (--header) if it names the columns, or header=False (--no-header) if not."
+CELLS_SHOWN = 6  # of a row that a message quotes
 _HEAD = 200  # rows in which a header is looked for
 
 
@@ -158,17 +158,22 @@ class Head:
             like_pandas = counts_from == [0] and len(numbers) >= self.width - (cells[0] == "")
             if not like_pandas or (self.width == 2 and any(map(str.isdecimal, self._below(position, 0)))):
                 return False
-        raise DataError(f"Line {self.grid.lines[position]} ({listing(cells, 6)}) could be a header or data. {CHOOSE}")
+        raise DataError(
+            f"Line {self.grid.lines[position]} ({listing(cells, CELLS_SHOWN)}) could be a header or data. "
+            "Pass header=True if it names the columns, or header=False if not.",
+            arguments=["header=True", "header=False"],
+        )
 
     def _refuse_mismatch(self, position: int, header: bool | None) -> None:
         if header and not self._is_full(position + 1):
             return
         row = self.grid.rows[position]
+        shown = listing(row.rstrip(JOIN).split(JOIN), CELLS_SHOWN)
         raise DataError(
-            f"Line {self.grid.lines[position]} ({listing(row.rstrip(JOIN).split(JOIN), 6)}) has {filled_width(row)} "
+            f"Line {self.grid.lines[position]} ({shown}) has {filled_width(row)} "
             f"cells, but the rows below it have {self.width}. If it is a header or data, correct it, and put quotes "
-            "around cells that hold the separator, such as decimal commas. If it is a title, pass header=False "
-            "(--no-header)."
+            "around cells that hold the separator, such as decimal commas. If it is a title, pass header=False.",
+            arguments=["header=False"],
         )
 
 

@@ -1,8 +1,9 @@
 """Remarks for the person whose file is being read."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from svmqp.errors import warn
+from svmqp.errors import DataWarning, warn
 
 
 class Notices:
@@ -10,21 +11,21 @@ class Notices:
 
     def __init__(self) -> None:
         self.all: list[str] = []
-        self._warnings: list[str] = []
+        self._warnings: list[DataWarning] = []
 
     def note(self, message: str) -> None:
         """Record something that leaves the data as its author meant it."""
         self.all.append(message)
 
-    def warn(self, message: str) -> None:
-        """Record something that changes the data, or may not be what its author meant."""
+    def warn(self, message: str, arguments: Sequence[str] = ()) -> None:
+        """Record something that changes the data, or may not be what its author meant. `arguments` would mend it."""
         self.all.append(message)
-        self._warnings.append(message)
+        self._warnings.append(DataWarning(message, arguments=arguments))
 
     def issue_warnings(self) -> None:
         """Send the warnings out."""
-        for message in self._warnings:
-            warn(message)
+        for warning in self._warnings:
+            warn(warning)
 
 
 def name_lines(lines: Any, most: int = 5) -> str:

@@ -9,7 +9,7 @@ from svmqp.errors import DataError
 from svmqp.inputs.labels import listing
 from svmqp.reading.tables.cells import JOIN, is_hole
 from svmqp.reading.tables.grid import Grid, filled_width, usual_width
-from svmqp.reading.tables.header import Head
+from svmqp.reading.tables.header import CELLS_SHOWN, Head
 from svmqp.reading.tables.notices import Notices, name_lines
 
 _UNNAMED = re.compile(r"|#|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # the last two: a blank name after pandas, or readr
@@ -94,17 +94,19 @@ def _even_rows(
             elif cells < width and drop_missing:
                 row = JOIN * (width - 1)  # there is no telling which cell is missing
             else:
-                remedy = (
-                    "Complete or delete it, or leave it out with drop_missing=True (--drop-missing)."
-                    if cells < width
-                    else "Put quotes around any cell that holds the separator."
-                )
-                raise DataError(
-                    f"Line {line} ({listing(row.split(JOIN), 6)}) has {cells} cell{'s' * (cells > 1)}, "
-                    f"but the table has {width} columns. {remedy}"
-                )
+                raise _uneven(row.split(JOIN), line, width)
         rows.append(row)
         lines.append(line)
     if comments:
         notices.note(f"Skipped the comment on {name_lines(comments)}.")
     return rows, lines
+
+
+def _uneven(cells: list[str], line: int, width: int) -> DataError:
+    count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+    cause = f"Line {line} ({listing(cells, CELLS_SHOWN)}) has {count}, but the table has {width} columns."
+    if len(cells) > width:
+        return DataError(f"{cause} Put quotes around any cell that holds the separator.")
+    return DataError(
+        f"{cause} Complete or delete it, or leave it out with drop_missing=True.", arguments=["drop_missing=True"]
+    )
