@@ -14,7 +14,11 @@ from svmqp.plot.view import View
 from svmqp.plot.window import frame
 
 MOST_ARROWS = 60
+"""More arrowheads than this would hide their shafts."""
 MOST_NAMED = 20
+"""More names than this would crowd the arrows."""
+_CANCELLED = 1e-9  # a w this small beside its partial sums is rounding, and has no direction to draw
+_SHAFT_POINTS = 15  # along each arrow, for the names to keep clear of
 
 
 def weight_vector(solution: Solution, ax: Axes | None = None) -> Axes:
@@ -55,7 +59,7 @@ def weight_vector(solution: Solution, ax: Axes | None = None) -> Axes:
     rows, corners = rows[order], np.vstack([np.zeros(2), np.cumsum(terms[order], axis=0)])
     frame(ax, np.vstack([corners, w]), pad=0.14)
     entries = _chain(ax, view, rows, corners)
-    if largest(w) > 1e-9 * largest(corners):
+    if largest(w) > _CANCELLED * largest(corners):
         _arrow(ax, np.zeros(2), w, INK, 2.2)
         entries.append((line(linewidth=2.2), f"w = ({w[0]:.3g}, {w[1]:.3g})".replace("-", "−")))
     else:
@@ -84,7 +88,7 @@ def _chain(ax: Axes, view: View, rows: Array, corners: Array) -> list[Entry]:
             ax.plot(*chain.T, markevery=0.1, gid="terms", **style)
         entries.append((line(**style), f"λᵢyᵢxᵢ of {name}"))
     if 0 < len(rows) <= MOST_NAMED:
-        shafts = np.vstack([np.linspace(corners[:-1], corners[1:], 15).reshape(-1, 2), middles])
+        shafts = np.vstack([np.linspace(corners[:-1], corners[1:], _SHAFT_POINTS).reshape(-1, 2), middles])
         label_points(ax, middles, view.row_names(rows), shafts)
     return entries
 

@@ -35,6 +35,14 @@ _NAME: dict[str, Any] = {
 }
 _HAS_ROOM = "_svmqp_has_room"
 _BELOW_AXIS = 3.4  # the height of the tick labels and the axis label, in font sizes
+_POINTS_PER_INCH = 72
+_LAYOUT_WIDENING = 1.15  # about what a layout engine adds to the width of axes
+_MOST_LEGEND_COLUMNS = 4
+_LEGEND_OVERHANG = 1.04  # a legend may be this much wider than its axes
+_LEGEND_GAP, _MOST_LEGEND_HEIGHT = 0.02, 0.6  # as shares of the axes' height
+_ROOM_FOR_NAMES = 0.85  # of the axes' present size, since the legend may still take its share
+_HALF_LETTER, _HALF_LINE = 2.8, 5.0  # half the width and half the height of a name's letter, in points
+_NAME_GAP, _CLEARANCE = 2.5, 3  # points from a name to its own mark, and to the centre of any other
 
 
 def colour(group: int) -> str:
@@ -85,8 +93,8 @@ def name_axes(ax: Axes, x: str, y: str) -> None:
 def size_in_points(ax: Axes) -> tuple[float, float]:
     """Return the room that the axes have. A layout engine has not run yet, and will widen them."""
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    widening = 1.0 if ax.figure.figure.get_layout_engine() is None else 1.15
-    return widening * box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+    widening = 1.0 if ax.figure.figure.get_layout_engine() is None else _LAYOUT_WIDENING
+    return widening * box.width * _POINTS_PER_INCH / ax.figure.dpi, box.height * _POINTS_PER_INCH / ax.figure.dpi
 
 
 def line(**style: Any) -> Line2D:
@@ -106,12 +114,12 @@ def legend(ax: Axes, entries: Sequence[Entry]) -> None:
         return
     width, height = size_in_points(ax)
     drop = _BELOW_AXIS * float(ax.xaxis.label.get_fontsize())
-    for columns in range(min(len(entries), 4), 0, -1):
+    for columns in range(min(len(entries), _MOST_LEGEND_COLUMNS), 0, -1):
         box = _legend(ax, entries, columns, drop)
         extent = box.get_window_extent()
-        if extent.width * 72 / ax.figure.dpi <= 1.04 * width:
+        if extent.width * _POINTS_PER_INCH / ax.figure.dpi <= _LEGEND_OVERHANG * width:
             break
-    _make_room(ax, min(extent.height * 72 / ax.figure.dpi / height + 0.02, 0.6))
+    _make_room(ax, min(extent.height * _POINTS_PER_INCH / ax.figure.dpi / height + _LEGEND_GAP, _MOST_LEGEND_HEIGHT))
 
 
 def _make_room(ax: Axes, share: float) -> None:
@@ -152,16 +160,16 @@ def _legend(ax: Axes, entries: Sequence[Entry], columns: int, drop: float) -> Le
 
 def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any) -> None:
     """Write names beside points, away from `others` and from each other. A name with no free place is left out."""
-    size = 0.85 * np.array(size_in_points(ax))  # a little less than now, since the legend may still take its share
+    size = _ROOM_FOR_NAMES * np.array(size_in_points(ax))
     to_axes = ax.transScale + ax.transLimits
     spots, obstacles = to_axes.transform(points) * size, to_axes.transform(others) * size
     directions = np.array([(2, 0), (-2, 0), (0, 2), (0, -2), (1, 1), (-1, 1), (1, -1), (-1, -1)])
     taken: list[tuple[Any, Any]] = []
     for point, spot, name in zip(points, spots, names, strict=True):
-        half = np.array([2.8 * len(name) + 1, 5.0])
-        offsets = 2.5 * directions + np.sign(directions) * half
+        half = np.array([_HALF_LETTER * len(name) + 1, _HALF_LINE])
+        offsets = _NAME_GAP * directions + np.sign(directions) * half
         places = [
-            (int(np.all(np.abs(obstacles - spot - offset) < half + 3, axis=1).sum()), i)
+            (int(np.all(np.abs(obstacles - spot - offset) < half + _CLEARANCE, axis=1).sum()), i)
             for i, offset in enumerate(offsets)
             if np.all(spot + offset > half)
             and np.all(spot + offset < size - half)

@@ -1,5 +1,6 @@
 """The distribution of the margins, which can be drawn whatever the points are."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,15 @@ from matplotlib.ticker import MaxNLocator
 from svmqp.certificate.solution import Solution
 from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import INK, Entry, colour, legend, line, name_axes, one_panel
-from svmqp.plot.marks import abridged
+from svmqp.plot.marks import ON_MARGIN, abridged
 from svmqp.plot.view import View
 
-MOST_BINS = 48
+FEWEST_BINS, MOST_BINS = 12, 48
 HATCHES = ("", "///", "...", "\\\\\\", "xx")
+_BINS_PER_ROOT = 2.5  # n points get this many times √n bins
+_EDGE_SHIFT = 1e-9  # of a bin, so that a value exactly on an edge always falls to its right
+_FAR = 12  # margins; past this, a linear axis would squeeze 0 and 1 together
+_MOST_FAR_TICKS = 4  # on each side of a logarithmic axis
 
 
 def margins(solution: Solution, ax: Axes | None = None) -> Axes:
@@ -37,7 +42,7 @@ def margins(solution: Solution, ax: Axes | None = None) -> Axes:
     view = View(solution, "margins")
     ax = one_panel(ax)
     values, groups, level = view.positions[view.space.rows], view.groups[view.space.rows], view.level
-    close = max(1e-6 * level, view.noise)
+    close = max(ON_MARGIN * level, view.noise)
     for edge in (0.0, level, -level):  # so that rounding does not scatter the points of an edge over two bins
         values = np.where(np.abs(values - edge) <= close, edge, values)
     compressed = stretch_axis(ax, view, values)
@@ -62,12 +67,16 @@ def margins(solution: Solution, ax: Axes | None = None) -> Axes:
 def stretch_axis(ax: Axes, view: View, values: Array) -> str:
     """Keep the margin visible beside far points, and return the words to add to the axis label."""
     level = view.level
-    if view.kind == "regression" or not level or np.abs(values).max() <= 12 * level:
+    if view.kind == "regression" or not level or np.abs(values).max() <= _FAR * level:
         return ""
     ax.set_xscale("symlog", linthresh=2 * level, linscale=0.9 / np.log(10))  # no jump in slope at ±2
     decades = int(np.log10(np.abs(values).max() / level)) + 1
-    far = 10.0 ** np.arange(1, decades + 1, -(-decades // 4))
-    near = [1, 2, 5, 20] if decades <= 2 else [1] if decades <= 4 else []
+    far = 10.0 ** np.arange(1, decades + 1, math.ceil(decades / _MOST_FAR_TICKS))
+    near = []  # the longer the axis, the less room there is for ticks between the powers of ten
+    if decades <= 2:
+        near = [1, 2, 5, 20]
+    elif decades <= _MOST_FAR_TICKS:
+        near = [1]
     ticks = np.array([0, *near, *far, *-np.array(near[1:]), *-far])
     ticks = ticks[(ticks * level >= min(values.min(), 0)) & (ticks * level <= max(values.max(), level))]
     unit = "" if view.level_name == "1" else view.level_name
@@ -80,11 +89,11 @@ def _edges(ax: Axes, values: Array, level: float) -> Array:
     """Return bins that look equally wide, with edges at 0 and, unless it is too close, at `level`."""
     scale = ax.xaxis.get_transform()
     low, high, mark = scale.transform(np.array([min(values.min(), 0.0), max(values.max(), level), level]))
-    bins = np.clip(2.5 * np.sqrt(len(values)), 12, MOST_BINS)
+    bins = np.clip(_BINS_PER_ROOT * np.sqrt(len(values)), FEWEST_BINS, MOST_BINS)
     step = (high - low or 1.0) / bins
     if mark > step / 2:
         step = mark / round(mark / step)
-    steps = np.arange(np.floor(low / step) - 1, np.floor(high / step) + 3) - 1e-9
+    steps = np.arange(np.floor(low / step) - 1, np.floor(high / step) + 3) - _EDGE_SHIFT
     return scale.inverted().transform(step * steps)
 
 

@@ -11,6 +11,8 @@ from svmqp.plot.canvas import legend, name_axes, two_panels
 from svmqp.plot.regions import draw_input_space, draw_plane
 from svmqp.plot.view import View
 
+_FLAT = 1e-12  # a spread across w that is this small beside the whole spread is rounding
+
 
 def feature_space(solution: Solution, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     """Draw a classifier in input space and, beside it, in feature space, where its boundary is straight.
@@ -58,7 +60,7 @@ def _plane(Phi: Array, w: Array) -> Array:
     centred = Phi - Phi.mean(axis=0)
     along = w / np.linalg.norm(w) if w.any() else _widest(centred)
     rest = centred - np.outer(centred @ along, along)
-    across = _widest(rest) if largest(rest) > 1e-12 * largest(centred) else np.zeros(len(w))
+    across = _widest(rest) if largest(rest) > _FLAT * largest(centred) else np.zeros(len(w))
     return np.column_stack([across, along])
 
 

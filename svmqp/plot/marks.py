@@ -17,6 +17,17 @@ CROWD = 2_000
 """Past this many marks, a vector file holds them as one image."""
 LAYERS = 20
 """The classes of a crowd are drawn in turn this many times, so that the last does not bury the others."""
+ON_MARGIN = 1e-6
+"""A point within this share of the margin's width is drawn as on the margin, since no eye could tell."""
+_FULL_SIZE_COUNT, _SHRINK_POWER = 250, 0.3  # past this many points, marks shrink as this power of their number
+_SMALLEST_MARK, _RING_SCALE = 0.25, 0.6  # as shares of the full size
+_MARKS_ZORDER = 3  # each role lies a tenth higher than the one before
+_MANY_MARKS = 1_000  # would bury a curve drawn under them
+
+
+def curve_zorder(view: View) -> float:
+    """Return the height at which to draw a boundary or a fit: under a few marks, and over most of a crowd."""
+    return _MARKS_ZORDER + 0.25 if view.count > _MANY_MARKS else _MARKS_ZORDER - 1
 
 
 def _style(role: int, group: int, tint: str) -> dict[str, Any]:
@@ -33,7 +44,7 @@ def _style(role: int, group: int, tint: str) -> dict[str, Any]:
 def draw_points(ax: Axes, view: View, points: Array, rows: Array | None = None) -> list[Entry]:
     """Draw `points`, which belong to `rows` or else to all rows, and return their legend."""
     groups, roles = (values if rows is None else values[rows] for values in (view.groups, view.roles))
-    scale = float(np.clip((250 / len(points)) ** 0.3, 0.25, 1))
+    scale = float(np.clip((_FULL_SIZE_COUNT / len(points)) ** _SHRINK_POWER, _SMALLEST_MARK, 1))
     names = view.role_names
     entries = class_entries(view)
     for role in (INACTIVE, FREE, BOUNDED, ABSENT):
@@ -47,8 +58,8 @@ def draw_points(ax: Axes, view: View, points: Array, rows: Array | None = None) 
             style = _style(look, group, colour(group))
             shrink = scale
             if look == FREE:
-                shrink = max(scale, 0.6) if chosen.sum() <= MOST_RINGS else 0.6 * scale
-            style |= {"ms": style["ms"] * shrink, "mew": style["mew"] * shrink, "zorder": 3 + role / 10}
+                shrink = max(scale, _RING_SCALE) if chosen.sum() <= MOST_RINGS else _RING_SCALE * scale
+            style |= {"ms": style["ms"] * shrink, "mew": style["mew"] * shrink, "zorder": _MARKS_ZORDER + role / 10}
             mine = points[chosen & (groups == group)][layer::layers]
             ax.plot(*mine.T, alpha=0.45 if crowded else 1, rasterized=crowded, gid=names[role], **style)
         tint = GREY if view.group_names else colour(0)

@@ -1,5 +1,6 @@
 """A Gram matrix beside its eigenvalues."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,11 @@ from svmqp.numerics.arrays import Array, largest
 from svmqp.plot.canvas import GREY, INK, LITERAL, Entry, colour, legend, line, name_axes, note, short, two_panels
 
 MOST_POINTS = 3_000
+"""The eigenvalues cost n³, and a screen has no more pixels than this."""
 MOST_TICKS = 16
+"""Up to this many rows or classes each get a tick."""
+_SPARSE_TICKS = 6  # for more rows than that
+_LONGEST_TICK, _LETTERS_ACROSS = 14, 40  # letters in one tick's name, and in all that fit side by side
 _SHADES = [colour(1), "white", colour(0)]
 
 
@@ -72,7 +77,7 @@ def _entries(ax: Axes, K: Array, sample: Sample, labels: Array | None) -> None:
     top = largest(K) or 1.0
     signed = bool(K.min() < 0)
     shades = LinearSegmentedColormap.from_list("gram", _SHADES if signed else _SHADES[1:])
-    image = ax.imshow(K[np.ix_(order, order)], cmap=shades, vmin=-top * signed, vmax=top)
+    image = ax.imshow(K[np.ix_(order, order)], cmap=shades, vmin=-top if signed else 0.0, vmax=top)
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     ax.set_title("Gram matrix")
     if labels is not None and len(classes) <= MOST_TICKS:
@@ -82,14 +87,14 @@ def _entries(ax: Axes, K: Array, sample: Sample, labels: Array | None) -> None:
             ax.axvline(end, color=INK, linewidth=0.7)
         places, names = ends - counts / 2, list(classes)
     else:
-        places = np.arange(0, len(K), 1 if len(K) <= MOST_TICKS else -(-len(K) // 6))
+        places = np.arange(0, len(K), 1 if len(K) <= MOST_TICKS else math.ceil(len(K) / _SPARSE_TICKS))
         named = sample.index
         if named is None and sample.values.ndim == 1:
             named = sample.values
         names = [row if named is None else named[row] for row in order[places]]
-    words = [short(name, 14) for name in names]
-    crowded = sum(len(word) + 1 for word in words) > 40
-    ax.set_xticks(places, words, rotation=90 * crowded, **LITERAL)
+    words = [short(name, _LONGEST_TICK) for name in names]
+    crowded = sum(len(word) + 1 for word in words) > _LETTERS_ACROSS
+    ax.set_xticks(places, words, rotation=90 if crowded else 0, **LITERAL)
     ax.set_yticks(places, words, **LITERAL)
 
 

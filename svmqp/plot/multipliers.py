@@ -13,6 +13,9 @@ from svmqp.plot.marks import draw_points
 from svmqp.plot.view import View
 
 _GUIDE: dict[str, Any] = {"color": "#c8c8c8", "linewidth": 3.0}
+_PAD = 0.04  # the curve runs past the points by this share of their range
+_HEADROOM = 1.1  # where it has no top, it rises this far above the largest multiplier
+_FAR_BOUND = 4  # a bound this many times the largest multiplier would flatten the rest, and is left out
 
 
 def slackness(solution: Solution, ax: Axes | None = None) -> Axes:
@@ -57,7 +60,8 @@ def _allowed(view: View, points: Array) -> tuple[list[float], list[float]]:
     level, first = view.level, view.space.rows[0]
     mirror = -level if view.kind == "regression" else level
     low, high = min(points[:, 0].min(), mirror), max(points[:, 0].max(), level)
-    pad = 0.04 * (high - low) if high - low > view.noise else level or 1.0
+    pad = _PAD * (high - low) if high - low > view.noise else (level or 1.0)
+    # The left end stays near the margin, where an axis that turns logarithmic would magnify the padding.
     low, high = low - min(pad, max(level - low, level) / 4 or pad), high + pad
     if view.form.ridge.any():
         C = view.instance.parameters["C"]
@@ -65,10 +69,10 @@ def _allowed(view: View, points: Array) -> tuple[list[float], list[float]]:
             return [low, high], [C * low, C * high]
         return [low, level, high], [C * (level - low), 0, 0]
     if view.form.hard.any():
-        return [level, level, high], [1.1 * largest(points[:, 1]), 0, 0]
+        return [level, level, high], [_HEADROOM * largest(points[:, 1]), 0, 0]
     bound = float(np.max(view.form.upper[first]) / view.instance.weights[first])
     if view.kind == "regression":
         return [low, -level, -level, level, level, high], [-bound, -bound, 0, 0, bound, bound]
-    if not len(view.solution.bounded) and 0 < largest(points[:, 1]) < bound / 4:  # the bound would flatten the rest
-        return [level, level, high], [1.1 * largest(points[:, 1]), 0, 0]
+    if not len(view.solution.bounded) and 0 < largest(points[:, 1]) < bound / _FAR_BOUND:
+        return [level, level, high], [_HEADROOM * largest(points[:, 1]), 0, 0]
     return [low, level, level, high], [bound, bound, 0, 0]

@@ -14,16 +14,19 @@ from svmqp.errors import DataError
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import GREY, INK, Entry, colour, label_points, legend, line, name_axes, note, one_panel
-from svmqp.plot.marks import draw_points
+from svmqp.plot.marks import ON_MARGIN, curve_zorder, draw_points
 from svmqp.plot.view import View
 from svmqp.plot.window import frame, score_grid
 
 MOST_SLACKS = 300
+"""More segments than this would hide the points."""
 MOST_ROWS_NAMED = 40
+"""More names than this would find no free place."""
 _BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "-"}
 _MARGIN: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "--"}
 _SLACK: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "-"}
 _BAND = to_rgba(INK, 0.16)
+_SIDE_TINT, _BEYOND_TINT = 0.05, 0.08  # the opacity of a class's side, and what is added beyond its margin
 
 
 def boundary(solution: Solution, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
@@ -103,8 +106,8 @@ def draw_plane(
 def _two_classes(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry]:
     level, entries = view.level, []
     for group, side in enumerate((-scores, scores)):
-        _fill(ax, ticks, side, view.noise, np.inf, to_rgba(colour(group), 0.05))
-        _fill(ax, ticks, side, level + view.noise, np.inf, to_rgba(colour(group), 0.08))
+        _fill(ax, ticks, side, view.noise, np.inf, to_rgba(colour(group), _SIDE_TINT))
+        _fill(ax, ticks, side, level + view.noise, np.inf, to_rgba(colour(group), _BEYOND_TINT))
     if _trace(ax, view, ticks, scores, [0.0], _BOUNDARY):
         entries.append((line(**_BOUNDARY), "boundary f = 0"))
     if level and _trace(ax, view, ticks, scores, [-level, level], _MARGIN):
@@ -127,8 +130,8 @@ def _many_classes(ax: Axes, view: View, ticks: list[Array], scores: Array) -> li
     for group in range(scores.shape[2]):
         own = scores[..., group]
         lead = own - np.where(own == best, second, best)
-        _fill(ax, ticks, lead, view.noise, np.inf, to_rgba(colour(group), 0.05))
-        _fill(ax, ticks, lead, 1.0, np.inf, to_rgba(colour(group), 0.08))
+        _fill(ax, ticks, lead, view.noise, np.inf, to_rgba(colour(group), _SIDE_TINT))
+        _fill(ax, ticks, lead, 1.0, np.inf, to_rgba(colour(group), _BEYOND_TINT))
         has_boundary |= _trace(ax, view, ticks, lead, [0.0], _BOUNDARY)
         has_margin |= _trace(ax, view, ticks, lead, [1.0], _MARGIN)
     entries: list[Entry] = [(line(**_BOUNDARY), "boundary")] if has_boundary else []
@@ -156,14 +159,14 @@ def _trace(ax: Axes, view: View, ticks: list[Array], values: Array, levels: list
     crossed = [level for level in levels if values.min() + view.noise < level < values.max() - view.noise]
     if crossed:
         plural = {f"{name}s": value for name, value in style.items()}
-        ax.contour(*ticks, values, levels=crossed, zorder=3.25 if view.count > 1_000 else 2, **plural)
+        ax.contour(*ticks, values, levels=crossed, zorder=curve_zorder(view), **plural)
     return bool(crossed)
 
 
 def _slacks(ax: Axes, view: View, points: Array, w: Array, rows: Array) -> list[Entry]:
     """Join each point that has slack to the nearest point of its own margin."""
     steps = (view.solution.slack * (2 * view.groups - 1))[rows]
-    short = np.abs(steps) > 1e-6 * view.level
+    short = np.abs(steps) > ON_MARGIN * view.level
     if not 0 < short.sum() <= MOST_SLACKS:
         return []
     segments = np.stack([points[short], points[short] + np.outer(steps[short], w / (w @ w))], axis=1)

@@ -10,12 +10,13 @@ from matplotlib.patches import Patch
 from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.plot.canvas import GREY, INK, colour, legend, line, name_axes, one_panel
-from svmqp.plot.marks import draw_points
+from svmqp.plot.marks import curve_zorder, draw_points
 from svmqp.plot.regions import MOST_SLACKS
 from svmqp.plot.view import View
 from svmqp.plot.window import padded, score_grid
 
 _TUBE: dict[str, Any] = {"facecolor": to_rgba(colour(0), 0.13), "edgecolor": INK, "linestyle": "--", "linewidth": 0.8}
+_REAL_SLACK = 1e3  # times the scores' rounding; a smaller slack belongs to a point on the tube's edge
 
 
 def tube(solution: Solution, ax: Axes | None = None) -> Axes:
@@ -43,16 +44,16 @@ def tube(solution: Solution, ax: Axes | None = None) -> Axes:
     if view.kind != "regression" or view.y is None:
         raise DataError("plot.tube draws an EpsilonSVR or a KernelLeastSquares. For a classifier, use plot.boundary.")
     X, epsilon = view.points(1), view.level
-    low, high = padded(X, 0.04)
+    low, high = padded(X, share=0.04)
     (grid,), fit = score_grid(solution.decision_function, X, (low, high), len(solution.support))
     ax = one_panel(ax)
     entries = draw_points(ax, view, np.column_stack([X, view.y]))
-    ax.plot(grid, fit, color=INK, linewidth=1.6, zorder=3.25 if view.count > 1_000 else 2, gid="fit")
+    ax.plot(grid, fit, color=INK, linewidth=1.6, zorder=curve_zorder(view), gid="fit")
     entries.append((line(linewidth=1.6), "fit f"))
     if epsilon:
         ax.fill_between(grid, fit - epsilon, fit + epsilon, zorder=0, gid="tube", **_TUBE)
         entries.append((Patch(**_TUBE), f"tube f ± {epsilon:g}"))
-    outside = np.flatnonzero(np.abs(solution.slack).reshape(view.count, -1).max(axis=1) > 1e3 * view.noise)
+    outside = np.flatnonzero(np.abs(solution.slack).reshape(view.count, -1).max(axis=1) > _REAL_SLACK * view.noise)
     if 0 < len(outside) <= MOST_SLACKS:
         edge = view.scores[outside] + epsilon * np.sign(view.positions[outside])
         ax.vlines(X[outside, 0], edge, view.y[outside], color=GREY, linewidth=0.9, zorder=1, gid="slack")

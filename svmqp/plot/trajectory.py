@@ -16,8 +16,11 @@ from svmqp.plot.view import View
 from svmqp.routes.path import Path
 
 SAMPLES = 100
+"""Values of C besides the breakpoints, because λ/C curves between them."""
 MOST_BREAKPOINTS = 200
+"""More corners than this cannot be told apart."""
 MOST_LINES = 500
+"""More lines than this merge into a blot."""
 _DASHES = ("-", (0, (4, 1.5)))
 _BAND = to_rgba(colour(2), 0.35)
 
@@ -66,11 +69,12 @@ def _thinned(values: Array, most: int) -> Array:
 def _multipliers(ax: Axes, view: View, costs: Array, shares: Array) -> list[Entry]:
     active = np.flatnonzero(shares.any(axis=0))
     rows = _thinned(active, MOST_LINES)
+    opacity = float(np.clip(6 / len(rows) ** 0.5, 0.25, 1))  # lines fade as they crowd, from 36 of them on
     entries: list[Entry] = []
     for group, name in enumerate(view.group_names):
         style: dict[str, Any] = {"color": colour(group), "linestyle": _DASHES[group], "linewidth": 1.2}
         curves = [np.column_stack([costs, shares[:, row]]) for row in rows[view.groups[rows] == group]]
-        ax.add_collection(LineCollection(curves, alpha=float(np.clip(6 / len(rows) ** 0.5, 0.25, 1)), **style))
+        ax.add_collection(LineCollection(curves, alpha=opacity, **style))
         entries.append((line(**style), name))
     ax.autoscale_view()
     ax.set_ylim(-0.04, 1.04)

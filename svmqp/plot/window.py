@@ -10,14 +10,20 @@ from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import size_in_points
 
 MOST_KERNEL_VALUES = 100_000_000
+"""The grid gets coarser to stay within this cost."""
+_FEWEST_TICKS = 60  # along an axis; a coarser grid shows its corners
+_MOST_TICKS_ON_LINE, _MOST_TICKS_IN_PLANE = 600, 240  # a finer grid looks no smoother
+_CONSTANT = 1e-12  # a column whose range is this small beside its values varies only by rounding
+_NARROWEST = 1e-6  # the least width that it borrows, beside its values, so that the ticks differ
+_LIKE_SIZE = 4  # ranges within this factor of each other share one scale
 
 
 def padded(points: Array, share: float = 0.08) -> tuple[Array, Array]:
     """Return the corners of a box around the points. A constant column borrows a width."""
     low, high = points.min(axis=0), points.max(axis=0)
     size = np.maximum(np.abs(low), np.abs(high))
-    span = np.where(high - low > 1e-12 * size, high - low, 0.0)
-    borrowed = np.maximum(span.max() or 1.0, 1e-6 * size)
+    span = np.where(high - low > _CONSTANT * size, high - low, 0.0)
+    borrowed = np.maximum(span.max() or 1.0, _NARROWEST * size)
     pad = np.where(span > 0, share * span, borrowed / 3)
     return low - pad, high + pad
 
@@ -26,7 +32,7 @@ def frame(ax: Axes, points: Array, pad: float = 0.08) -> tuple[Array, Array]:
     """Set the limits, and return them. Features of like size get one scale, so that right angles look right."""
     low, high = padded(points, pad)
     span = high - low
-    if span.max() < 4 * span.min():
+    if span.max() < _LIKE_SIZE * span.min():
         width, height = size_in_points(ax)
         shape = np.array([width, 0.97 * height])  # narrower than the room, so that the height decides the size
         extra = (shape * np.max(span / shape) - span) / 2
@@ -42,7 +48,8 @@ def score_grid(
 ) -> tuple[list[Array], Array]:
     """Return the grid's coordinates along each axis, and its scores. One score costs `terms` kernel values."""
     features = points.shape[1]
-    count = int(np.clip((MOST_KERNEL_VALUES / max(terms, 1)) ** (1 / features), 60, 600 if features == 1 else 240))
+    most = _MOST_TICKS_ON_LINE if features == 1 else _MOST_TICKS_IN_PLANE
+    count = int(np.clip((MOST_KERNEL_VALUES / max(terms, 1)) ** (1 / features), _FEWEST_TICKS, most))
 
     def evaluate(low: Array, high: Array) -> tuple[list[Array], Array]:
         ticks = [np.linspace(start, stop, count) for start, stop in zip(low, high, strict=True)]

@@ -19,10 +19,10 @@ from svmqp.formulations.soft_margin import SVM
 from svmqp.inputs.labels import label_text
 from svmqp.kernels import Kernel, Linear
 from svmqp.numerics.arrays import Array
+from svmqp.widgets.controls import CONSTRAINTS, Controls, gamma_of, standard_menu, with_gamma
 from svmqp.widgets.outcome import solve
 from svmqp.widgets.picture import picture, window_around
 from svmqp.widgets.points import MAX_POINTS, LabelledPoints, as_points, example
-from svmqp.widgets.settings import CONSTRAINTS, Settings, gamma_of, standard_menu, with_gamma
 
 _STATIC = files("svmqp.widgets") / "static"
 _SCRIPTS = ("dom", "session", "controls", "axes", "plane", "editing", "bars", "verdict", "main")
@@ -59,12 +59,12 @@ class Explorer(anywidget.AnyWidget):
         if (X is None) != (y is None):
             raise DataError("Pass both X and y, or neither to start from an example.")
         points = example() if X is None else as_points(X, y, np.array([-1, 1]))
-        settings = Settings(standard_menu(points.X)).with_C(C).with_dropped(without)
-        settings = settings.with_kernel(Linear() if kernel is None else kernel, points.X)
+        controls = Controls(standard_menu(points.X)).with_C(C).with_dropped(without)
+        controls = controls.with_kernel(Linear() if kernel is None else kernel, points.X)
         self._lock = threading.RLock()  # JupyterLab may deliver a drag on another thread while a cell runs
         self._revision = 0
         self._frame(points)
-        self._show(points, settings)
+        self._show(points, controls)
         super().__init__()  # last, so that the browser's model is never without a scene
         self.on_msg(self._receive)
 
@@ -89,7 +89,7 @@ class Explorer(anywidget.AnyWidget):
     @property
     def C(self) -> float:
         """The price of slack, which is ∞ for the hard margin."""
-        return self._settings.C
+        return self._controls.C
 
     @C.setter
     def C(self, C: float) -> None:
@@ -98,7 +98,7 @@ class Explorer(anywidget.AnyWidget):
     @property
     def kernel(self) -> Kernel:
         """The kernel, with a ``gamma="scale"`` replaced by its value."""
-        return self._settings.kernel
+        return self._controls.kernel
 
     @kernel.setter
     def kernel(self, kernel: Kernel) -> None:
@@ -107,7 +107,7 @@ class Explorer(anywidget.AnyWidget):
     @property
     def without(self) -> str | None:
         """The name of the constraint that is dropped from the dual, or None."""
-        return self._settings.without
+        return self._controls.without
 
     @without.setter
     def without(self, name: str | None) -> None:
@@ -134,19 +134,19 @@ class Explorer(anywidget.AnyWidget):
             As in `explore`. What is left out stays as it is. A new `X` moves the axes to frame it.
         """
         with self._lock:
-            points, settings = self._points, self._settings
+            points, controls = self._points, self._controls
             if X is not _KEEP or y is not _KEEP:
                 points = as_points(points.X if X is _KEEP else X, points.y if y is _KEEP else y, points.classes)
                 if points.names is None and (X is _KEEP or y is _KEEP):
                     points = replace(points, names=self._points.names)
-            settings = settings if C is _KEEP else settings.with_C(C)
-            settings = settings if kernel is _KEEP else settings.with_kernel(kernel, points.X)
-            settings = settings if without is _KEEP else settings.with_dropped(without)
+            controls = controls if C is _KEEP else controls.with_C(C)
+            controls = controls if kernel is _KEEP else controls.with_kernel(kernel, points.X)
+            controls = controls if without is _KEEP else controls.with_dropped(without)
             if X is not _KEEP:
-                settings = settings.suited_to(points.X)
+                controls = controls.suited_to(points.X)
                 self._frame(points)
             self._revision += 1
-            self._show(points, settings)
+            self._show(points, controls)
 
     def __repr__(self) -> str:
         status = self.message or "The cross-check passes."
@@ -164,34 +164,34 @@ class Explorer(anywidget.AnyWidget):
                 self.set_trait("_scene", answer)
                 return
             try:
-                points, settings = self._read(request["state"])
+                points, controls = self._read(request["state"])
             except (KeyError, TypeError, ValueError, TooLargeError) as error:
                 result = self._scene["result"] | {"messages": [f"That change was refused. {error}"]}
                 self.set_trait("_scene", answer | {"result": result})
                 return
-            self._show(points, settings, answer["token"])
+            self._show(points, controls, answer["token"])
 
-    def _read(self, state: dict[str, Any]) -> tuple[LabelledPoints, Settings]:
-        menu = {name: with_gamma(kernel, state["gammas"][name]) for name, kernel in self._settings.menu.items()}
-        settings = Settings(menu).with_C(state["C"]).with_dropped(state["without"])
+    def _read(self, state: dict[str, Any]) -> tuple[LabelledPoints, Controls]:
+        menu = {name: with_gamma(kernel, state["gammas"][name]) for name, kernel in self._controls.menu.items()}
+        controls = Controls(menu).with_C(state["C"]).with_dropped(state["without"])
         if state["kernel"] not in menu:
             raise DataError(f"The menu has no kernel {state['kernel']!r}.")
         points = self._points.edited(state["X"], state["positive"])
-        return points, replace(settings, choice=state["kernel"], hard=bool(state["hard"]))
+        return points, replace(controls, choice=state["kernel"], hard=bool(state["hard"]))
 
-    def _show(self, points: LabelledPoints, settings: Settings, token: str | None = None) -> None:
-        outcome = solve(points, settings)
+    def _show(self, points: LabelledPoints, controls: Controls, token: str | None = None) -> None:
+        outcome = solve(points, controls)
         scene = {
             "token": token,
             "revision": self._revision,
             "state": {
                 "X": points.X.tolist(),
                 "positive": points.positive.tolist(),
-                "C": settings.soft_C,
-                "hard": settings.hard,
-                "kernel": settings.choice,
-                "gammas": {name: gamma_of(kernel) for name, kernel in settings.menu.items()},
-                "without": settings.without,
+                "C": controls.soft_C,
+                "hard": controls.hard,
+                "kernel": controls.choice,
+                "gammas": {name: gamma_of(kernel) for name, kernel in controls.menu.items()},
+                "without": controls.without,
             },
             "window": self._window,
             "usualGamma": self._usual_gamma,
@@ -201,7 +201,7 @@ class Explorer(anywidget.AnyWidget):
             "constraints": CONSTRAINTS,
             "result": picture(outcome, self._window),
         }
-        self._points, self._settings, self._svm = points, settings, outcome.svm
+        self._points, self._controls, self._svm = points, controls, outcome.svm
         self.set_trait("_scene", scene)
         self.set_trait("report", outcome.report)
 

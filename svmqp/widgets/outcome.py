@@ -11,8 +11,8 @@ from svmqp.crosscheck import cross_check
 from svmqp.errors import NotPSDError, NotSeparableError, SolveError, SVMQPError, UncertifiedWarning
 from svmqp.formulations.soft_margin import SVM
 from svmqp.inputs.labels import label_text
+from svmqp.widgets.controls import CONSTRAINTS, Controls
 from svmqp.widgets.points import LabelledPoints
-from svmqp.widgets.settings import CONSTRAINTS, Settings
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Outcome:
     messages: list[str] = field(default_factory=list)
 
 
-def solve(points: LabelledPoints, settings: Settings) -> Outcome:
+def solve(points: LabelledPoints, settings: Controls) -> Outcome:
     """Solve both sides and cross-check them. Whatever stands in the way becomes a message."""
     outcome = Outcome()
     if not len(points.X):
@@ -57,7 +57,7 @@ def solve(points: LabelledPoints, settings: Settings) -> Outcome:
     return outcome
 
 
-def _fill(outcome: Outcome, points: LabelledPoints, settings: Settings) -> None:
+def _fill(outcome: Outcome, points: LabelledPoints, settings: Controls) -> None:
     outcome.svm = svm = SVM(points.table, points.y, settings.C, settings.kernel)
     outcome.primal = primal = svm.primal().solve()
     name = settings.without

@@ -12,7 +12,18 @@ from svmqp.numerics.arrays import Array, largest
 from svmqp.widgets.outcome import Outcome
 
 ASPECT = 4 / 3
+"""The width of the browser's plane over its height."""
 GRID = (121, 91)
+"""Scores across and up the plane: square cells, and few enough to follow a drag."""
+
+_EMPTY_REACH = 2.0  # the plane shows ± this when the points give it no scale
+_REACH = 0.65  # from the centre to the frame, as a share of the points' range
+_LIKE_SIZE = 5  # ranges within this factor of each other share one scale
+_NARROWEST = 1e-12  # beside the centre's coordinates, so that the frame's edges differ in float64
+_OUTSIDE = 1e-8  # of the largest multiplier; a smaller step out of the box is the solver's error
+_AT_BOUND = 1e-13  # of C; a multiplier this close differs from it only by rounding
+_SCORE_DECIMALS = 9  # kept of a score, so that a flat one of exactly 0 or ±1 does not draw its noise
+_ABOVE_ZERO = 1e-12  # less than any rounded score but 0, which so belongs to neither region
 
 Window = list[list[float]]
 """The lowest and highest value in view, for each of the two features."""
@@ -20,12 +31,12 @@ Window = list[list[float]]
 
 def window_around(X: Array) -> Window:
     """Frame the points with room to drag. Both axes get one scale, unless the features' ranges are far apart."""
-    low, high = (X.min(axis=0), X.max(axis=0)) if len(X) else (np.full(2, -2.0), np.full(2, 2.0))
-    centre, half = (low + high) / 2, 0.65 * (high - low)
-    half = np.where(half > 0, half, half.max() or max(largest(centre), 2.0))
-    if half.max() <= 5 * half.min():
+    low, high = (X.min(axis=0), X.max(axis=0)) if len(X) else (np.full(2, -_EMPTY_REACH), np.full(2, _EMPTY_REACH))
+    centre, half = (low + high) / 2, _REACH * (high - low)
+    half = np.where(half > 0, half, half.max() or max(largest(centre), _EMPTY_REACH))
+    if half.max() <= _LIKE_SIZE * half.min():
         half = max(half[0] / ASPECT, half[1]) * np.array([ASPECT, 1.0])
-    half = np.maximum(half, 1e-12 * np.abs(centre))
+    half = np.maximum(half, _NARROWEST * np.abs(centre))
     return np.column_stack([centre - half, centre + half]).tolist()
 
 
@@ -34,8 +45,8 @@ def picture(outcome: Outcome, window: Window) -> dict[str, Any]:
     primal, dual, report = outcome.primal, outcome.dual, outcome.report
     result: dict[str, Any] = {
         "messages": list(outcome.messages),
-        "primal": _number(primal.objective) if primal else "none",
-        "dual": "+∞" if outcome.unbounded else _number(dual.objective) if dual else "none",
+        "primal": _objective(primal),
+        "dual": "+∞" if outcome.unbounded else _objective(dual),
         "ok": None if report is None else report.ok,
         "checks": [] if report is None else report.to_dict()["checks"],
         "curves": {},
@@ -56,6 +67,10 @@ def _number(value: float) -> str:
     return f"{value:.9g}".replace("-", "−")
 
 
+def _objective(solution: Solution | None) -> str:
+    return _number(solution.objective) if solution else "none"
+
+
 def _bias(solution: Solution) -> str:
     low, high = solution.bias_interval or (solution.b, solution.b)
     ends = [f"{end:.4g}".replace("-", "−") for end in (low, high)]
@@ -68,10 +83,10 @@ def _multipliers(dual: Solution, C: float) -> dict[str, Any] | None:
         return None
     roles = np.full(len(lam), "inactive", dtype=object)
     roles[dual.free], roles[dual.bounded] = "free", "bounded"
-    room = 1e-8 * largest(lam)
+    room = _OUTSIDE * largest(lam)
     roles[(lam > C + room) | (lam < -room)] = "outside"
     if np.isfinite(C):  # a dual without λ ≤ C does not know C
-        roles[np.abs(lam - C) <= 1e-13 * C] = "bounded"
+        roles[np.abs(lam - C) <= _AT_BOUND * C] = "bounded"
     return {"lam": lam.tolist(), "roles": roles.tolist(), "C": C if np.isfinite(C) else None}
 
 
@@ -89,18 +104,18 @@ def _curves(solution: Solution, window: Window) -> dict[str, str]:
         return _path([ring for xy, offsets in zip(*polygons, strict=True) for ring in np.split(xy, offsets[1:-1])])
 
     return {
-        "negative": region(-np.inf, -1e-12),
-        "positive": region(1e-12, np.inf),
+        "negative": region(-np.inf, -_ABOVE_ZERO),
+        "positive": region(_ABOVE_ZERO, np.inf),
         "margins": _path([*contours.lines(-1.0), *contours.lines(1.0)]),
         "boundary": _path(contours.lines(0.0)),
     }
 
 
 def _scores(solution: Solution, low: Array, high: Array) -> Array:
-    """Score a grid, and round so that a flat score of exactly 0 or ±1 does not draw its noise."""
+    """Return the rounded scores on a grid between two corners."""
     grid = np.stack(np.meshgrid(*map(np.linspace, low, high, GRID)), axis=-1)
     with warnings.catch_warnings(action="ignore"):
-        return solution.decision_function(grid.reshape(-1, 2)).reshape(grid.shape[:2]).round(9)
+        return solution.decision_function(grid.reshape(-1, 2)).reshape(grid.shape[:2]).round(_SCORE_DECIMALS)
 
 
 def _path(lines: Any) -> str:

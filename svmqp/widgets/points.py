@@ -13,6 +13,7 @@ from svmqp.inputs.points import Sample, as_column, as_sample, plain
 from svmqp.numerics.arrays import Array, dense
 
 MAX_POINTS = 300
+"""Every drag solves both sides again, and more points would make it lag."""
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,8 @@ def _pair(label: Any, known_classes: Array) -> tuple[Array, bool]:
 
 
 def _as_plane_sample(X: Any) -> Sample:
-    shape = getattr(X, "shape", None) or ((len(X),) if isinstance(X, list | tuple) else (None,))
-    if shape[0] == 0:
+    shape = (len(X),) if isinstance(X, list | tuple) else getattr(X, "shape", None)
+    if shape and shape[0] == 0:  # as_sample would refuse an empty plane
         names = [str(name) for name in getattr(X, "columns", [])]
         return Sample(np.empty((0, 2)), names if len(names) == 2 else None)
     sample = as_sample(X)

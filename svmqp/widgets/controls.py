@@ -23,7 +23,7 @@ _MENU: dict[str, Kernel] = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class Controls:
     """The controls. `soft_C` is kept while the margin is hard, and each kernel keeps its γ while another is chosen."""
 
     menu: dict[str, Kernel]
@@ -40,11 +40,11 @@ class Settings:
     def kernel(self) -> Kernel:
         return self.menu[self.choice]
 
-    def with_C(self, C: Any) -> "Settings":
+    def with_C(self, C: Any) -> "Controls":
         C = as_positive(C, "C", infinite=True)
         return replace(self, hard=True) if np.isinf(C) else replace(self, soft_C=C, hard=False)
 
-    def with_kernel(self, kernel: Any, X: Array) -> "Settings":
+    def with_kernel(self, kernel: Any, X: Array) -> "Controls":
         """Choose `kernel`. It takes the place of the entry that differs only in γ, or else of an earlier own kernel."""
         if not isinstance(kernel, Kernel) or kernel.kind not in ("numbers", "anything"):
             raise DataError(f"kernel must be a kernel on vectors, such as kernels.RBF(gamma=0.5), but is {kernel!r}.")
@@ -52,12 +52,12 @@ class Settings:
         name = next((name for name, known in _MENU.items() if with_gamma(known, 1.0) == family), "your own")
         return replace(self, menu=self.menu | {name: _fitted(kernel, X)}, choice=name)
 
-    def with_dropped(self, name: Any) -> "Settings":
+    def with_dropped(self, name: Any) -> "Controls":
         if name is not None and not (isinstance(name, str) and name in CONSTRAINTS):
             raise DataError(f"without must be None or one of {listing(CONSTRAINTS)}, but is {name!r}.")
         return replace(self, without=name)
 
-    def suited_to(self, X: Array) -> "Settings":
+    def suited_to(self, X: Array) -> "Controls":
         """Give the kernels that are not in use a γ that suits the scale of `X`."""
         return replace(self, menu=self.menu | standard_menu(X) | {self.choice: self.kernel})
 
