@@ -109,7 +109,8 @@ def _against_the_rest(labels: list[Array], positive: str) -> list[Array]:
     others = np.unique(labels[0][~chosen])
     sides = np.array([_Side(label_text(others[0]) if len(others) == 1 else f"not {name}"), _Side(name)], dtype=object)
     sides[1].positive = True
-    return [sides[(y == labels[0][chosen][0]).astype(int)] for y in labels]
+    positive_label = labels[0][chosen][0]
+    return [sides[(y == positive_label).astype(int)] for y in labels]
 
 
 def _named(X: Any, data: Dataset, from_file: bool) -> Any:

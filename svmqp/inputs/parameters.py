@@ -11,6 +11,8 @@ from svmqp.inputs.labels import listing, merge_spellings
 from svmqp.inputs.points import LARGEST_VALUE, Sample, as_column, plain
 from svmqp.numerics.arrays import Array
 
+_FEW_CLASSES, _EXAMPLES = 12, 4  # a message lists a few classes in full, and gives examples of more
+
 
 def as_number(value: Any, name: str) -> float:
     """Check that `value` is a finite real number."""
@@ -70,7 +72,9 @@ def as_reals(values: Any, sample: Sample, name: str) -> Array:
             if not isinstance(value, numbers.Real | Decimal):
                 raise DataError(f"{name} has {plain(value)!r} at {sample.row_name(i)}, which is not a real number.")
     reals = column.astype(np.float64)
-    for i in np.flatnonzero(np.abs(reals) > LARGEST_VALUE)[:1].tolist():
+    too_large = np.abs(reals) > LARGEST_VALUE
+    if too_large.any():
+        i = int(np.argmax(too_large))
         raise DataError(f"{name} is infinite or too large ({reals[i]:g}) at {sample.row_name(i)}.")
     reals.flags.writeable = False
     return reals
@@ -81,7 +85,8 @@ def as_weights(sample_weight: Any, sample: Sample) -> Array:
     if sample_weight is None:
         return np.ones(len(sample))
     weights = as_reals(sample_weight, sample, "sample_weight")
-    for i in np.flatnonzero(weights < 0)[:1].tolist():
+    if np.any(weights < 0):
+        i = int(np.argmax(weights < 0))
         raise DataError(
             f"sample_weight is negative ({weights[i]:g}) at {sample.row_name(i)}. Use weights of 0 or more."
         )
@@ -119,7 +124,7 @@ def as_signs(y: Any, sample: Sample, weights: Array) -> tuple[Array, Array]:
     """Return the two classes, and −1 or +1 for each point. The larger class in sort order is +1."""
     classes, codes = as_classes(y, sample, weights)
     if len(classes) > 2:
-        shown = listing(classes, 12 if len(classes) <= 12 else 4)
+        shown = listing(classes, most=len(classes) if len(classes) <= _FEW_CLASSES else _EXAMPLES)
         raise DataError(
             f"y has {len(classes)} classes ({shown}), but this formulation takes two. Choose one against "
             f"the rest (y == {plain(classes[0])!r}), or use MulticlassSVM."

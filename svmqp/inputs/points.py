@@ -15,6 +15,9 @@ Kind: TypeAlias = Literal["numbers", "strings", "anything", "gram"]
 """What a kernel takes as points."""
 
 LARGEST_VALUE = 1e100
+"""A product of three such values, as in C·x·x, still fits in float64."""
+LARGEST_EXACT_INTEGER = 2**53
+"""float64 holds every whole number up to this one."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def as_sample(X: Any, kind: Kind = "numbers", name: str = "X") -> Sample:
         raise DataError(f"{name} is a {type(X).__name__}. Make it a data frame first, with DataFrame() or collect().")
     names = [str(column) for column in X.columns] if hasattr(X, "columns") else None
     for column, dtype in zip(names or [], getattr(X, "dtypes", []), strict=False):
-        if getattr(dtype, "is_temporal", bool)():  # polars would hand these over as counts since 1970
+        if hasattr(dtype, "is_temporal") and dtype.is_temporal():  # polars would give these as counts since 1970
             raise DataError(f"{name}'s column {column!r} holds values of type {dtype}. Convert it to real numbers.")
     if sp.issparse(X) and kind in ("numbers", "anything"):
         sample = _sparse(X, name)
@@ -205,7 +208,8 @@ def _numbers(raw: Sample, name: str) -> Sample:
         i, j = map(int, np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0])
         raise _bad_value(float(values[i, j]), name, raw.cell_name(i, j))
     values.flags.writeable = False
-    inexact = array.dtype in (object, np.float32, np.float16) or (array.dtype.kind in "iu" and largest(values) > 2**53)
+    huge_integers = array.dtype.kind in "iu" and largest(values) > LARGEST_EXACT_INTEGER
+    inexact = huge_integers or array.dtype in (object, np.float32, np.float16)
     return Sample(values, raw.columns, raw.index, array.copy() if inexact else None)
 
 
@@ -215,7 +219,9 @@ def _sparse(X: Any, name: str) -> Sample:
     values = sp.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X, dtype=np.float64, copy=True)
     values.sum_duplicates()
     sample = Sample(values)
-    for k in np.flatnonzero(~(np.abs(values.data) <= LARGEST_VALUE))[:1]:
+    valid = np.abs(values.data) <= LARGEST_VALUE  # false for NaN too
+    if not valid.all():
+        k = int(np.argmin(valid))
         row = int(np.searchsorted(values.indptr, k, side="right")) - 1
         raise _bad_value(values.data[k], name, sample.cell_name(row, values.indices[k]))
     return sample

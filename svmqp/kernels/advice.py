@@ -11,6 +11,7 @@ from svmqp.kernels.counts import Spectrum
 from svmqp.kernels.vectors import RBF, Linear
 
 MANY_POINTS = 50_000
+"""Past this many points, the n² kernel values of an RBF kernel deserve a warning."""
 
 
 class Suggestion(NamedTuple):

@@ -14,8 +14,10 @@ from svmqp.reading.tables.header import LABEL_WORDS
 from svmqp.reading.tables.notices import Notices
 from svmqp.reading.tables.table import Table
 
-Column = str | int
-Features = str | int | Iterable[Column]
+ColumnKey = str | int
+"""A column's name, or its number from 1."""
+ColumnKeys = str | int | Iterable[ColumnKey]
+"""A list of columns, or one string such as ``"mass, 5-8"``."""
 
 
 class Columns:
@@ -32,7 +34,7 @@ class Columns:
         loose = self._by_key.get(spelling_key(name), [])
         return [position for position in loose if self.names[position] == name.strip()] or loose
 
-    def one(self, wanted: Column, argument: str) -> int:
+    def one(self, wanted: ColumnKey, argument: str) -> int:
         """Return the position of the one column that `wanted` means. `argument` says who asked, for messages."""
         if isinstance(wanted, bool) or not isinstance(wanted, str | Integral):
             raise DataError(f"`{argument}` takes a column's name or number, not {wanted!r}.", arguments=[argument])
@@ -53,7 +55,7 @@ class Columns:
             arguments=[argument],
         )
 
-    def several(self, wanted: Features) -> list[int]:
+    def several(self, wanted: ColumnKeys) -> list[int]:
         """Return the positions of the features, given as a list or as one comma-separated string."""
         if isinstance(wanted, str):
             wanted = self._split(wanted)
@@ -94,7 +96,9 @@ class Columns:
         return items
 
 
-def choose(table: Table, label: Column | None, features: Features | None, notices: Notices) -> tuple[int, list[int]]:
+def choose(
+    table: Table, label: ColumnKey | None, features: ColumnKeys | None, notices: Notices
+) -> tuple[int, list[int]]:
     """Return the positions of the label and of the features."""
     columns, names = Columns(table.names), table.names
     used = [j for j in range(len(names)) if j not in table.empty]

@@ -54,5 +54,11 @@ class Dataset:
     notices: list[str] = field(default_factory=list)
     _origin: TableOrigin | LibsvmOrigin | None = None
 
+    @property
+    def origin(self) -> TableOrigin | LibsvmOrigin:
+        """Where the data stood in its file. Built-in data counts as a table with a header and the label last."""
+        count = len(self.feature_names)
+        return self._origin or TableOrigin([*self.feature_names, self.label_name], True, count, list(range(count)))
+
     def __repr__(self) -> str:
         return f"<Dataset: {len(self.y):,} rows, {len(self.feature_names):,} features, label {self.label_name!r}>"

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.errors import DataError, TooLargeError
 from svmqp.inputs.labels import listing
-from svmqp.reading.columns import Columns, Features
+from svmqp.reading.columns import ColumnKeys, Columns
 from svmqp.reading.dataset import Dataset, LibsvmOrigin
 from svmqp.reading.holes import complete_rows
 from svmqp.reading.tables import limits
@@ -18,20 +18,27 @@ from svmqp.reading.tables.notices import Notices, name_lines
 from svmqp.reading.targets import whole_if_possible
 
 DENSE_CELLS = 2**24  # 128 MiB as float64
+_SPARSE_COST = 1.5  # a stored entry takes 12 bytes, and a dense cell 8
+_PEEK_LINES, _PEEK_CHARACTERS = 1000, 1000  # how far down and across a file its format is looked for
+_QUOTED_DIGITS, _QUOTED_CAUSE = 30, 100  # characters that a message repeats of an index, and of scikit-learn's error
 _PAIR = re.compile(r"(qid|[-+]?\d+):[^:]*")
 
 
 def is_libsvm(lines: list[str]) -> bool:
     """Say whether the first line that has more than a label goes on with ``index:value``."""
-    rows = (tokens for line in lines if (tokens := line[:1000].partition("#")[0].split()[:3]))
-    for first, *rest in islice(rows, 1000):
-        if rest or not is_number(first):
-            pairs = [token for token in rest if _PAIR.fullmatch(token)]
-            return len(pairs) == 2 or (pairs == rest[:1] != [] and is_number(first) and "," not in pairs[0])
+    rows = (tokens for line in lines if (tokens := line[:_PEEK_CHARACTERS].partition("#")[0].split()[:3]))
+    for first, *rest in islice(rows, _PEEK_LINES):
+        if not rest and is_number(first):
+            continue  # a point whose features are all zero
+        if not rest or not _PAIR.fullmatch(rest[0]):
+            return False
+        if len(rest) == 2 and _PAIR.fullmatch(rest[1]):
+            return True
+        return is_number(first) and "," not in rest[0]  # one pair could also be a time of day in a table
     return False
 
 
-def read_libsvm(lines: list[str], features: Features | None, drop_missing: bool, notices: Notices) -> Dataset:
+def read_libsvm(lines: list[str], features: ColumnKeys | None, drop_missing: bool, notices: Notices) -> Dataset:
     """Read a training file. Its indices start at 1, unless it has an index 0."""
     X, y, numbers = _parse(lines)
     first = 0 if X.indices.min() == 0 else 1
@@ -46,7 +53,8 @@ def read_libsvm(lines: list[str], features: Features | None, drop_missing: bool,
     if origin.features is not None:
         X, names = X[:, origin.features], [names[j] for j in origin.features]
     cells = X.shape[0] * X.shape[1]
-    return _finish(X, y, numbers, names, origin, cells <= max(DENSE_CELLS, 1.5 * X.nnz), drop_missing, notices)
+    dense = cells <= max(DENSE_CELLS, _SPARSE_COST * X.nnz)
+    return _finish(X, y, numbers, names, origin, dense, drop_missing, notices)
 
 
 def read_libsvm_like(
@@ -83,7 +91,7 @@ def _parse(lines: list[str]) -> tuple[Any, np.ndarray, np.ndarray]:
         last = row.rsplit(maxsplit=1)[-1]  # indices ascend, or the parser refuses the line
         if (found := long_index.match(last)) and float(found[1]) > limits.LIBSVM_INDEX:
             raise TooLargeError(
-                f"Line {line} has the index {found[1][:30]}, and the limit is {limits.LIBSVM_INDEX:,}. "
+                f"Line {line} has the index {found[1][:_QUOTED_DIGITS]}, and the limit is {limits.LIBSVM_INDEX:,}. "
                 "Number the features consecutively."
             )
     try:
@@ -112,7 +120,7 @@ def _first_fault(rows: list[str], numbers: np.ndarray) -> DataError:
             _load(rows[low:middle])
             low = middle
         except (ValueError, OverflowError) as error:
-            high, cause = middle, str(error).rstrip(".").replace(": b'", ": '")[:100]
+            high, cause = middle, str(error).rstrip(".").replace(": b'", ": '")[:_QUOTED_CAUSE]
             if high - low == 1:
                 break
     if "unpack" in cause:

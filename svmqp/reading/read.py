@@ -20,9 +20,9 @@ from svmqp.reading.targets import align_labels
 
 def read_data(
     path: str | os.PathLike[str],
-    label: columns.Column | None = None,
+    label: columns.ColumnKey | None = None,
     *,
-    features: columns.Features | None = None,
+    features: columns.ColumnKeys | None = None,
     drop_missing: bool = False,
     text: bool = False,
     header: bool | None = None,
@@ -66,7 +66,7 @@ def read_data(
     DataWarning
         When rows were dropped, labels were merged, or the file may not mean what was read.
     """
-    with _Reading(path) as notices:
+    with _FileContext(path) as notices:
         content = _open(path, header, decimal, notices)
         if isinstance(content, Grid):
             expected = [spelling_key(label)] if isinstance(label, str) else []
@@ -128,11 +128,8 @@ def read_like(
     DataError
         As for `read_data`, and if a training column is absent or the two classes are coded differently.
     """
-    count = len(training.feature_names)
-    origin = training._origin or TableOrigin(
-        [*training.feature_names, training.label_name], True, count, list(range(count))
-    )
-    with _Reading(path) as notices:
+    origin = training.origin
+    with _FileContext(path) as notices:
         content = _open(path, header, decimal, notices)
         if isinstance(content, Grid) and isinstance(origin, TableOrigin):
             expected = [spelling_key(origin.names[j]) for j in [origin.label, *origin.features] if origin.has_header]
@@ -154,7 +151,7 @@ def read_like(
         return replace(data, y=y, feature_names=list(training.feature_names), label_name=training.label_name)
 
 
-class _Reading:
+class _FileContext:
     """Puts the file's name before any refusal, and issues the warnings of a read that succeeds.
 
     A class, since contextlib's frame would take the place of the caller's line in the warnings.

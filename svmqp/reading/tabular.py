@@ -12,6 +12,8 @@ from svmqp.reading.tables.matrix import parse_features
 from svmqp.reading.tables.notices import Notices
 from svmqp.reading.tables.table import Table
 
+_FEWEST_COUNTED = 20  # in fewer rows, a feature such as 1, 2, 3 may well be a made-up example
+
 
 def table_to_dataset(
     table: Table,
@@ -82,7 +84,7 @@ def _decimal_mark(table: Table, columns: list[list[str]], usual: str | None) -> 
 
 def warn_of_row_numbers(data: Dataset, notices: Notices) -> None:
     """Point out a first feature that only counts the rows. In a file sorted by class it gives the label away."""
-    if data.X.ndim == 2 and len(data.y) >= 20 and data.X.shape[1] > 1:
+    if data.X.ndim == 2 and len(data.y) >= _FEWEST_COUNTED and data.X.shape[1] > 1:
         steps = np.diff(data.X[:, 0])
         if data.X[0, 0] in (0, 1) and np.all((steps == 1) | (steps == np.diff(data.lines))):
             notices.warn(

@@ -6,11 +6,15 @@ from collections import Counter
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.inputs.labels import label_text, listing, merge_spellings, spelling_key
+from svmqp.inputs.labels import EXACT_DIGITS, label_text, listing, merge_spellings, spelling_key
+from svmqp.inputs.points import LARGEST_EXACT_INTEGER
 from svmqp.reading.tables.cells import HOLES, TRUTH, is_hole, is_number, to_number
 from svmqp.reading.tables.notices import Notices, name_lines
 
 _MOST_CLASSES = 30  # numbers with more distinct values than this are taken for a measurement
+_LONGEST_FIXED = 64  # a NumPy string array gives every row the room of the longest, so longer texts stay objects
+_SLIP_RARITY = 5  # a spelling is suspect if its neighbour is at least this many times as common
+_MOST_COMPARED = 1000  # labels searched for slips, which bounds the work on a column of identifiers
 
 
 def find_holes(cells: list[str]) -> np.ndarray:
@@ -30,7 +34,8 @@ def parse_labels(cells: list[str], lines: np.ndarray, name: str, mark: str, noti
     numbers = {cell: to_number(cell, mark) for cell in distinct}
     words = [cell for cell, number in numbers.items() if number is None or not np.isfinite(number)]
     if not words:
-        too_long = any(cell.isdecimal() and len(cell) > 15 for cell in distinct)  # codes that floats would confuse
+        # Floats would confuse longer codes, so those stay text.
+        too_long = any(cell.isdecimal() and len(cell) > EXACT_DIGITS for cell in distinct)
         if not too_long:
             return whole_if_possible(np.array([numbers[cell] for cell in cells]))
     elif len(distinct) - len(words) > max(_MOST_CLASSES, len(words)) or all(map(is_number, words)):
@@ -38,8 +43,7 @@ def parse_labels(cells: list[str], lines: np.ndarray, name: str, mark: str, noti
             f"The label column {name!r} holds numbers, but {listing(words[:1])} on line "
             f"{lines[cells.index(words[0])]} is not a finite number with the decimal mark {mark!r}. Correct it."
         )
-    # A NumPy string array gives every row the room of the longest, so long texts stay Python strings.
-    y, merged = merge_spellings(np.array(cells, dtype=str if max(map(len, distinct)) <= 64 else object))
+    y, merged = merge_spellings(np.array(cells, dtype=str if max(map(len, distinct)) <= _LONGEST_FIXED else object))
     for message in merged:
         notices.warn(message)
     _warn_of_slips(y, lines, notices)
@@ -50,10 +54,10 @@ def _warn_of_slips(y: np.ndarray, lines: np.ndarray, notices: Notices) -> None:
     """Point out a rare label that is a common one but for punctuation. A+ and A- show why it is not merged."""
     counts = Counter(y.tolist())
     usual: dict[str, str] = {}
-    for label, count in counts.most_common(1000):
+    for label, count in counts.most_common(_MOST_COMPARED):
         letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", label).casefold()))
         common = usual.setdefault(letters, label)
-        if letters and 5 * count <= counts[common]:
+        if letters and _SLIP_RARITY * count <= counts[common]:
             notices.warn(
                 f"The label {listing([label])} on {name_lines(lines[y == label])} is a class of its own. "
                 f"Correct it if it means {listing([common])}."
@@ -62,7 +66,7 @@ def _warn_of_slips(y: np.ndarray, lines: np.ndarray, notices: Notices) -> None:
 
 def whole_if_possible(y: np.ndarray) -> np.ndarray:
     """Return float labels as integers if none has a fraction."""
-    return y.astype(np.int64) if np.all((y == np.round(y)) & (np.abs(y) < 2**53)) else y
+    return y.astype(np.int64) if np.all((y == np.round(y)) & (np.abs(y) < LARGEST_EXACT_INTEGER)) else y
 
 
 def align_labels(y: np.ndarray, lines: np.ndarray, training: np.ndarray, notices: Notices) -> np.ndarray:
@@ -99,5 +103,5 @@ def _identity(label: object) -> object:
     """Return what two spellings of one label share: its value if it has one, else its letters."""
     if not isinstance(label, str):
         return label
-    number = to_number(label, ".") if len(label) <= 15 else None
+    number = to_number(label, ".") if len(label) <= EXACT_DIGITS else None
     return TRUTH.get(label.lower(), spelling_key(label)) if number is None else number

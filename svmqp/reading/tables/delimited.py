@@ -15,6 +15,13 @@ from svmqp.reading.tables.notices import Notices
 
 SEPARATORS = "\t;|, "  # by preference; a space stands for any run of spaces and tabs
 
+# The separator is found from a sample, so that trying five of them costs little beside reading the file.
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 2**20  # a sample of long lines is halved until it fits
+_FEWEST_LINES = 4  # but it keeps some rows below a title and a header
+_SAMPLE_CELLS = 200  # of each row, in which digits are counted
+_RIVAL_SHARE = 0.7  # a separator stays in the running if it cuts this share of the rows that the best cuts evenly
+
 
 def read_delimited(lines: list[str], notices: Notices) -> Grid:
     """Split the lines of a table into cells."""
@@ -50,7 +57,8 @@ def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
 def _check_line_breaks(lines: list[str], separator: str, width: int, first: int, notices: Notices) -> None:
     """Tell a cell with line breaks from a stray quote, which swallows the rows after it."""
     unpadded = [re.sub(r'" +', '"', line) if separator != " " else line for line in lines]
-    list(csv.reader(_prepared(unpadded, separator), delimiter=separator, skipinitialspace=True, strict=True))
+    for _ in csv.reader(_prepared(unpadded, separator), delimiter=separator, skipinitialspace=True, strict=True):
+        pass  # a strict reader raises csv.Error at a quote that is misplaced or never closed
     if all(line.count(separator) >= width - 1 for line in lines):
         notices.warn(
             f"Read lines {first} to {first + len(lines) - 1} as one row, because a quoted cell spans them. "
@@ -67,13 +75,13 @@ class _Split:
     share: float
 
     def digits(self) -> int:
-        return sum(sum(map(str.isdigit, cell)) for row in self.rows for cell in row[:200] if is_number(cell))
+        return sum(sum(map(str.isdigit, cell)) for row in self.rows for cell in row[:_SAMPLE_CELLS] if is_number(cell))
 
 
 def _find_separator(lines: list[str]) -> str:
     """Return the separator that cuts most rows into equally many cells, and leaves the numbers whole."""
-    sample = list(islice((line for line in lines if line.strip() and not line.startswith("# ")), 200))
-    while len(sample) > 4 and sum(map(len, sample)) > 2**20:
+    sample = list(islice((line for line in lines if line.strip() and not line.startswith("# ")), _SAMPLE_LINES))
+    while len(sample) > _FEWEST_LINES and sum(map(len, sample)) > _SAMPLE_CHARACTERS:
         del sample[len(sample) // 2 :]
     splits = [split for separator in SEPARATORS if (split := _try(sample, separator))]
     if not any(line.strip(SEPARATORS + '"') for line in sample):
@@ -84,7 +92,7 @@ def _find_separator(lines: list[str]) -> str:
             "Separate the cells with commas, semicolons, tabs or spaces."
         )
     best_share = max(split.share for split in splits)
-    splits = [split for split in splits if split.share >= 0.7 * best_share]
+    splits = [split for split in splits if split.share >= _RIVAL_SHARE * best_share]
     spaces = splits.pop() if splits[-1].separator == " " else None
     if not splits:
         return " "

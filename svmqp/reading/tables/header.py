@@ -11,7 +11,11 @@ from svmqp.reading.tables.grid import Grid, filled_width
 
 LABEL_WORDS = {"label", "labels", "class", "target"}
 CELLS_SHOWN = 6  # of a row that a message quotes
-_HEAD = 200  # rows in which a header is looked for
+_MOST_ROWS, _FEWEST_ROWS = 200, 10  # in which a header is looked for
+_HEAD_CELLS = 200_000  # a wide table gets fewer rows, to stay near this many cells
+_SAMPLE_ROWS = 20  # from the later half of the table, which show the columns that hold numbers
+_MOST_COLUMNS = 20  # searched for a repeated word, since each costs a pass over the file
+_FEWEST_REPEATS = 4  # rows needed to tell that a column repeats a few values
 
 
 class Head:
@@ -20,10 +24,10 @@ class Head:
     def __init__(self, grid: Grid, width: int) -> None:
         self.grid, self.width = grid, width
         self._tails: dict[int, Counter[str]] = {}
-        count = max(10, min(_HEAD, 200_000 // width))
+        count = max(_FEWEST_ROWS, min(_MOST_ROWS, _HEAD_CELLS // width))
         self.cells = [self._split(row) for row in grid.rows[:count]]
         later = grid.rows[len(grid.rows) // 2 :]
-        sample = [self._split(row) for row in later[:: max(1, len(later) // 20)] if self._fits(row)]
+        sample = [self._split(row) for row in later[:: max(1, len(later) // _SAMPLE_ROWS)] if self._fits(row)]
         self.numeric = [
             j
             for j in range(width)
@@ -90,7 +94,7 @@ class Head:
     def _is_odd(self, position: int, column: int) -> bool:
         """Say whether a cell is the only one of its kind, in a column that repeats a few values."""
         below = self._below(position, column)
-        repeats = below.total() >= max(4, 2 * len(below))
+        repeats = below.total() >= max(_FEWEST_REPEATS, 2 * len(below))
         return repeats and spelling_key(self.cells[position][column]) not in below
 
     def _text_columns(self, position: int) -> list[int]:
@@ -98,7 +102,7 @@ class Head:
         return [j for j, cell in enumerate(self.cells[position]) if j not in numeric and cell and not is_value(cell)]
 
     def _shares_a_word(self, position: int) -> bool:
-        return any(self._recurs(position, j) for j in self._text_columns(position)[-20:])
+        return any(self._recurs(position, j) for j in self._text_columns(position)[-_MOST_COLUMNS:])
 
     def _is_full(self, position: int) -> bool:
         values = sum(is_value(self.cells[position][j]) for j in self.numeric)
@@ -123,7 +127,7 @@ class Head:
             return False
         values = [j for j in self.numeric if is_value(cells[j])]
         words = [j for j in self.numeric if _is_name(cells[j])]
-        return len(words) > len(values) and not any(self._recurs(position, j) for j in values[-20:])
+        return len(words) > len(values) and not any(self._recurs(position, j) for j in values[-_MOST_COLUMNS:])
 
     def _lacks_only_row_names(self, position: int) -> bool:
         """Recognize R's write.table, whose header has no cell above the row names."""
@@ -139,7 +143,7 @@ class Head:
         keys = [spelling_key(cell) for cell in cells]
         if len(expected) > 1 and set(expected) <= set(keys):
             return True
-        text = self._text_columns(position)[-20:]
+        text = self._text_columns(position)[-_MOST_COLUMNS:]
         misplaced = [j for j in self.numeric if not is_value(cells[j]) and not is_hole(cells[j])]
         known = [j for j in text + misplaced if keys[j] in LABEL_WORDS or keys[j] in expected]
         if any(not self._recurs(position, j) for j in known):
@@ -155,7 +159,8 @@ class Head:
         elif len(numbers) > 1 and counts_from and (odd or self._is_odd(position, last)):
             return True
         elif not odd:
-            like_pandas = counts_from == [0] and len(numbers) >= self.width - (cells[0] == "")
+            named_columns = self.width if cells[0] else self.width - 1  # pandas leaves its index unnamed
+            like_pandas = counts_from == [0] and len(numbers) >= named_columns
             if not like_pandas or (self.width == 2 and any(map(str.isdecimal, self._below(position, 0)))):
                 return False
         raise DataError(

@@ -11,6 +11,8 @@ from svmqp.reading.tables.cells import JOIN, is_ambiguous
 from svmqp.reading.tables.grid import Grid
 from svmqp.reading.tables.notices import Notices
 
+_PEEK_ROWS = 100  # of a sheet that is not read, to tell whether it deserves a warning
+
 
 def read_workbook(data: bytes, mark: str, notices: Notices) -> Grid:
     """Return the first visible sheet that has cells, with its numbers written with the decimal mark `mark`."""
@@ -39,7 +41,7 @@ def read_workbook(data: bytes, mark: str, notices: Notices) -> Grid:
 
 def _has_cells(sheet: Any) -> bool:
     sheet.reset_dimensions()
-    return any(value is not None for row in sheet.iter_rows(max_row=100, values_only=True) for value in row)
+    return any(value is not None for row in sheet.iter_rows(max_row=_PEEK_ROWS, values_only=True) for value in row)
 
 
 def _read_sheet(sheet: Any, mark: str) -> Grid:
