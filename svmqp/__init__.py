@@ -6,6 +6,7 @@ Names are imported on first use, so that reading a file or judging an answer doe
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from svmqp.compatibility import old_paths
 from svmqp.errors import (
     DataError,
     DataWarning,
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from svmqp.widgets import explore
 
 __version__ = "0.1.0"
+
+old_paths.install()
 
 _SUBMODULES = ("derivation", "estimators", "kernels", "plot", "reading")
 _HOMES = {

@@ -8,19 +8,22 @@ exactly when the Karush–Kuhn–Tucker conditions hold:
     slackness       λ·(m − 1 + s) = 0,   μ·s = 0
 
 Three things follow, and are checked as well: the biases match, the objectives are equal, and so are the scores.
-`svmqp.certificate.conditions` has one short function for each condition.
+`certificate/conditions.py` has one short function for each condition, and `certificate/bounds.py` proves that the
+optimum lies between the two objectives.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
-from svmqp.certificate.conditions import judge
+from svmqp.certificate.judge import judge
 from svmqp.certificate.report import Check, Report
-from svmqp.certificate.residuals import Evidence
-from svmqp.certificate.solution import DualSolution, PrimalSolution
+from svmqp.certificate.residuals import Residuals
+from svmqp.certificate.solution import DualSolution, PrimalSolution, Solution
 from svmqp.errors import DataError
 from svmqp.inputs.parameters import as_tolerance
 from svmqp.numerics.arrays import largest
-from svmqp.problem.problem import Problem
+from svmqp.problem.problem import Candidate, Problem
 
 
 def cross_check(primal: PrimalSolution, dual: DualSolution, tol: float = 1e-8) -> Report:
@@ -40,20 +43,26 @@ def cross_check(primal: PrimalSolution, dual: DualSolution, tol: float = 1e-8) -
     """
     if not isinstance(primal, PrimalSolution) or not isinstance(dual, DualSolution):
         raise DataError("cross_check takes a primal solution and then a dual one: primal.solve(), dual.solve().")
-    problem, other = primal._instance, dual._instance
-    if (problem.form.p.shape, problem.form.E.shape, primal._answer.w.u.shape) != (
-        other.form.p.shape,
-        other.form.E.shape,
-        dual._answer.w.u.shape,
-    ):
+    problem, other = primal.problem, dual.problem
+    if _shapes(primal) != _shapes(dual):
         raise DataError(f"These solutions are of different problems. {problem.describe()}. {other.describe()}.")
 
-    report = judge(Evidence(problem, primal._answer, dual._answer, as_tolerance(tol)))
+    residuals = Residuals.of(problem, _scored_afresh(problem, primal), _scored_afresh(problem, dual))
+    report = judge(residuals, as_tolerance(tol)).report
     report.primal, report.dual = primal, dual
     if not _same(problem, other):
         detail = f"the dual has other data or settings. {other.describe()}"
         report.checks.insert(0, Check("both solve one problem", 1.0, 0.0, False, None, detail))
     return report
+
+
+def _scored_afresh(problem: Problem, solution: Solution) -> Candidate:
+    """Take only the answer from a solution, and compute its scores from the data."""
+    return replace(solution.candidate, w=problem.space.weights(solution.candidate.w.u))
+
+
+def _shapes(solution: Solution) -> list[tuple[int, ...]]:
+    return [solution.candidate.lam.shape, solution.candidate.beta.shape, solution.candidate.w.u.shape]
 
 
 def _same(a: Problem, b: Problem) -> bool:
@@ -62,7 +71,7 @@ def _same(a: Problem, b: Problem) -> bool:
     X, Z = a.sample.values, b.sample.values
     same_points = X.shape == Z.shape and not (X != Z).sum()
     same_form = all(
-        np.array_equal(getattr(a.form, name), getattr(b.form, name)) for name in ("p", "upper", "ridge", "e")
+        np.array_equal(getattr(a.form, name), getattr(b.form, name)) for name in ("p", "lower", "upper", "ridge", "e")
     )
-    same_labels = not largest((a.form.A - b.form.A).data)
+    same_labels = not largest((a.form.A - b.form.A).data) and a.task.offset == b.task.offset
     return same_points and same_form and same_labels and (a.space.kernel, a.notation) == (b.space.kernel, b.notation)

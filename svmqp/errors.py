@@ -1,10 +1,9 @@
 """What svmqp raises and warns about. Each message names the cause and what to do."""
 
-import sys
+import inspect
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from types import FrameType
 
 
 class _NamesArguments(Exception):
@@ -54,7 +53,7 @@ class DataWarning(_NamesArguments, UserWarning):
 def warn(message: str | Warning, category: type[Warning] = DataWarning) -> None:
     """Issue a warning that points at the caller's own line, however deep in svmqp it arises."""
     package = Path(__file__).parent
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     level = 1
     while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
         frame, level = frame.f_back, level + 1

@@ -4,15 +4,32 @@ import html
 import json
 import textwrap
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from svmqp.errors import SolveError
+from svmqp.storage import Stored
+
+if TYPE_CHECKING:
+    from svmqp.certificate.solution import DualSolution, PrimalSolution
+
+BOUND_DIGITS = 12
+"""How many digits of each bound are printed. They are rounded outwards, so the printed interval holds too."""
+
+
+class Summary(NamedTuple):
+    """What a report shows of one solution: `lines` for a reader, and `facts` for a program."""
+
+    objective: float
+    stages: dict[str, str]
+    lines: list[tuple[str, str]]
+    facts: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Check:
+class Check(Stored):
     """One optimality condition, measured.
 
     Attributes
@@ -25,7 +42,7 @@ class Check:
     ok : bool
         ``residual <= tolerance``. A NaN fails.
     point : int or None
-        The row of X where the condition is furthest from holding.
+        The row of X where the condition is furthest from holding, or None for a sum over all points.
     detail : str
         The values that were compared and, for a failing check, the worst point.
     """
@@ -39,7 +56,7 @@ class Check:
 
 
 @dataclass(repr=False)
-class Report:
+class Report(Stored):
     """Optimality conditions recomputed from the data. A solution's certificate is a report too.
 
     Attributes
@@ -48,7 +65,10 @@ class Report:
         Whether every check holds. It is also the report's truth value.
     checks : list of Check
     gap : float
-        The duality gap relative to the objective, with an allowance for rounding.
+        The width of `bounds`, relative to the objective.
+    bounds : (float, float) or None
+        An interval that provably holds the optimum, with every rounding allowed for. Its upper end is also at least
+        the primal objective of the w and b that were judged. None where the report is evidence and not proof.
     primal, dual : solution or None
         The solutions that were judged.
     title : str
@@ -59,9 +79,10 @@ class Report:
     title: str
     checks: list[Check]
     gap: float
-    primal: Any = None
-    dual: Any = None
+    primal: "PrimalSolution | None" = None
+    dual: "DualSolution | None" = None
     notes: list[str] = field(default_factory=list)
+    bounds: tuple[float, float] | None = None
 
     @property
     def ok(self) -> bool:
@@ -74,24 +95,26 @@ class Report:
     def raise_if_failed(self) -> None:
         """Raise `SolveError`, naming each failed check, unless the report is ok."""
         if not self.ok:
-            raise SolveError(f"The answer is not certified. {self._failures()}")
+            raise SolveError(f"The answer is not certified. {self.failures()}")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report in plain types that are valid JSON. A number that is not finite becomes None."""
-        sides = {name: side and side._facts() for name, side in [("primal", self.primal), ("dual", self.dual)]}
+        sides: dict[str, Any] = {"primal": None, "dual": None}
+        for name, summary in self._summaries().items():
+            sides[name] = {"objective": summary.objective, **summary.facts, "stages": summary.stages}
         checks = [asdict(check) for check in self.checks]
-        return _plain(
-            {"ok": self.ok, "title": self.title, "gap": self.gap, **sides, "checks": checks, "notes": self.notes}
-        )
+        verdict = {"ok": self.ok, "title": self.title, "gap": self.gap, "bounds": self.bounds}
+        return _plain({**verdict, **sides, "checks": checks, "notes": self.notes})
 
     def to_json(self) -> str:
         """Return `to_dict` as JSON text."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def __repr__(self) -> str:
-        return self._text([])
+        return self.text([])
 
-    def _text(self, more: list[tuple[str, str]]) -> str:
+    def text(self, more: list[tuple[str, str]]) -> str:
+        """Return the report for a terminal, with `more` lines in its summary."""
         width = max(len(check.name) for check in self.checks)
         lines = [self.title, ""]
         lines += [f"  {name:<19}{text}" for name, text in self._summary() + more]
@@ -127,9 +150,18 @@ class Report:
             f"{notes}<p>{mark(self.ok, self._verdict())}</p></div>"
         )
 
+    def _summaries(self) -> dict[str, Summary]:
+        return {solution.side: solution.summary() for solution in (self.primal, self.dual) if solution}
+
     def _summary(self) -> list[tuple[str, str]]:
-        sides = [side for side in (self.primal, self.dual) if side]
-        return [side._objective_line() for side in sides] + (sides[-1]._summary() if sides else [])
+        lines, about_answer = [], []
+        for side, summary in self._summaries().items():
+            lines.append((f"{side} objective", f"{summary.objective:<14.9g}  {' → '.join(summary.stages)}".rstrip()))
+            about_answer = summary.lines  # the dual's, if there are two
+        if self.bounds:
+            lower, upper = _outwards(self.bounds[0], ROUND_FLOOR), _outwards(self.bounds[1], ROUND_CEILING)
+            lines.append(("proved bounds", f"{lower} ≤ optimum ≤ {upper}"))
+        return lines + about_answer
 
     def _verdict(self) -> str:
         failed = sum(not check.ok for check in self.checks)
@@ -137,7 +169,8 @@ class Report:
             f"FAILED: {failed} of {len(self.checks)} checks." if failed else f"PASSED: all {len(self.checks)} checks."
         )
 
-    def _failures(self) -> str:
+    def failures(self) -> str:
+        """Return a sentence for each failed check."""
         return " ".join(
             f"[{c.name}] is off by {c.residual:.2g} (tolerance {c.tolerance:.2g}): {c.detail}."
             for c in self.checks
@@ -145,9 +178,8 @@ class Report:
         )
 
 
-def rounded(value: float, unit: float) -> str:
-    """Write a value to eight digits, and as 0 if it is only the rounding error of something of size `unit`."""
-    return "0" if abs(value) <= 1e-13 * unit else f"{value:.8g}"
+def _outwards(bound: float, rounding: str) -> str:
+    return f"{float(Context(BOUND_DIGITS, rounding).create_decimal_from_float(bound)):.{BOUND_DIGITS}g}"
 
 
 def escape(text: str) -> str:

@@ -1,125 +1,163 @@
-"""The quantities that the optimality conditions are stated in, and the scales that they are measured against."""
+"""The quantities that the optimality conditions are stated in, computed from the data."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from svmqp.numerics.arrays import EPS, Array, Wide, largest
-from svmqp.problem.problem import Candidate, Problem, Weights
+from svmqp.certificate import bounds
+from svmqp.kernels.spaces import Weights
+from svmqp.kernels.spaces.base import by_row
+from svmqp.numerics.arrays import TINY, Array
+from svmqp.numerics.ball import Ball
+from svmqp.problem.problem import Candidate, Problem
+from svmqp.problem.standard_form import StandardForm
+
+SMALLEST_OBJECTIVE = 1e-250
+"""An interval about an optimum of exactly zero is still as wide as the allowance for underflow, which is below this."""
 
 
-def pointwise_tolerance(tol: float) -> float:
-    """Return the relative tolerance for w and for single scores: 10⁻⁶ when the gap's is 10⁻⁸."""
-    return float(tol**0.75)
+@dataclass(frozen=True)
+class Residuals:
+    """A primal answer (w, b, s, μ) beside a dual one (λ). Both may be the same answer."""
 
+    problem: Problem
+    primal: Candidate
+    dual: Candidate
+    recovered: Weights
+    """X·Diag(y)·λ."""
 
-class Evidence:
-    """A primal answer (w, b, s, μ) beside a dual one (λ). Both may be the same answer.
+    @staticmethod
+    def of(problem: Problem, primal: Candidate, dual: Candidate, recovered: Weights | None = None) -> "Residuals":
+        """Recover w from the dual's λ, unless that has been done."""
+        if recovered is None:
+            u = problem.space.combine(problem.form.alpha(dual.lam))
+            recovered = dual.w if np.array_equal(u, dual.w.u) else problem.space.weights(u)
+        return Residuals(problem, primal, dual, recovered)
 
-    Attributes
-    ----------
-    v : Weights
-        X·Diag(y)·λ.
-    r : ndarray
-        The shortfalls 1 − margin at the primal's w and b.
-    P, D : float
-        The primal objective at (w, b) with the cheapest feasible slack, and the dual objective at λ.
-    """
+    @property
+    def form(self) -> StandardForm:
+        return self.problem.form
 
-    def __init__(self, instance: Problem, primal: Candidate, dual: Candidate, tol: float) -> None:
-        self.instance, self.primal, self.dual, self.tol = instance, primal, dual, tol
-        self.form, self.space = form, space = instance.form, instance.space
-        self.fine = pointwise_tolerance(tol)
+    @property
+    def lam(self) -> Array:
+        return self.dual.lam
 
-        self.w, self.lam = primal.w, dual.lam
-        self.alpha = form.alpha(self.lam)
-        u = space.combine(self.alpha)
-        self.v: Weights = dual.w if np.array_equal(u, dual.w.u) else instance.direction(u)
-        self.r = form.shortfall(self.w.scores, primal.beta)
-        self.s = form.slack(self.r) if primal.slack is None else primal.slack
-        self.imbalance = (np.dot(form.E, self.lam.ravel().astype(Wide)) - form.e).astype(float)
-
-        self.ww, self.vv = space.squared_norm(*self.w), space.squared_norm(*self.v)
-        self.P = self.ww / 2 + float(form.e @ primal.beta + form.loss(self.r).sum())
-        self.D = float(np.sum(self.lam.astype(Wide) * (form.p - form.ridge * self.lam / 2))) - self.vv / 2
-
-    @cached_property
-    def unit(self) -> float:
-        """The size of a score that matters: 1 for a margin of 1."""
-        return abs(float(self.primal.beta[-1])) if self.form.unit is None else self.form.unit
-
-    @cached_property
-    def radius(self) -> float:
-        return largest(self.space.radii[self.space.rows]) or 1.0
+    @property
+    def sides(self) -> list[Candidate]:
+        """Each different (w, b) that the caller gets."""
+        return [self.primal] if self.primal is self.dual else [self.primal, self.dual]
 
     @cached_property
-    def sum_noise(self) -> float:
-        """How far rounding λ to float64 can move X·Diag(y)·λ."""
-        return 16 * EPS * float(np.sum(np.abs(self.alpha).T @ self.space.radii))
+    def shortfalls(self) -> list[Ball]:
+        return [bounds.shortfalls(self.problem, side) for side in self.sides]
+
+    @property
+    def shortfall(self) -> Array:
+        """1 − margin, at the primal's w and b."""
+        return self.shortfalls[0].middle
 
     @cached_property
-    def score_noise(self) -> float:
-        """The rounding error of a typical margin. Without a fixed unit, a whole answer can be as small as that."""
-        noise = 64 * EPS * float(np.median(np.abs(self.form.p[self.form.used])))
-        return noise + (self.sum_noise * self.radius if self.form.unit is None else 0.0)
+    def slack(self) -> Array:
+        return self.form.slack(self.shortfall) if self.primal.slack is None else self.primal.slack
 
     @cached_property
-    def score_tolerance(self) -> float:
-        """The error allowed in a score. Scores that vary by far less than a unit must agree that much more closely."""
-        scores = self.w.scores[self.space.rows]
-        spread = float(np.mean(np.abs(scores - np.median(scores, axis=0))))
-        return min(self.fine * self.unit, self.fine * spread + self.sum_noise * self.radius) + self.score_noise
-
-    @cached_property
-    def margin_tolerance(self) -> Array:
-        """The error allowed in each shortfall. A huge target loosens only its own."""
-        return self.score_tolerance + 16 * EPS * (np.abs(self.form.p) + np.abs(self.r))
-
-    @cached_property
-    def invisible(self) -> float:
-        """A change of score that only rounding could cause."""
-        return 16 * self.score_noise
-
-    @cached_property
-    def w_noise(self) -> float:
-        """The change in w that float64 cannot pin down: the rounding of λ, and what moves no score visibly."""
-        return self.sum_noise + self.invisible / self.radius
+    def imbalance(self) -> Array:
+        """yᵀλ, or Eλ − e in general."""
+        return Ball.of(self.form.E * self.lam.ravel()).sum(axis=1).middle - self.form.e
 
     @cached_property
     def difference(self) -> Weights:
         """w − X·Diag(y)·λ. It is scored afresh, because subtracting scores would cancel."""
-        return self.instance.direction(self.w.u - self.v.u)
+        u = self.primal.w.u - self.recovered.u
+        return self.problem.space.weights(u) if u.any() else Weights(u, Ball.of(0 * self.recovered.scores.middle))
 
     @cached_property
     def distance(self) -> float:
-        return float(np.sqrt(abs(self.space.squared_norm(*self.difference))))
+        """‖w − X·Diag(y)·λ‖."""
+        return self.length(self.difference) if self.difference.u.any() else 0.0
+
+    @cached_property
+    def recovered_length(self) -> float:
+        return self.length(self.recovered)
+
+    def length(self, w: Weights) -> float:
+        return float(np.sqrt(abs(self.problem.space.squared_norm(w).middle)))
+
+    def centred(self, scores: Array) -> Array:
+        """Drop the points without weight, and the common shift that the bias makes up for."""
+        centred, rows = np.zeros(scores.shape), self.problem.space.rows
+        centred[rows] = scores[rows] - scores[rows].mean(axis=0) if self.form.shifts else scores[rows]
+        return centred
+
+    @cached_property
+    def primal_values(self) -> list[Ball]:
+        return [bounds.primal_value(self.problem, *pair) for pair in zip(self.sides, self.shortfalls, strict=True)]
+
+    @cached_property
+    def dual_value(self) -> Ball | None:
+        cost = np.abs(self.shortfall - self.form.ridge * self.lam)
+        return bounds.dual_value(self.problem, self.lam, self.recovered, cost)
+
+    @property
+    def primal_objective(self) -> float:
+        """P at (w, b), with the cheapest feasible slack."""
+        return float(self.primal_values[0].middle)
+
+    @cached_property
+    def dual_objective(self) -> float:
+        """D at λ as it is, whether or not that is feasible."""
+        gain = Ball.of(self.lam * (self.form.p - self.form.ridge * self.lam / 2)).sum().middle
+        return float(gain - np.square(self.recovered_length) / 2)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """An interval that holds the optimum."""
+        return bounds.interval(self.form, self.primal_values, self.dual_value)
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether the answer is w = 0 and the optimum may be zero, so that no error is small relative to it."""
+        lower, upper = self.bounds
+        flat = not any(side.w.u.any() for side in self.sides)
+        return self.form.zero_scale is not None and flat and lower <= 0 <= upper
+
+    @cached_property
+    def objective_scale(self) -> float:
+        """What the gap is relative to: the larger objective, or the form's scale for an optimum of zero."""
+        if self.is_zero:
+            spread = min(self.problem.space.finest_spread(), 1.0) if self.form.has_rho else 1.0
+            return max((self.form.zero_scale or 0.0) * spread, SMALLEST_OBJECTIVE)
+        return max(abs(self.primal_objective), abs(self.dual_objective), TINY)
+
+    @cached_property
+    def gap(self) -> float:
+        """The relative width of an interval that holds the optimum and both objectives."""
+        return float(np.ptp([*self.bounds, self.primal_objective, self.dual_objective]) / self.objective_scale)
+
+    @property
+    def least_gap(self) -> float:
+        """How small the gap could turn out to be, were there no rounding."""
+        if self.dual_value is None:
+            return np.inf
+        return float((max(value.low for value in self.primal_values) - self.dual_value.high) / self.objective_scale)
 
     @cached_property
     def gap_by_point(self) -> Array:
         """Each point's share of the gap: λ(m − 1)₊ + (C − λ)(1 − m)₊ for the soft margin."""
-        form = self.form
-        shares = form.loss(self.r) - form.per_slack(self.lam * (self.r - form.ridge * self.lam / 2))
-        return np.abs(shares)
+        form, r = self.form, self.shortfall
+        return np.abs(form.loss(r) - form.per_slack(self.lam * (r - form.ridge * self.lam / 2)))
 
-    @cached_property
-    def vanishes(self) -> bool:
-        """Whether w and both objectives are zero to rounding, so that there is no relative gap to speak of."""
-        floor = np.square(self.w_noise) + 8 * self.space.doubt(self.w.u, self.alpha)
-        flat = max(abs(self.ww), abs(self.vv)) <= floor
-        allowed = floor + self.score_noise * float(self.form.price.sum())
-        return self.form.can_vanish and flat and max(abs(self.P), abs(self.D)) <= allowed
-
-    @cached_property
-    def gap(self) -> float:
-        """(P − D)/P, as the sum of its parts with no cancellation between them, plus what rounding could hide.
-
-        P − D = ½‖w − v‖² + Σ(shares) − b·yᵀλ. An infeasible λ can make P − D zero, but not this sum.
-        """
-        if self.vanishes:
-            return 0.0
-        beta = self.primal.beta.copy()
-        if self.form.shifts:
-            beta[: self.form.biases] += self.space.centre_score(self.w.u)
-        parts = np.square(self.distance) / 2 + self.gap_by_point.sum() + abs(beta @ self.imbalance)
-        total = np.max([abs(self.P - self.D), parts]) + self.space.doubt(self.w.u, self.alpha)
-        return float(total / max(abs(self.P), abs(self.D), 1e-300))
+    def sharpened(self) -> "Residuals":
+        """Score again, in higher precision, every point that adds to either objective."""
+        space, form = self.problem.space, self.form
+        matters = by_row(self.lam) > 0
+        for side, r in zip(self.sides, self.shortfalls, strict=True):
+            matters |= by_row(side.lam) > 0
+            matters |= by_row(~((r.high < 0) & (form.low == 0)) & form.used) > 0
+        rows = np.flatnonzero(matters)
+        distinct = {id(w): w for w in (self.primal.w, self.dual.w, self.recovered)}
+        sharp = {key: w if w.sharpened else space.sharpened(w, rows) for key, w in distinct.items()}
+        primal = replace(self.primal, w=sharp[id(self.primal.w)])
+        dual = primal if self.primal is self.dual else replace(self.dual, w=sharp[id(self.dual.w)])
+        return Residuals(self.problem, primal, dual, sharp[id(self.recovered)])

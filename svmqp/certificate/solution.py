@@ -1,21 +1,27 @@
 """Solutions: an answer in the caller's units and labels, with its certificate."""
 
-from typing import TYPE_CHECKING, Any
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from svmqp.certificate.report import Report, rounded
-from svmqp.inputs.labels import listing
+from svmqp.certificate.judge import Judgement
+from svmqp.certificate.report import Report, Summary
+from svmqp.display.words import rounded
 from svmqp.inputs.points import as_new_points
 from svmqp.numerics.arrays import EPS, Array, dense, largest
 from svmqp.problem.bias import implied_offsets
 from svmqp.problem.problem import Candidate, Problem
+from svmqp.storage import Stored
 
 if TYPE_CHECKING:
     import pandas as pd
 
+SCORE_ROUNDING = 1e-12
+"""A point's score can change by this share of a typical one when it is computed again, in another batch."""
 
-class Solution:
+
+class Solution(Stored):
     """What primal and dual solutions share. Arrays are copies, so changing them never outdates the certificate.
 
     Attributes
@@ -28,69 +34,80 @@ class Solution:
         The stages that ran, in order, each with a few words on how it went.
     """
 
-    _side = ""
+    side: ClassVar[str]
 
     def __init__(
         self,
-        instance: Problem,
-        answer: Candidate,
+        problem: Problem,
+        candidate: Candidate,
         objective: float,
         certificate: Report,
-        stages: dict[str, str],
         threshold: float,
+        stages: dict[str, str],
+        steps: int = 0,
     ) -> None:
-        self._instance, self._answer, self._threshold = instance, answer, threshold
-        self.objective, self.certificate, self.stages = objective, certificate, stages
+        self.problem, self.candidate, self.objective, self.certificate = problem, candidate, objective, certificate
+        self.stages, self.steps = stages, steps
+        self._threshold = threshold  # a multiplier within this share of a bound counts as on it
+
+    @classmethod
+    @abstractmethod
+    def certified_by(cls, judgement: Judgement, threshold: float, stages: dict[str, str], steps: int = 0) -> Self:
+        """Return the answer that was judged as a solution, and enter it in its report."""
 
     @property
     def w(self) -> Array:
         """The weights, in the coordinates of Φ, or of the factor F of K = FFᵀ where there is no small Φ."""
-        return self._instance.space.to_w(self._answer.w.u)
+        return self.problem.space.to_w(self.candidate.w.u)
 
     @property
     def b(self) -> Any:
         """The bias: a float, or one for each class. If it is not unique, this is the middle of `bias_interval`."""
-        b = self._instance.bias(self._answer.beta)
-        return b.copy() if b.ndim else float(b) + 0.0
+        b = self.problem.bias(self.candidate.beta)
+        return b if b.ndim else float(b)
 
     @property
     def bias_interval(self) -> tuple[float, float] | None:
         """The lowest and highest optimal b. They are equal when a point has 0 < λ < C. None for many classes."""
-        form, answer = self._instance.form, self._answer
-        implied = implied_offsets(form, answer.lam, answer.w.scores, self._threshold)
-        if implied is None or not form.biases or implied.low[0] == implied.high[0]:
-            return None if form.outputs > 1 else (self.b, self.b)
-        return float(implied.low[0]), float(implied.high[0])
+        problem, candidate = self.problem, self.candidate
+        if np.ndim(self.b):
+            return None
+        implied = implied_offsets(problem.form, candidate.lam, candidate.w.scores, self._threshold)
+        if implied is None or not problem.form.biases or implied.low[0] == implied.high[0]:
+            return self.b, self.b
+        return float(problem.bias(implied.low)), float(problem.bias(implied.high))
 
     @property
     def rho(self) -> float:
         """The ρ of the ν-SVM and the one-class SVM."""
-        if "ν" not in self._instance.parameters:
+        if not self.problem.form.has_rho:
             raise AttributeError("Only NuSVM and OneClassSVM have a rho.")
-        return -float(self._answer.beta[-1])
+        return -float(self.candidate.beta[-1])
 
     @property
     def lam(self) -> Array:
         """The multipliers λ, one row for each point. A primal solution has those of its own margin constraints."""
-        return self._answer.lam.copy()
+        return self.candidate.lam.copy()
 
     @property
     def alpha(self) -> Array:
         """The coefficients of w = Σᵢ αᵢφ(xᵢ). For a classifier of two classes, α = y∘λ."""
-        return self._instance.form.alpha(self._answer.lam)
+        return self.problem.form.alpha(self.candidate.lam)
 
     @property
     def slack(self) -> Array:
         """The slack s of each margin. It is 0 for a point of zero weight."""
-        form, answer = self._instance.form, self._answer
-        s = form.slack(form.shortfall(answer.w.scores, answer.beta)) if answer.slack is None else answer.slack
+        form, candidate = self.problem.form, self.candidate
+        s = candidate.slack
+        if s is None:
+            s = form.slack(form.shortfall(candidate.w.scores, candidate.beta))
         return s.ravel().copy() if form.shared_slack else s.copy()
 
     @property
     def support(self) -> Array:
         """The rows of X with λ > 0."""
-        lam = self._answer.lam
-        return _rows(np.abs(lam) > self._threshold * self._instance.form.reference(lam))
+        lam = self.candidate.lam
+        return _rows(np.abs(lam) > self._threshold * self.problem.form.multiplier_scale(lam))
 
     @property
     def free(self) -> Array:
@@ -100,8 +117,9 @@ class Solution:
     @property
     def bounded(self) -> Array:
         """The rows of X with λ = C."""
-        form = self._instance.form
-        return _rows(form.used & ~form.movable(self._answer.lam, self._threshold)[0])
+        form = self.problem.form
+        rises, falls = form.movable(self.candidate.lam, self._threshold)
+        return _rows(form.used & (~rises | (~falls & (form.low != 0))))
 
     def decision_function(self, Z: Any) -> Array:
         """Return the scores f(z) = wᵀφ(z) + b = Σₘ λₘyₘk(xₘ, z) + b.
@@ -115,10 +133,10 @@ class Solution:
         -------
         ndarray of shape (len(Z),), or (len(Z), classes) for a multiclass problem
         """
-        space = self._instance.space
-        Z = as_new_points(Z, self._instance.sample, space.kernel.kind)
+        space = self.problem.space
+        Z = as_new_points(Z, self.problem.sample, space.kernel.kind)
         space.kernel.check_domain(Z, "Z")
-        return np.asarray(space.scores(self._answer.w.u, Z) + self.b, dtype=float)
+        return space.predict(self.candidate.w.u, Z) + self.b
 
     def predict(self, Z: Any) -> Array:
         """Return the caller's own labels, or the scores of a regression. One class gives +1 inside and −1 outside.
@@ -128,7 +146,7 @@ class Solution:
         Z : array_like
             Points, one per row, with the training data's features.
         """
-        return self._labels(self.decision_function(Z))
+        return self.problem.task.predict(self.decision_function(Z), self.boundary_width)
 
     def table(self) -> "pd.DataFrame":
         """Return each point's label, multiplier, score, margin, slack and role, then any named features."""
@@ -136,104 +154,81 @@ class Solution:
 
         from svmqp.display.frames import literal
 
-        instance, classes, y = self._instance, self._instance.classes, self._instance.y
-        scores = self._scores()
-        columns: dict[str, Any] = {}
-        if y is not None and classes is None:
-            columns["target"] = y
-        elif y is not None and classes is not None:
-            columns["label"] = classes[y if scores.ndim > 1 else (y > 0).astype(int)]
-        for name, values in [("lam", self.lam), ("score", scores), ("margin", self._margins()), ("slack", self.slack)]:
-            if values is not None and values.ndim == 1:
-                columns[name] = values
-            elif values is not None:
-                names = [name, f"{name}_star"] if classes is None else [f"{name}[{label}]" for label in classes]
-                columns |= dict(zip(names, values.T, strict=True))
+        sample, task, scores = self.problem.sample, self.problem.task, self.training_scores
+        columns = task.given()
+        measured = {"lam": self.lam, "score": scores, "margin": task.margins(scores), "slack": self.slack}
+        for name, values in measured.items():
+            if values is not None:
+                names = [name] if values.ndim == 1 else task.column_names(name)
+                columns |= dict(zip(names, np.atleast_2d(values.T), strict=True))
         role = np.full(len(scores), "zero weight", dtype=object)
-        role[instance.space.rows], role[self.free], role[self.bounded] = "inactive", "free", "bounded"
+        role[self.problem.space.rows], role[self.free], role[self.bounded] = "inactive", "free", "bounded"
         table = pd.DataFrame(columns | {"role": role})
-        if instance.sample.feature_names and instance.space.kernel.kind != "gram":
-            names = [name + " (feature)" * (name in table) for name in instance.sample.feature_names]
-            table = pd.concat([table, pd.DataFrame(dense(instance.sample.values), columns=names)], axis=1)
-        return literal(table if instance.sample.index is None else table.set_axis(instance.sample.index))
+        if sample.feature_names and self.problem.space.kernel.kind != "gram":
+            names = [f"{name} (feature)" if name in table else name for name in sample.feature_names]
+            table = pd.concat([table, pd.DataFrame(dense(sample.values), columns=names)], axis=1)
+        return literal(table if sample.index is None else table.set_axis(sample.index))
 
     def __repr__(self) -> str:
         failed = "; ".join(check.name for check in self.certificate.checks if not check.ok)
         verdict = f"NOT certified (failed: {failed})" if failed else f"certified (gap {self.certificate.gap:.0e})"
-        facts = ", ".join(f"{name} {text}" for name, text in self._summary()[:2])
-        return f"<{self._side} solution: objective {self.objective:.9g}, {facts}, {verdict}>"
+        facts = ", ".join(f"{name} {text}" for name, text in self.summary().lines[:2])
+        return f"<{self.side} solution: objective {self.objective:.9g}, {facts}, {verdict}>"
 
-    def _labels(self, scores: Array) -> Array:
-        classes = self._instance.classes
-        if classes is None:
-            return scores
-        if self._instance.y is None:  # the boundary belongs to the region, whichever way its scores were rounded
-            return classes[(scores >= -self._boundary_width()).astype(int)]
-        return classes[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(int)]
+    @property
+    def training_scores(self) -> Array:
+        """f(x) at each training point."""
+        return (self.candidate.w.scores + self.b).middle
 
-    def _boundary_width(self) -> float:
-        """Return how far from zero the score of a point on the boundary can come out."""
-        scores = self._scores()
-        return (
-            2 * largest(scores[self.free]) * self.certificate.ok
-            + 1e-12 * float(np.median(np.abs(scores)))
-            + 16 * EPS * abs(self.b)
-        )
+    @property
+    def boundary_width(self) -> float:
+        """How far from zero the score of a point on a region's boundary can come out. It is 0 for other tasks."""
+        if not self.problem.task.is_region:
+            return 0.0
+        scores = self.training_scores
+        on_boundary = 2 * largest(scores[self.free]) if self.certificate.ok else 0.0
+        return on_boundary + SCORE_ROUNDING * float(np.median(np.abs(scores))) + 16 * EPS * abs(self.b)
 
-    def _scores(self) -> Array:
-        return (self._answer.w.scores + self.b).astype(float)
-
-    def _margins(self) -> Array | None:
-        """Return yᵢf(xᵢ), or how far a point's own class leads the best other one."""
-        y, scores = self._instance.y, self._scores()
-        if y is None or self._instance.classes is None:
-            return None
-        if scores.ndim == 1:
-            return y * scores
-        own = np.arange(scores.shape[1]) == y[:, None]
-        return scores[own] - np.where(own, -np.inf, scores).max(axis=1)
-
-    def _objective_line(self) -> tuple[str, str]:
-        return f"{self._side} objective", f"{self.objective:<14.9g}  {' → '.join(self.stages)}".rstrip()
-
-    def _summary(self) -> list[tuple[str, str]]:
-        unit = self._instance.form.unit or 0.0
-        bias = ", ".join(rounded(b, unit) for b in np.atleast_1d(self.b))
-        low, high = (rounded(end, unit) for end in self.bias_interval or (0, 0))
+    def summary(self) -> Summary:
+        """Return what a report shows of this solution."""
+        form, interval = self.problem.form, self.bias_interval
+        scale, support, bounded = form.score_scale or 0.0, len(self.support), len(self.bounded)
+        bias = ", ".join(rounded(b, scale) for b in np.atleast_1d(self.b))
+        low, high = (rounded(end, scale) for end in interval or (0, 0))
         if low != high:
             bias += f" (any in [{low}, {high}])"
-        if "ν" in self._instance.parameters:
+        if form.has_rho:
             bias += f", ρ = {self.rho:.8g}"
-        support = f"{len(self.support):,}"
-        if self._instance.form.price.any():
-            support += f" ({len(self.bounded):,} at the bound)"
-        lines = [("bias", bias), ("support vectors", support)]
-        if (classes := self._instance.classes) is not None and self._instance.y is not None:
-            binary = f"{listing(classes[1:])} is +1, {listing(classes[:1])} is −1"
-            lines.append(("classes", binary if self._instance.form.outputs == 1 else listing(classes)))
-        return lines
-
-    def _facts(self) -> dict[str, Any]:
-        return {
-            "objective": self.objective,
-            "b": self.b,
-            "bias_interval": self.bias_interval,
-            "support_vectors": len(self.support),
-            "bounded_support_vectors": len(self.bounded),
-            "stages": self.stages,
-        }
+        at_bound = f" ({bounded:,} at the bound)" if form.price.any() else ""
+        lines = [("bias", bias), ("support vectors", f"{support:,}{at_bound}")]
+        if classes := self.problem.task.describe_classes():
+            lines.append(("classes", classes))
+        facts = {"b": self.b, "bias_interval": interval, "support_vectors": support, "bounded_support_vectors": bounded}
+        return Summary(self.objective, self.stages, lines, facts)
 
 
 class PrimalSolution(Solution):
     """A solution of the primal: `w`, `b` and `slack`. See `Solution` for all that it offers."""
 
-    _side = "primal"
+    side = "primal"
+
+    @classmethod
+    def certified_by(cls, judgement: Judgement, threshold: float, stages: dict[str, str], steps: int = 0) -> Self:
+        r, _, report = judgement
+        report.primal = solution = cls(r.problem, r.primal, r.primal_objective, report, threshold, stages, steps)
+        return solution
 
 
 class DualSolution(Solution):
     """A solution of the dual: `lam`, and the `w` and `b` that follow from it. See `Solution` for all that it offers."""
 
-    _side = "dual"
+    side = "dual"
+
+    @classmethod
+    def certified_by(cls, judgement: Judgement, threshold: float, stages: dict[str, str], steps: int = 0) -> Self:
+        r, _, report = judgement
+        report.dual = solution = cls(r.problem, r.dual, r.dual_objective, report, threshold, stages, steps)
+        return solution
 
 
 def _rows(mask: Array) -> Array:

@@ -19,7 +19,9 @@ from svmqp.formulations.multiclass import MulticlassSVM
 from svmqp.formulations.soft_margin import SVM
 from svmqp.inputs.labels import listing
 from svmqp.kernels.names import named
-from svmqp.routes.through_cvxpy import size_problem
+from svmqp.routes.limits import size_problem
+
+PATIENCE_SECONDS = 5
 
 
 def check(args: Namespace) -> int:
@@ -41,9 +43,7 @@ def check(args: Namespace) -> int:
         shares = {f"{name}_accuracy": right / count for name, (right, count) in accuracy.items()}
         print(json.dumps(report.to_dict() | shares, indent=2))
     else:
-        print(
-            report._text([(f"{name} accuracy", f"{k / n:.2%} ({k:,} of {n:,})") for name, (k, n) in accuracy.items()])
-        )
+        print(report.text([(f"{name} accuracy", f"{k / n:.2%} ({k:,} of {n:,})") for name, (k, n) in accuracy.items()]))
     return 0 if report.ok else 1
 
 
@@ -63,7 +63,7 @@ def _verify(args: Namespace, inputs: LoadedData) -> Report:
     try:
         kind = MulticlassSVM if len(classes) > 2 else SVM
         svm: Formulation = kind(inputs.X, inputs.y, args.C, kernel, indefinite=indefinite)
-        excess = size_problem(svm._instance)
+        excess = size_problem(svm.problem)
         if not isinstance(svm, SVM) or args.solver or args.no_refine or not (excess or args.fast):
             return _cross_check(svm, args)
         reason = f"This is too large for the cross-check through CVXPY. {excess}." if excess else "--fast was given."
@@ -78,8 +78,10 @@ def _verify(args: Namespace, inputs: LoadedData) -> Report:
 
 def _cross_check(svm: Formulation, args: Namespace) -> Report:
     """Cross-check, and tell someone at a terminal why the wait is long."""
-    advice = " --fast certifies the dual alone, far sooner." * isinstance(svm, SVM)
-    patience = Timer(5, print, [f"svmqp: still solving both sides through CVXPY.{advice}"], {"file": sys.stderr})
+    advice = " --fast certifies the dual alone, far sooner." if isinstance(svm, SVM) else ""
+    patience = Timer(
+        PATIENCE_SECONDS, print, [f"svmqp: still solving both sides through CVXPY.{advice}"], {"file": sys.stderr}
+    )
     if sys.stderr.isatty():
         patience.start()
     try:
@@ -89,7 +91,7 @@ def _cross_check(svm: Formulation, args: Namespace) -> Report:
 
 
 def _correct(solution: Any, X: Any, y: Any) -> tuple[int, int]:
-    predicted = solution._labels(solution._scores()) if X is None else solution.predict(X)
+    predicted = solution.problem.task.predict(solution.training_scores) if X is None else solution.predict(X)
     return int(np.sum(predicted.astype(object) == y.astype(object))), len(y)
 
 
@@ -108,7 +110,7 @@ def _figure(file: str) -> Any:
 def _draw(figure: Any, solution: Any, file: str) -> None:
     from svmqp import plot
 
-    instance = solution._instance
-    planar = instance.sample.values.shape[1:] == (2,) and instance.space.kernel.kind != "gram"
+    problem = solution.problem
+    planar = problem.sample.values.shape[1:] == (2,) and problem.space.kernel.kind != "gram"
     (plot.boundary if planar else plot.margins)(solution, ax=figure.add_subplot())
     figure.savefig(file, dpi=150)

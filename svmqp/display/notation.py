@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 
+from svmqp.storage import Stored
+
 
 @dataclass(frozen=True)
-class Notation:
+class Notation(Stored):
     """The formulas of one formulation. `primal` and `dual` map "objective" and each constraint's name to its text."""
 
     title: str
@@ -15,6 +17,11 @@ class Notation:
     bounds: str = "0 ≤ λ ≤ C"
     slack_price: str = "λ + μ = C"
     margin_slackness: str = "λ·(margin − 1 + s) = 0"
+
+    @property
+    def equalities(self) -> list[str]:
+        """The dual's equalities Eλ = e."""
+        return [text for name, text in self.dual.items() if name in ("balance", "total")]
 
     def without_bias(self) -> "Notation":
         """Drop b from the primal, and its constraint from the dual."""

@@ -13,6 +13,9 @@ from svmqp.inputs.points import as_sample
 from svmqp.kernels.names import named
 from svmqp.numerics.arrays import Array, Points, dense
 
+FLOAT32_ROUNDING = 1e-6
+"""The training data may have passed through float32 on its way to the SVC."""
+
 
 def audit(svc: Any, X: Any, y: Any, sample_weight: Any = None, tol: float = 1e-8) -> Report:
     """Report how far a fitted ``sklearn.svm.SVC`` is from the optimum of its own problem.
@@ -48,7 +51,8 @@ def audit(svc: Any, X: Any, y: Any, sample_weight: Any = None, tol: float = 1e-8
     if len(svc.classes_) != 2:
         raise DataError(f"audit takes a binary SVC, but this one has the classes {listing(svc.classes_)}.")
 
-    kernel = named(svc.kernel, gamma=svc._gamma, degree=svc.degree, coef0=svc.coef0)
+    gamma = svc._gamma  # noqa: SLF001 (scikit-learn keeps the value of gamma="scale" nowhere else)
+    kernel = named(svc.kernel, gamma=gamma, degree=svc.degree, coef0=svc.coef0)
     sample = as_sample(X, kernel.kind)
     weights = as_weights(sample_weight, sample)
     classes, signs = as_signs(y, sample, weights)
@@ -67,8 +71,11 @@ def audit(svc: Any, X: Any, y: Any, sample_weight: Any = None, tol: float = 1e-8
 def _support(svc: Any, X: Points, signs: Array, weights: Array) -> Array:
     """Return the rows of the support vectors. LIBSVM numbers them after it drops the rows of zero weight."""
     kept, stored = np.flatnonzero(weights), svc.support_vectors_
-    for rows in [kept[svc.support_]] * bool(svc.support_.max(initial=0) < len(kept)) + [svc.support_]:
-        same_points = not stored.shape[0] or np.allclose(dense(X[rows]), dense(stored), rtol=1e-6, atol=0)
+    numberings = [svc.support_]
+    if svc.support_.max(initial=0) < len(kept):
+        numberings.insert(0, kept[svc.support_])
+    for rows in numberings:
+        same_points = not stored.shape[0] or np.allclose(dense(X[rows]), dense(stored), rtol=FLOAT32_ROUNDING, atol=0)
         if same_points and np.all(signs[rows] * dense(svc.dual_coef_).ravel() >= 0):
             return rows
     raise DataError(

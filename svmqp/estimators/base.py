@@ -20,6 +20,7 @@ from svmqp.kernels.expansion import expand, explicit_scores
 from svmqp.kernels.names import named
 from svmqp.kernels.spaces import KernelSpace
 from svmqp.numerics.arrays import Array, Points, dense
+from svmqp.storage import Stored
 
 
 class Fit(NamedTuple):
@@ -44,22 +45,21 @@ def fit_one(pose: Callable[..., BoxFormulation], options: dict[str, Any]) -> Fit
             solution = pose().solve(**options)
         except NotPSDError:
             solution = pose(indefinite="clip").solve(**options)
-    space, u, alpha = solution._instance.space, solution._answer.w.u, solution.alpha
+    space, u, alpha = solution.problem.space, solution.candidate.w.u, solution.alpha
     expansion, w = (space.expansion(u), None) if isinstance(space, KernelSpace) else (alpha, u)
-    steps = sum(int(word) for text in solution.stages.values() for word in text.split() if word.isdigit())
     return Fit(
-        alpha,
-        expansion,
-        w,
-        solution.b,
-        solution.objective,
-        steps,
-        replace(solution.certificate, dual=None),
-        solution._boundary_width(),
+        alpha=alpha,
+        expansion=expansion,
+        w=w,
+        b=solution.b,
+        objective=solution.objective,
+        steps=solution.steps,
+        certificate=replace(solution.certificate, dual=None),
+        boundary_width=solution.boundary_width,
     )
 
 
-class Estimator(BaseEstimator):
+class Estimator(Stored, BaseEstimator):
     """The fitted attributes and the scores that all three estimators have."""
 
     kernel: Any
@@ -128,10 +128,10 @@ class Estimator(BaseEstimator):
                 dense(expansion) if len(fits) < 100 else expansion,
             )
 
-        for note in [note for certificate in self.certificates_ for note in certificate.notes][:1]:
-            warn(note)
+        if notes := [note for certificate in self.certificates_ for note in certificate.notes]:
+            warn(notes[0])
         if failed := [certificate for certificate in self.certificates_ if not certificate.ok]:
-            warn(f"{len(failed)} of {len(fits)} fits are not certified. {failed[0]._failures()}", UncertifiedWarning)
+            warn(f"{len(failed)} of {len(fits)} fits are not certified. {failed[0].failures()}", UncertifiedWarning)
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -1,20 +1,30 @@
 """Kernel least squares: kernel ridge regression, and the least-squares SVM."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from svmqp.certificate.report import Check, Report
-from svmqp.certificate.residuals import pointwise_tolerance
+from svmqp.certificate.report import Check
+from svmqp.certificate.residuals import Residuals
+from svmqp.certificate.rows import at_worst_point
+from svmqp.certificate.tolerances import Tolerances
 from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
-from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.formulations.base import Formulation, Given, Indefinite
+from svmqp.formulations.definition import Definition
 from svmqp.inputs.parameters import as_positive, as_reals
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
-from svmqp.problem.standard_form import ridged, single_output, spread
+from svmqp.numerics.ball import Ball
+from svmqp.problem.standard_form import ZERO_SHARE, single_output, with_squared_slack
+from svmqp.problem.task import Regression
+from svmqp.routes.answer_map import AnswerMap
+from svmqp.routes.sides import Statements
+from svmqp.storage import Stored
 
 
 def primal(Phi: Points, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
@@ -35,9 +45,45 @@ def dual(K: Array | Factored, y: Array, C: float | Array, bias: bool = True) -> 
 def closed_form(Phi: Array, y: Array, C: Array, bias: bool) -> Array:
     """Return the fitted values b + K(K + I/C)⁻¹(y − b), through a QR factorization so that K is never inverted."""
     (n, d), root = Phi.shape, np.sqrt(C)
-    design = np.block([[Phi * root[:, None], root[:, None]], [np.eye(d), np.zeros((d, 1))]])[:, : d + bias]
+    design = np.block([[Phi * root[:, None], root[:, None]], [np.eye(d), np.zeros((d, 1))]])[:, : d + 1 if bias else d]
     Q = np.linalg.qr(design)[0][:n]
     return Q @ (Q.T @ (root * y)) / root
+
+
+class ClosedFormAgrees(Stored):
+    """A cross-check's scores are those of the closed form, which no iterative solver has touched."""
+
+    def __call__(self, r: Residuals, allow: Tolerances) -> Iterator[Check]:
+        if r.primal is r.dual:
+            return
+        form, space = r.form, r.problem.space
+        fitted = closed_form(space.basis.points, form.p[space.rows], 1 / form.ridge[space.rows], bool(form.biases))
+        miss = np.zeros(len(form.p))
+        miss[space.rows] = np.abs((r.dual.w.scores + form.bias(r.dual.beta)).middle[space.rows] - fitted)
+        yield at_worst_point(r, "the closed form agrees", miss, allow.pointwise * allow.score_scale)
+
+
+NOTATION = Notation(
+    "Kernel least squares",
+    primal={"objective": "½wᵀw + (C/2)·sᵀs", "residual": "y − (Xᵀw + b·1) = s"},
+    dual={"objective": "yᵀλ − ½λᵀKλ − λᵀλ/(2C)", "balance": "1ᵀλ = 0"},
+    recovery="w = X·λ",
+    slack_price="λ = C·s",
+)
+
+
+def define(task: Regression, weights: Array, bias: bool, C: float) -> Definition:
+    """α = λ, each margin is the equality y − f = s, and so λ has no bounds."""
+    form = with_squared_slack(single_output(np.ones(len(task.y)), Ball.of(task.y) - task.offset, C, weights, bias))
+    natural_loss = C * weights.sum() * task.spread(weights) ** 2 / 2
+    return Definition(
+        task=task,
+        arguments={"y": task.y, "C": C * weights, "bias": bias},
+        form=replace(form, low=-form.high, score_scale=task.score_scale(weights), zero_scale=ZERO_SHARE * natural_loss),
+        notation=NOTATION,
+        parameters={"C": C},
+        extra_conditions=(ClosedFormAgrees(),),
+    )
 
 
 class KernelLeastSquares(Formulation):
@@ -62,6 +108,8 @@ class KernelLeastSquares(Formulation):
         The price of squared residuals.
     """
 
+    statements = Statements(primal, dual, AnswerMap(margins=("residual",)))
+
     def __init__(
         self,
         X: Any,
@@ -72,29 +120,6 @@ class KernelLeastSquares(Formulation):
         bias: bool = True,
         indefinite: Indefinite = "raise",
     ) -> None:
-        super().__init__(X, kernel, sample_weight, bias, indefinite)
-        C, y = as_positive(C, "C"), as_reals(y, self._sample, "y")
-        notation = Notation(
-            "Kernel least squares",
-            primal={"objective": "½wᵀw + (C/2)·sᵀs", "residual": "y − (Xᵀw + b·1) = s"},
-            dual={"objective": "yᵀλ − ½λᵀKλ − λᵀλ/(2C)", "balance": "1ᵀλ = 0"},
-            recovery="w = X·λ",
-            slack_price="λ = C·s",
-        )
-        self._unit = spread(y[self._rows], self._bias)
-        form = single_output(np.ones(len(y)), y, C * self._weights, self._bias, unit=self._unit, can_vanish=True)
-        self._pose(ridged(form, signed=True), notation, {"C": C}, y, None)
-        self._states(primal, dual, y=y, C=C * self._weights, bias=self._bias)
-
-    def cross_check(
-        self, solver: str = "OSQP", tol: float = 1e-8, refine: bool = True, **solver_options: Any
-    ) -> Report:
-        """Check the primal and the dual against each other, and against the closed form. See `SVM.cross_check`."""
-        report = super().cross_check(solver, tol, refine, **solver_options)
-        fitted = closed_form(self._instance.space.basis.points, **self._data)
-        miss = np.abs(report.dual._scores()[self._rows] - fitted)
-        tolerance = pointwise_tolerance(tol) * self._unit + 1e-13 * float(np.abs(fitted).max())
-        point, ok = int(self._rows[miss.argmax()]), bool(miss.max() <= tolerance)
-        detail = "" if ok else f"worst at {self._sample.row_name(point)}"
-        report.checks.append(Check("the closed form agrees", float(miss.max()), tolerance, ok, point, detail))
-        return report
+        given = Given.checked(X, kernel, sample_weight, bias, indefinite)
+        task = Regression.centred(as_reals(y, given.sample, "y"), given.weights, given.bias)
+        super().__init__(given, define(task, given.weights, given.bias, as_positive(C, "C")))

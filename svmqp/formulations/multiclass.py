@@ -4,6 +4,7 @@ Y is the n × k matrix with a 1 at each point's own class. Each point must score
 rival. The two methods differ in one thing: whether its rivals share a slack, or each has its own.
 """
 
+from fractions import Fraction
 from typing import Any, Literal
 
 import cvxpy as cp
@@ -14,13 +15,21 @@ from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError, TooLargeError
-from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.formulations.base import Formulation, Given, Indefinite
+from svmqp.formulations.definition import Definition
 from svmqp.inputs.parameters import as_classes, as_positive
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
+from svmqp.numerics.ball import Ball
 from svmqp.problem.standard_form import StandardForm
+from svmqp.problem.task import Multiclass
+from svmqp.routes.answer_map import AnswerMap
+from svmqp.routes.sides import Statements
 
 MAX_SIZE = 20_000_000
+"""The equalities of the dual make a dense matrix of n·k² entries."""
+FEW_CLASSES = 10
+"""Up to this many distinct values are always taken as classes."""
 
 
 def primal(Phi: Points, y: Array, C: float | Array, shared: bool = True, bias: bool = True) -> cp.Problem:
@@ -56,73 +65,29 @@ def dual(K: Array | Factored, y: Array, C: float | Array, shared: bool = True, b
     return cp.Problem(objective, constraints)
 
 
-class MulticlassSVM(Formulation):
-    """The SVM for any number of classes, with scores fₖ(x) = wₖᵀφ(x) + bₖ.
-
-    ::
-
-        primal   min ½‖W‖² + C·Σᵢ sᵢ       s.t. f_yᵢ(xᵢ) − fₖ(xᵢ) ≥ 1 − sᵢ for k ≠ yᵢ,  s ≥ 0
-        dual     max ΣΛ − ½Σₖ αₖᵀKαₖ       s.t. αᵀ1 = 0,  Λ∘Y = 0,  Λ ≥ 0,  Λ1 ≤ C
-        KKT      W = X·α,   where α = Diag(Λ1)·Y − Λ
-
-    That is Crammer–Singer. Weston–Watkins has a slack sᵢₖ for each rival, and so Λ ≤ C entry by entry. A solution's
-    `w`, `lam` and scores have one column for each of `classes`. Only differences between the biases matter, so `b`
-    is given with mean zero.
-
-    Parameters
-    ----------
-    X, kernel, sample_weight, bias, indefinite
-        As in `SVM`.
-    y : array_like
-        Two or more labels.
-    C : float, default 1
-        The price of slack.
-    method : {"crammer-singer", "weston-watkins"}, default "crammer-singer"
-    """
-
-    def __init__(
-        self,
-        X: Any,
-        y: Any,
-        C: float = 1.0,
-        kernel: Kernel | None = None,
-        sample_weight: Any = None,
-        bias: bool = True,
-        indefinite: Indefinite = "raise",
-        method: Literal["crammer-singer", "weston-watkins"] = "crammer-singer",
-    ) -> None:
-        super().__init__(X, kernel, sample_weight, bias, indefinite)
-        spelled = str(method).lower().replace("_", "-")
-        if spelled not in ("crammer-singer", "weston-watkins"):
-            raise DataError(f"method must be 'crammer-singer' or 'weston-watkins', but is {method!r}.")
-        C, shared = as_positive(C, "C"), spelled == "crammer-singer"
-        classes, y = as_classes(y, self._sample, self._weights)
-        n, k = len(y), len(classes)
-        if k > max(10, n / 2) or (k > 10 and classes.dtype.kind == "f" and np.any(classes % 1)):
-            raise DataError(
-                f"y has {k:,} distinct values in {n:,} rows, which looks like a measurement rather than classes. "
-                "Choose the label column (--label on the command line), or use EpsilonSVR."
-            )
-        if n * k * k > MAX_SIZE:
-            raise TooLargeError(
-                f"{n:,} points in {k} classes are past the limit of n·k² = {MAX_SIZE:,} for one joint problem. "
-                "svmqp.estimators.SVC takes the classes in pairs."
-            )
-        Y, costs = np.eye(k)[y], C * self._weights
-        self._pose(_form(Y, costs, shared, self._bias), _notation(shared), {"C": C}, y, classes)
-        self._states(primal, dual, y=y, C=costs, shared=shared, bias=self._bias)
-
-
-def _form(Y: Array, C: Array, shared: bool, bias: bool) -> StandardForm:
-    n, k = Y.shape
-    pair = np.arange(n * k)
+def define(task: Multiclass, weights: Array, bias: bool, C: float, shared: bool) -> Definition:
+    """The multiplier of point i and rival k adds to α at the point's own class, and takes from it at k."""
+    n, k = len(task.y), len(task.classes)
+    Y, pair = np.eye(k)[task.y], np.arange(n * k)
     own = np.repeat(np.flatnonzero(Y), k)
     A = sp.csr_array((np.ones(n * k), (own, pair)), shape=(n * k, n * k)) - sp.eye_array(n * k)
-    E = (sp.csr_array((np.ones(n * k), (pair % k, pair))) @ A).toarray()[: k * bias]
-    zero = np.zeros((n, k))
-    return StandardForm(
-        A.tocsr(), 1 - Y, zero, C[:, None] * (1 - Y), zero, E, np.zeros(len(E)), k, len(E), shared_slack=shared
+    column_sums = sp.csr_array((np.ones(n * k), (pair % k, pair)))
+    biases = k if bias else 0
+    form = StandardForm(
+        A=A.tocsr(),
+        exact_p=Ball.of(1 - Y),
+        C=Fraction(C),
+        low=np.zeros((n, k)),
+        high=weights[:, None] * (1 - Y),
+        ridge=np.zeros((n, k)),
+        E=(column_sums @ A).toarray()[:biases],
+        exact_e=(Fraction(0),) * biases,
+        outputs=k,
+        biases=biases,
+        shared_slack=shared,
     )
+    arguments = {"y": task.y, "C": C * weights, "shared": shared, "bias": bias}
+    return Definition(task=task, arguments=arguments, form=form, notation=_notation(shared), parameters={"C": C})
 
 
 def _notation(shared: bool) -> Notation:
@@ -147,3 +112,62 @@ def _notation(shared: bool) -> Notation:
         slack_price="Λ1 + μ = C" if shared else "Λ + μ = C",
         margin_slackness="Λ·(margin − 1 + s) = 0",
     )
+
+
+class MulticlassSVM(Formulation):
+    """The SVM for any number of classes, with scores fₖ(x) = wₖᵀφ(x) + bₖ.
+
+    ::
+
+        primal   min ½‖W‖² + C·Σᵢ sᵢ       s.t. f_yᵢ(xᵢ) − fₖ(xᵢ) ≥ 1 − sᵢ for k ≠ yᵢ,  s ≥ 0
+        dual     max ΣΛ − ½Σₖ αₖᵀKαₖ       s.t. αᵀ1 = 0,  Λ∘Y = 0,  Λ ≥ 0,  Λ1 ≤ C
+        KKT      W = X·α,   where α = Diag(Λ1)·Y − Λ
+
+    That is Crammer–Singer. Weston–Watkins has a slack sᵢₖ for each rival, and so Λ ≤ C entry by entry. A solution's
+    `w`, `lam` and scores have one column for each of `classes`. Only differences between the biases matter, so `b`
+    is given with mean zero.
+
+    Parameters
+    ----------
+    X, kernel, sample_weight, bias, indefinite
+        As in `SVM`.
+    y : array_like
+        Two or more labels.
+    C : float, default 1
+        The price of slack.
+    method : {"crammer-singer", "weston-watkins"}, default "crammer-singer"
+    """
+
+    statements = Statements(primal, dual, AnswerMap(last_equality_implied=True))
+    advice_when_large = "Use a subset. svmqp.estimators.SVC takes the classes in pairs, at any size."
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        C: float = 1.0,
+        kernel: Kernel | None = None,
+        sample_weight: Any = None,
+        bias: bool = True,
+        indefinite: Indefinite = "raise",
+        method: Literal["crammer-singer", "weston-watkins"] = "crammer-singer",
+    ) -> None:
+        given = Given.checked(X, kernel, sample_weight, bias, indefinite)
+        spelled = str(method).lower().replace("_", "-")
+        if spelled not in ("crammer-singer", "weston-watkins"):
+            raise DataError(f"method must be 'crammer-singer' or 'weston-watkins', but is {method!r}.")
+        C, shared = as_positive(C, "C"), spelled == "crammer-singer"
+        classes, y = as_classes(y, given.sample, given.weights)
+        n, k = len(y), len(classes)
+        if k > max(FEW_CLASSES, n / 2) or (k > FEW_CLASSES and classes.dtype.kind == "f" and np.any(classes % 1)):
+            raise DataError(
+                f"y has {k:,} distinct values in {n:,} rows, which looks like a measurement rather than classes. "
+                "Choose another label column, or use EpsilonSVR.",
+                arguments=["label"],
+            )
+        if n * k * k > MAX_SIZE:
+            raise TooLargeError(
+                f"{n:,} points in {k} classes are past the limit of n·k² = {MAX_SIZE:,} for one joint problem. "
+                "svmqp.estimators.SVC takes the classes in pairs."
+            )
+        super().__init__(given, define(Multiclass(y, classes), given.weights, given.bias, C, shared))

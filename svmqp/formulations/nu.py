@@ -1,6 +1,7 @@
 """The ν-SVM, in which the width of the margin is a variable and ν replaces C."""
 
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import cvxpy as cp
@@ -10,11 +11,20 @@ from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError
-from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.formulations.base import Formulation, Given, Indefinite
+from svmqp.formulations.definition import Definition
+from svmqp.formulations.nu_property import NuProperty
 from svmqp.inputs.parameters import as_share, as_signs
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
-from svmqp.problem.standard_form import single_output
+from svmqp.numerics.exact import exact_sum
+from svmqp.problem.standard_form import ZERO_SHARE, single_output
+from svmqp.problem.task import Binary
+from svmqp.routes.answer_map import AnswerMap
+from svmqp.routes.sides import Statements
+
+NU_ROUNDING = 1e-14
+"""A ν this little above the largest feasible one is taken to mean that one."""
 
 
 def primal(Phi: Points, y: Array, nu: float, share: Array | None = None, bias: bool = True) -> cp.Problem:
@@ -40,6 +50,44 @@ def dual(K: Array | Factored, y: Array, nu: float, share: Array | None = None, b
     return cp.Problem(cp.Maximize(-quadratic(cp.multiply(y, lam), K) / 2), constraints)
 
 
+NOTATION = Notation(
+    "ν-SVM",
+    primal={"objective": "½wᵀw − νρ + 1ᵀs/n", "margin": "Diag(y)(Xᵀw + b·1) ≥ ρ − s", "slack": "s ≥ 0"},
+    dual={
+        "objective": "−½λᵀDiag(y)·K·Diag(y)λ",
+        "balance": "yᵀλ = 0",
+        "total": "1ᵀλ = ν",
+        "lower": "λ ≥ 0",
+        "upper": "λ ≤ 1/n",
+    },
+    bounds="0 ≤ λ ≤ 1/n",
+    slack_price="λ + μ = 1/n",
+    margin_slackness="λ·(margin − ρ + s) = 0",
+)
+
+
+def define(task: Binary, weights: Array, bias: bool, nu: float) -> Definition:
+    """α = y∘λ, every margin must reach ρ, and the second equality 1ᵀλ = ν has −ρ as its multiplier."""
+    form = single_output(task.y, 0.0, 1 / exact_sum(weights), weights, bias)
+    total = min(Fraction(nu), largest_nu(task.y, weights, bias))  # the largest ν may have been rounded up
+    form = replace(form, E=np.vstack([form.E, np.ones(len(weights))]), exact_e=(*form.exact_e, total))
+    return Definition(
+        task=task,
+        arguments={"y": task.y, "nu": nu, "share": weights / weights.sum(), "bias": bias},
+        form=replace(form, score_scale=None, zero_scale=ZERO_SHARE * nu**2),
+        notation=NOTATION,
+        parameters={"ν": nu},
+        extra_conditions=(NuProperty(),),
+    )
+
+
+def largest_nu(y: Array, weights: Array, bias: bool) -> Fraction:
+    """With a bias, each class carries ν/2 of the multipliers, and the smaller one can hold no more than its share."""
+    if not bias:
+        return Fraction(1)
+    return 2 * min(exact_sum(weights[y > 0]), exact_sum(weights[y < 0])) / exact_sum(weights)
+
+
 class NuSVM(Formulation):
     """The ν-SVM. At most a share ν of the points are margin errors, and at least that share are support vectors.
 
@@ -59,6 +107,8 @@ class NuSVM(Formulation):
         Above 0, and at most twice the share of the smaller class.
     """
 
+    statements = Statements(primal, dual, AnswerMap(offsets=("b", "rho"), equalities=("balance", "total")))
+
     def __init__(
         self,
         X: Any,
@@ -69,30 +119,13 @@ class NuSVM(Formulation):
         bias: bool = True,
         indefinite: Indefinite = "raise",
     ) -> None:
-        super().__init__(X, kernel, sample_weight, bias, indefinite)
-        nu, share = as_share(nu, "nu"), self._weights / self._weights.sum()
-        classes, y = as_signs(y, self._sample, self._weights)
-        most = 2 * min(share[y > 0].sum(), share[y < 0].sum()) if self._bias else 1.0
-        if nu > most * (1 + 1e-14):
+        given = Given.checked(X, kernel, sample_weight, bias, indefinite)
+        nu = as_share(nu, "nu")
+        classes, signs = as_signs(y, given.sample, given.weights)
+        most = float(largest_nu(signs, given.weights, given.bias))
+        if nu > most * (1 + NU_ROUNDING):
             raise DataError(
                 f"nu = {nu:g} is infeasible. Each class must carry ν/2 of the multipliers, and the smaller one holds "
                 f"{most / 2:.4g} of the points, so choose nu ≤ {np.floor(most * 1e6) / 1e6:g}."
             )
-        notation = Notation(
-            "ν-SVM",
-            primal={"objective": "½wᵀw − νρ + 1ᵀs/n", "margin": "Diag(y)(Xᵀw + b·1) ≥ ρ − s", "slack": "s ≥ 0"},
-            dual={
-                "objective": "−½λᵀDiag(y)·K·Diag(y)λ",
-                "balance": "yᵀλ = 0",
-                "total": "1ᵀλ = ν",
-                "lower": "λ ≥ 0",
-                "upper": "λ ≤ 1/n",
-            },
-            bounds="0 ≤ λ ≤ 1/n",
-            slack_price="λ + μ = 1/n",
-            margin_slackness="λ·(margin − ρ + s) = 0",
-        )
-        form = single_output(y, 0.0, share, self._bias, unit=None, can_vanish=True)
-        form = replace(form, E=np.vstack([form.E, np.ones(len(y))]), e=np.append(form.e, nu))
-        self._pose(form, notation, {"ν": nu}, y, classes)
-        self._states(primal, dual, y=y, share=share, nu=nu, bias=self._bias)
+        super().__init__(given, define(Binary(signs, classes), given.weights, given.bias, nu))

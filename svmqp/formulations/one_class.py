@@ -1,5 +1,7 @@
 """The one-class SVM, which separates most of the points from the origin of feature space."""
 
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import cvxpy as cp
@@ -8,11 +10,17 @@ import numpy as np
 from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
-from svmqp.formulations.base import BoxFormulation, Indefinite
+from svmqp.formulations.base import BoxFormulation, Given, Indefinite
+from svmqp.formulations.definition import Definition
+from svmqp.formulations.nu_property import NuProperty
 from svmqp.inputs.parameters import as_share
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
-from svmqp.problem.standard_form import single_output
+from svmqp.numerics.exact import exact_sum
+from svmqp.problem.standard_form import ZERO_SHARE, single_output
+from svmqp.problem.task import Novelty
+from svmqp.routes.answer_map import AnswerMap
+from svmqp.routes.sides import Statements
 
 
 def primal(Phi: Points, nu: float, share: Array | None = None) -> cp.Problem:
@@ -31,6 +39,30 @@ def dual(K: Array | Factored, nu: float, share: Array | None = None) -> cp.Probl
     price = (1 / n if share is None else share) / nu
     constraints = labelled(total=cp.sum(lam) == 1, lower=lam >= 0, upper=lam <= price)
     return cp.Problem(cp.Maximize(-quadratic(lam, K) / 2), constraints)
+
+
+NOTATION = Notation(
+    "One-class SVM",
+    primal={"objective": "½wᵀw − ρ + 1ᵀs/(νn)", "margin": "Xᵀw ≥ ρ − s", "slack": "s ≥ 0"},
+    dual={"objective": "−½λᵀKλ", "total": "1ᵀλ = 1", "lower": "λ ≥ 0", "upper": "λ ≤ 1/(νn)"},
+    recovery="w = X·λ",
+    bounds="0 ≤ λ ≤ 1/(νn)",
+    slack_price="λ + μ = 1/(νn)",
+    margin_slackness="λ·(wᵀx − ρ + s) = 0",
+)
+
+
+def define(weights: Array, nu: float) -> Definition:
+    """α = λ, and the bias is −ρ: the multiplier of 1ᵀλ = 1."""
+    form = single_output(np.ones(len(weights)), 0.0, 1 / (Fraction(nu) * exact_sum(weights)), weights, bias=True)
+    return Definition(
+        task=Novelty(),
+        arguments={"nu": nu, "share": weights / weights.sum()},
+        form=replace(form, exact_e=(Fraction(1),), score_scale=None, zero_scale=ZERO_SHARE),
+        notation=NOTATION,
+        parameters={"ν": nu},
+        extra_conditions=(NuProperty(),),
+    )
 
 
 class OneClassSVM(BoxFormulation):
@@ -52,6 +84,8 @@ class OneClassSVM(BoxFormulation):
         Above 0 and at most 1.
     """
 
+    statements = Statements(primal, dual, AnswerMap(offsets=("rho",), equalities=("total",)))
+
     def __init__(
         self,
         X: Any,
@@ -60,18 +94,5 @@ class OneClassSVM(BoxFormulation):
         sample_weight: Any = None,
         indefinite: Indefinite = "raise",
     ) -> None:
-        super().__init__(X, kernel, sample_weight, True, indefinite)
-        nu = as_share(nu, "nu")
-        C = self._weights / (nu * self._weights.sum())
-        notation = Notation(
-            "One-class SVM",
-            primal={"objective": "½wᵀw − ρ + 1ᵀs/(νn)", "margin": "Xᵀw ≥ ρ − s", "slack": "s ≥ 0"},
-            dual={"objective": "−½λᵀKλ", "total": "1ᵀλ = 1", "lower": "λ ≥ 0", "upper": "λ ≤ 1/(νn)"},
-            recovery="w = X·λ",
-            bounds="0 ≤ λ ≤ 1/(νn)",
-            slack_price="λ + μ = 1/(νn)",
-            margin_slackness="λ·(wᵀx − ρ + s) = 0",
-        )
-        form = single_output(np.ones(len(C)), 0.0, C, True, e=np.ones(1), unit=None, can_vanish=True)
-        self._pose(form, notation, {"ν": nu}, None, np.array([-1, 1]))
-        self._states(primal, dual, nu=nu, share=self._weights / self._weights.sum())
+        given = Given.checked(X, kernel, sample_weight, True, indefinite)
+        super().__init__(given, define(given.weights, as_share(nu, "nu")))

@@ -8,16 +8,19 @@ import numpy as np
 from svmqp.certificate.report import Report
 from svmqp.display.notation import Notation
 from svmqp.dual import soft_margin_dual
-from svmqp.formulations.base import BoxFormulation, Indefinite
+from svmqp.formulations.base import BoxFormulation, Given, Indefinite
+from svmqp.formulations.definition import Definition
 from svmqp.inputs.parameters import as_positive, as_signs, as_tolerance
 from svmqp.inputs.points import to_array
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array
 from svmqp.primal import soft_margin_primal
 from svmqp.problem.standard_form import single_output
+from svmqp.problem.task import Binary
 from svmqp.routes import given_answer
 from svmqp.routes.exact.solution import ExactSolution, solve_exactly
 from svmqp.routes.path import Path
+from svmqp.routes.sides import Statements
 
 _DUAL = {"objective": "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ", "balance": "yᵀλ = 0", "lower": "λ ≥ 0"}
 _SOFT = Notation(
@@ -32,6 +35,17 @@ _HARD = Notation(
     bounds="λ ≥ 0",
     margin_slackness="λ·(margin − 1) = 0",
 )
+
+
+def define(task: Binary, weights: Array, bias: bool, C: float) -> Definition:
+    """α = y∘λ, every margin must reach 1, and 0 ≤ λ ≤ C."""
+    return Definition(
+        task=task,
+        arguments={"y": task.y, "C": np.where(weights > 0, C, 0.0) * weights, "bias": bias},
+        form=single_output(task.y, 1.0, C, weights, bias),
+        notation=_HARD if np.inf == C else _SOFT,
+        parameters={"C": C},
+    )
 
 
 class SVM(BoxFormulation):
@@ -73,6 +87,8 @@ class SVM(BoxFormulation):
     (True, 0.5)
     """
 
+    statements = Statements(soft_margin_primal, soft_margin_dual)
+
     def __init__(
         self,
         X: Any,
@@ -83,19 +99,16 @@ class SVM(BoxFormulation):
         bias: bool = True,
         indefinite: Indefinite = "raise",
     ) -> None:
-        super().__init__(X, kernel, sample_weight, bias, indefinite)
+        given = Given.checked(X, kernel, sample_weight, bias, indefinite)
         self._C = as_positive(C, "C", infinite=True)
-        self._written = C, self._weights if sample_weight is None else to_array(sample_weight, "").ravel().copy()
-        classes, self._y = as_signs(y, self._sample, self._weights)
-        costs = np.where(self._weights > 0, self._C, 0.0) * self._weights
-        form = single_output(self._y, 1.0, costs, self._bias)
-        self._pose(form, _HARD if np.inf == self._C else _SOFT, {"C": self._C}, self._y, classes)
-        self._states(soft_margin_primal, soft_margin_dual, y=self._y, C=costs, bias=self._bias)
+        self._written = C, given.weights if sample_weight is None else to_array(sample_weight, "").ravel().copy()
+        classes, signs = as_signs(y, given.sample, given.weights)
+        super().__init__(given, define(Binary(signs, classes), given.weights, given.bias, self._C))
 
     @property
     def y(self) -> Array:
         """The labels as −1 and +1."""
-        return self._y
+        return self.problem.task.y
 
     @property
     def C(self) -> float:
@@ -120,7 +133,7 @@ class SVM(BoxFormulation):
         -------
         Report
         """
-        return given_answer.certify(self._instance, lam, b, w, as_tolerance(tol))
+        return given_answer.certify(self.problem, lam, b, w, as_tolerance(tol))
 
     def exact(self) -> ExactSolution:
         """Solve in rational arithmetic, and verify the KKT conditions with no tolerance.
@@ -138,7 +151,7 @@ class SVM(BoxFormulation):
         DataError
             If the kernel has irrational values, as RBF has.
         """
-        return solve_exactly(self._instance, *self._written, lambda: self.dual().solve())
+        return solve_exactly(self.problem, *self._written, lambda: self.dual().solve())
 
     def path(self, C_min: float, C_max: float) -> Path:
         """Follow the solution as C grows. λ(C) is piecewise linear, with a break wherever a point changes role.
@@ -158,4 +171,5 @@ class SVM(BoxFormulation):
         TooLargeError
             Past 10,000 points, or 2,000 for a kernel with no small Φ.
         """
-        return Path(replace(self._instance, notation=_SOFT if self._bias else _SOFT.without_bias()), C_min, C_max)
+        notation = _SOFT if self.problem.form.biases else _SOFT.without_bias()
+        return Path(replace(self.problem, notation=notation), C_min, C_max)

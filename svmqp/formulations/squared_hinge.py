@@ -7,11 +7,14 @@ import cvxpy as cp
 from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
-from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.formulations.base import Formulation, Given, Indefinite
+from svmqp.formulations.definition import Definition
 from svmqp.inputs.parameters import as_positive, as_signs
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
-from svmqp.problem.standard_form import ridged, single_output
+from svmqp.problem.standard_form import single_output, with_squared_slack
+from svmqp.problem.task import Binary
+from svmqp.routes.sides import Statements
 
 
 def primal(Phi: Points, y: Array, C: float | Array, bias: bool = True) -> cp.Problem:
@@ -28,6 +31,26 @@ def dual(K: Array | Factored, y: Array, C: float | Array, bias: bool = True) -> 
     ridge = cp.sum(cp.multiply(1 / C, cp.square(lam)))
     objective = cp.Maximize(cp.sum(lam) - quadratic(cp.multiply(y, lam), K) / 2 - ridge / 2)
     return cp.Problem(objective, labelled(balance=y @ lam == 0 if bias else None, lower=lam >= 0))
+
+
+NOTATION = Notation(
+    "Squared-hinge SVM",
+    primal={"objective": "½wᵀw + (C/2)·sᵀs", "margin": "Diag(y)(Xᵀw + b·1) ≥ 1 − s"},
+    dual={"objective": "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ − λᵀλ/(2C)", "balance": "yᵀλ = 0", "lower": "λ ≥ 0"},
+    bounds="λ ≥ 0",
+    slack_price="λ = C·s",
+)
+
+
+def define(task: Binary, weights: Array, bias: bool, C: float) -> Definition:
+    """The soft margin's form, with a ridge of 1/C in place of λ ≤ C."""
+    return Definition(
+        task=task,
+        arguments={"y": task.y, "C": C * weights, "bias": bias},
+        form=with_squared_slack(single_output(task.y, 1.0, C, weights, bias)),
+        notation=NOTATION,
+        parameters={"C": C},
+    )
 
 
 class SquaredHingeSVM(Formulation):
@@ -47,6 +70,8 @@ class SquaredHingeSVM(Formulation):
         The price of squared slack. It is twice the C of scikit-learn's ``LinearSVC``.
     """
 
+    statements = Statements(primal, dual)
+
     def __init__(
         self,
         X: Any,
@@ -57,16 +82,6 @@ class SquaredHingeSVM(Formulation):
         bias: bool = True,
         indefinite: Indefinite = "raise",
     ) -> None:
-        super().__init__(X, kernel, sample_weight, bias, indefinite)
-        C = as_positive(C, "C")
-        classes, y = as_signs(y, self._sample, self._weights)
-        notation = Notation(
-            "Squared-hinge SVM",
-            primal={"objective": "½wᵀw + (C/2)·sᵀs", "margin": "Diag(y)(Xᵀw + b·1) ≥ 1 − s"},
-            dual={"objective": "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ − λᵀλ/(2C)", "balance": "yᵀλ = 0", "lower": "λ ≥ 0"},
-            bounds="λ ≥ 0",
-            slack_price="λ = C·s",
-        )
-        form = ridged(single_output(y, 1.0, C * self._weights, self._bias), signed=False)
-        self._pose(form, notation, {"C": C}, y, classes)
-        self._states(primal, dual, y=y, C=C * self._weights, bias=self._bias)
+        given = Given.checked(X, kernel, sample_weight, bias, indefinite)
+        classes, signs = as_signs(y, given.sample, given.weights)
+        super().__init__(given, define(Binary(signs, classes), given.weights, given.bias, as_positive(C, "C")))

@@ -1,8 +1,7 @@
 """A statement as the caller holds it: a CVXPY problem to read or edit, which can also solve and certify itself."""
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import cvxpy as cp
 
@@ -11,15 +10,37 @@ from svmqp.display.notation import text_in_latex, to_latex
 from svmqp.errors import DataError
 from svmqp.inputs.parameters import as_flag, as_tolerance
 from svmqp.kernels import Linear
-from svmqp.problem.problem import Problem
-from svmqp.program import Program
-from svmqp.routes import through_cvxpy
+from svmqp.routes.answer_map import Entries, constraints_by_label, variables_by_name
 from svmqp.routes.finish import AT_THE_LIMIT, warn_if_uncertified
+from svmqp.routes.sides import PrimalSide, Side
+from svmqp.routes.through_cvxpy import SolveOptions, solve_as_written, solve_normalized
+from svmqp.storage import Stored
 
 S = TypeVar("S", bound=Solution)
 
+LONGEST_EDIT = 70
+"""How many characters of an edited constraint are shown."""
 
-class Statement(Generic[S]):
+
+@dataclass
+class Draft(Stored):
+    """A statement's CVXPY problem as it was built, and as the caller has edited it since."""
+
+    original: cp.Problem
+    current: cp.Problem
+    constraints: dict[str, Any]
+
+
+class PrintedLine(NamedTuple):
+    """One line of a printed statement. `is_text` says that the formula is the caller's own, and is not typeset."""
+
+    keyword: str
+    formula: str
+    name: str = ""
+    is_text: bool = False
+
+
+class Statement(Stored, Generic[S]):
     """The primal or the dual of one problem, in the caller's units. It renders as LaTeX in a notebook.
 
     Points of zero weight are left out of it. To change the statement, edit `constraints` or assign to `problem`.
@@ -32,46 +53,53 @@ class Statement(Generic[S]):
     constraints : dict of cvxpy.Constraint
     """
 
-    def __init__(self, side: str, instance: Problem, state: Callable[[Any], Program]) -> None:
-        through_cvxpy.require_size(instance)
-        instance.space.require_mercer()
-        self._side, self._instance, self._state = side, instance, state
-        self._unwritten: Solution | None = None
+    def __init__(self, side: Side[S]) -> None:
+        side.problem.space.require_mercer()
+        self._side = side
+        self._draft: Draft | None = None
+        self._solution: Solution | None = None
 
-    @cached_property
-    def _original(self) -> Program:
-        program = Program(self._state(through_cvxpy.plain_data(self._side, self._instance)))
-        self._problem, self._constraints = program.problem, dict(program.constraints)
-        if self._unwritten:
-            through_cvxpy.write(program, self._unwritten)
-        return program
+    def _built(self) -> Draft:
+        """Build the CVXPY problem when it is first asked for. A solve states its own, on normalized data."""
+        if self._draft is None:
+            original = self._side.as_given()
+            self._draft = Draft(original, original, constraints_by_label(original))
+            self._show_solution()
+        return self._draft
+
+    def _show_solution(self) -> None:
+        if self._draft and self._solution:
+            entries = Entries(self._draft.original)
+            self._side.write(entries, self._solution)
+            entries.store(self._solution.certificate.ok)
 
     @property
     def variables(self) -> dict[str, cp.Variable]:
         """The CVXPY variables, by name."""
-        return dict(self._original.variables)
+        return variables_by_name(self._built().original)
 
     @property
     def constraints(self) -> dict[str, Any]:
         """The CVXPY constraints, by name. Add to it or delete from it to edit the statement."""
-        self._original  # noqa: B018
-        return self._constraints
+        return self._built().constraints
 
     @property
     def problem(self) -> cp.Problem:
         """The plain CVXPY problem. Assign another one, in the same variables, to edit the statement."""
-        wanted = list(self.constraints.values())
-        if [c.id for c in wanted] != [c.id for c in self._problem.constraints]:
-            self._problem = cp.Problem(self._problem.objective, wanted)
-        return self._problem
+        draft = self._built()
+        wanted = list(draft.constraints.values())
+        if [c.id for c in wanted] != [c.id for c in draft.current.constraints]:
+            draft.current = cp.Problem(draft.current.objective, wanted)
+        return draft.current
 
     @problem.setter
     def problem(self, problem: cp.Problem) -> None:
         if not isinstance(problem, cp.Problem):
             raise DataError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
-        names = {c.id: name for name, c in (self._original.constraints | self.constraints).items()}
-        self._problem = problem
-        self._constraints = {names.get(c.id, f"added {c.id}"): c for c in problem.constraints}
+        draft = self._built()
+        names = {c.id: name for name, c in (constraints_by_label(draft.original) | draft.constraints).items()}
+        draft.current = problem
+        draft.constraints = {names.get(c.id, f"added {c.id}"): c for c in problem.constraints}
 
     def without(self, *names: str) -> "Statement[S]":
         """Return a copy of the original statement with some constraints removed, to see what each one is for.
@@ -81,10 +109,11 @@ class Statement(Generic[S]):
         *names : str
             Keys of `constraints`.
         """
-        copy: Statement[S] = Statement(self._side, self._instance, self._state)
+        copy = Statement(self._side)
         for name in names:
             if copy.constraints.pop(name, None) is None:
-                raise DataError(f"The {self._side} has no constraint {name!r}. It has: {', '.join(self.constraints)}.")
+                side, known = self._side.solution_type.side, ", ".join(self.constraints)
+                raise DataError(f"The {side} has no constraint {name!r}. It has: {known}.")
         return copy
 
     def solve(self, solver: str = "OSQP", tol: float = 1e-8, refine: bool = True, **solver_options: Any) -> S:
@@ -118,68 +147,64 @@ class Statement(Generic[S]):
         UncertifiedWarning
             If the answer misses its tolerance. Then ``certificate.ok`` is False.
         """
-        settings = through_cvxpy.Settings(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
+        options = SolveOptions(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
         if self._edited:
-            solution = through_cvxpy.solve_as_written(
-                self._side, self._instance, self._original, self.problem, settings
-            )
+            solution = solve_as_written(self._side, self._built().original, self.problem, options)
             advice = "The statement was edited, and the certificate is for the unedited problem."
         else:
-            solution = through_cvxpy.solve_normalized(self._side, self._instance, self._state, settings)
+            solution = self._solution = solve_normalized(self._side, options)
             advice = AT_THE_LIMIT if refine else "Leave refine=True to finish exactly."
-            self._unwritten = solution
-            if "_original" in vars(self):
-                through_cvxpy.write(self._original, solution)
+            self._show_solution()
         warn_if_uncertified(solution, advice)
         return cast(S, solution)
 
     @property
     def _edited(self) -> bool:
-        return "_original" in vars(self) and self.problem is not self._original.problem
+        return self._draft is not None and self.problem is not self._draft.original
 
-    def _lines(self) -> list[tuple[str, str, str, bool]]:
-        """Return (keyword, formula, name, whether the formula is the user's own) for each line."""
-        formulas = dict(getattr(self._instance.notation, self._side))
-        objective = formulas.pop("objective")
-        sense = "minimize" if self._side == "primal" else "maximize"
-        lines = [(sense, objective, "", False), *(("", text, name, False) for name, text in formulas.items())]
+    def _lines(self) -> list[PrintedLine]:
+        formulas, judged = dict(self._side.formulas), self._side.problem
+        objective = PrintedLine(self._side.sense, formulas.pop("objective"))
+        constraints = [PrintedLine("", text, name) for name, text in formulas.items()]
         if self._edited:
-            original, current = self._original, self.problem.objective
-            if current is not original.problem.objective:
-                lines[0] = (current.NAME, _brief(current.expr), "", True)
-            lines[1:] = [
-                ("", formulas[name], name, False)
-                if c is original.constraints.get(name)
-                else ("", _brief(c), name, True)
+            original, current = self._built().original, self.problem.objective
+            if current is not original.objective:
+                objective = PrintedLine(current.NAME, _brief(current.expr), is_text=True)
+            unedited = constraints_by_label(original)
+            constraints = [
+                PrintedLine("", formulas[name], name)
+                if c is unedited.get(name)
+                else PrintedLine("", _brief(c), name, True)
                 for name, c in self.constraints.items()
             ]
-        lines = [("subject to", *line[1:]) if i == 1 else line for i, line in enumerate(lines)]
-        if self._side == "primal" and not isinstance(self._instance.space.kernel, Linear):
-            lines.append(
-                (
-                    "with",
-                    f"the columns of X the points in the feature space of {self._instance.space.kernel!r}",
-                    "",
-                    True,
-                )
-            )
-        return lines + [("with", "each point's price scaled by its weight", "", True)] * self._instance.weighted
+        if constraints:
+            constraints[0] = constraints[0]._replace(keyword="subject to")
+        remarks = []
+        if isinstance(self._side, PrimalSide) and not isinstance(judged.space.kernel, Linear):
+            remarks.append(f"the columns of X the points in the feature space of {judged.space.kernel!r}")
+        if judged.weighted:
+            remarks.append("each point's price scaled by its weight")
+        return [objective, *constraints, *(PrintedLine("with", remark, is_text=True) for remark in remarks)]
 
     def __repr__(self) -> str:
         lines = self._lines()
-        width = max(len(formula) for word, formula, _, _ in lines if word != "with")
-        body = (f"  {word:<12}{formula:<{width}}  {name and f'[{name}]'}".rstrip() for word, formula, name, _ in lines)
-        return "\n".join([f"The {self._side}. {self._instance.describe()}", *body])
+        width = max(len(line.formula) for line in lines if line.keyword != "with")
+        body = (f"  {word:<12}{formula:<{width}}  {_tag(name)}".rstrip() for word, formula, name, _ in lines)
+        return "\n".join([f"The {self._side.solution_type.side}. {self._side.problem.describe()}", *body])
 
     def _repr_latex_(self) -> str:
         rows = (
-            rf"\text{{{word}}} & {text_in_latex(formula) if own else to_latex(formula)} & "
-            + text_in_latex(name and f"[{name}]")
-            for word, formula, name, own in self._lines()
+            rf"\text{{{word}}} & {text_in_latex(formula) if is_text else to_latex(formula)} & "
+            + text_in_latex(_tag(name))
+            for word, formula, name, is_text in self._lines()
         )
         return r"$$\begin{array}{lll}" + r" \\[3pt] ".join(rows) + r"\end{array}$$"
 
 
+def _tag(name: str) -> str:
+    return f"[{name}]" if name else ""
+
+
 def _brief(expression: Any) -> str:
     text = " ".join(str(expression).split())
-    return text if len(text) <= 70 else text[:67] + "..."
+    return text if len(text) <= LONGEST_EDIT else text[: LONGEST_EDIT - 3] + "..."

@@ -1,5 +1,6 @@
 """Support vector regression, which ignores errors of up to ε."""
 
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -9,11 +10,16 @@ from svmqp.display.labelling import labelled
 from svmqp.display.notation import Notation
 from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError
-from svmqp.formulations.base import BoxFormulation, Indefinite
+from svmqp.formulations.base import BoxFormulation, Given, Indefinite
+from svmqp.formulations.definition import Definition
 from svmqp.inputs.parameters import as_number, as_positive, as_reals
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
-from svmqp.problem.standard_form import single_output, spread
+from svmqp.numerics.ball import Ball
+from svmqp.problem.standard_form import ZERO_SHARE, single_output
+from svmqp.problem.task import Regression
+from svmqp.routes.answer_map import AnswerMap
+from svmqp.routes.sides import Statements
 
 
 def primal(Phi: Points, y: Array, C: float | Array, epsilon: float, bias: bool = True) -> cp.Problem:
@@ -47,6 +53,44 @@ def dual(K: Array | Factored, y: Array, C: float | Array, epsilon: float, bias: 
     return cp.Problem(objective, constraints)
 
 
+NOTATION = Notation(
+    "ε-SVR",
+    primal={
+        "objective": "½wᵀw + C·1ᵀ(s + s*)",
+        "margin": "y − (Xᵀw + b·1) ≤ ε + s",
+        "margin_star": "(Xᵀw + b·1) − y ≤ ε + s*",
+        "slack": "s ≥ 0",
+        "slack_star": "s* ≥ 0",
+    },
+    dual={
+        "objective": "yᵀ(λ − λ*) − ε·1ᵀ(λ + λ*) − ½(λ − λ*)ᵀK(λ − λ*)",
+        "balance": "1ᵀ(λ − λ*) = 0",
+        "lower": "λ ≥ 0",
+        "lower_star": "λ* ≥ 0",
+        "upper": "λ ≤ C",
+        "upper_star": "λ* ≤ C",
+    },
+    recovery="w = X·(λ − λ*)",
+    bounds="0 ≤ λ, λ* ≤ C",
+    margin_slackness="λ·(ε + s − error) = 0",
+)
+
+
+def define(task: Regression, weights: Array, bias: bool, C: float) -> Definition:
+    """Each point has two margins: f ≥ y − ε with the multiplier λ, and −f ≥ −y − ε with λ*."""
+    signs = np.tile([1.0, -1.0], (len(task.y), 1))
+    p = (Ball.of(task.y[:, None]) - task.offset) * signs - task.tube
+    form = single_output(signs, p, C, weights[:, None], bias)
+    natural_loss = C * weights.sum() * task.spread(weights)
+    return Definition(
+        task=task,
+        arguments={"y": task.y, "C": C * weights, "epsilon": task.tube, "bias": bias},
+        form=replace(form, score_scale=task.score_scale(weights), zero_scale=ZERO_SHARE * natural_loss),
+        notation=NOTATION,
+        parameters={"C": C, "ε": task.tube},
+    )
+
+
 class EpsilonSVR(BoxFormulation):
     """ε-insensitive support vector regression, with the parameters of scikit-learn's ``SVR``.
 
@@ -70,6 +114,17 @@ class EpsilonSVR(BoxFormulation):
         The half-width of the tube, 0 or more.
     """
 
+    statements = Statements(
+        primal,
+        dual,
+        AnswerMap(
+            slacks=("s", "s_star"),
+            margins=("margin", "margin_star"),
+            slack_bounds=("slack", "slack_star"),
+            multipliers=("lam", "lam_star"),
+        ),
+    )
+
     def __init__(
         self,
         X: Any,
@@ -81,35 +136,9 @@ class EpsilonSVR(BoxFormulation):
         bias: bool = True,
         indefinite: Indefinite = "raise",
     ) -> None:
-        super().__init__(X, kernel, sample_weight, bias, indefinite)
-        C, epsilon, y = as_positive(C, "C"), as_number(epsilon, "epsilon"), as_reals(y, self._sample, "y")
+        given = Given.checked(X, kernel, sample_weight, bias, indefinite)
+        C, epsilon, y = as_positive(C, "C"), as_number(epsilon, "epsilon"), as_reals(y, given.sample, "y")
         if epsilon < 0:
             raise DataError(f"epsilon is the half-width of the tube, so it must be 0 or more, but is {epsilon:g}.")
-        notation = Notation(
-            "ε-SVR",
-            primal={
-                "objective": "½wᵀw + C·1ᵀ(s + s*)",
-                "margin": "y − (Xᵀw + b·1) ≤ ε + s",
-                "margin_star": "(Xᵀw + b·1) − y ≤ ε + s*",
-                "slack": "s ≥ 0",
-                "slack_star": "s* ≥ 0",
-            },
-            dual={
-                "objective": "yᵀ(λ − λ*) − ε·1ᵀ(λ + λ*) − ½(λ − λ*)ᵀK(λ − λ*)",
-                "balance": "1ᵀ(λ − λ*) = 0",
-                "lower": "λ ≥ 0",
-                "lower_star": "λ* ≥ 0",
-                "upper": "λ ≤ C",
-                "upper_star": "λ* ≤ C",
-            },
-            recovery="w = X·(λ − λ*)",
-            bounds="0 ≤ λ, λ* ≤ C",
-            margin_slackness="λ·(ε + s − error) = 0",
-        )
-        signs, costs = np.tile([1.0, -1.0], (len(y), 1)), C * self._weights
-        unit = spread(y[self._rows], self._bias)
-        form = single_output(
-            signs, signs * y[:, None] - epsilon, costs[:, None], self._bias, unit=unit, can_vanish=True
-        )
-        self._pose(form, notation, {"C": C, "ε": epsilon}, y, None)
-        self._states(primal, dual, y=y, C=costs, epsilon=epsilon, bias=self._bias)
+        task = Regression.centred(y, given.weights, given.bias, tube=epsilon)
+        super().__init__(given, define(task, given.weights, given.bias, C))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Number
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ import scipy.sparse as sp
 from svmqp.errors import DataError, warn
 from svmqp.inputs.labels import listing
 from svmqp.numerics.arrays import Array, Points, largest
+from svmqp.storage import Stored
 
 Kind: TypeAlias = Literal["numbers", "strings", "anything", "gram"]
 """What a kernel takes as points."""
@@ -21,7 +24,7 @@ LARGEST_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Stored):
     """Checked points, one per row, with the names that a data frame gave them."""
 
     values: Points
@@ -34,6 +37,14 @@ class Sample:
     def feature_names(self) -> list[str] | None:
         """The column names, unless they are only the numbers 0, 1, 2, … that pandas gives by default."""
         return None if self.columns == list(map(str, range(len(self.columns or [])))) else self.columns
+
+    @cached_property
+    def was_rounded(self) -> bool:
+        """Whether float64 changed any of the values as they were written."""
+        if self.written is None or self.written.dtype.kind == "f":
+            return False
+        pairs = zip(self.written.ravel().tolist(), self.values.ravel().tolist(), strict=True)
+        return any(isinstance(given, Number) and given != value for given, value in pairs)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])

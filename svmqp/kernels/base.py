@@ -1,9 +1,10 @@
 """What every kernel offers, and the rules that build new kernels from old: sums, products and multiples."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,15 +13,30 @@ from svmqp.errors import DataError, TooLargeError
 from svmqp.inputs.parameters import as_positive
 from svmqp.inputs.points import Kind, as_sample
 from svmqp.numerics.arrays import Array, Points, blocks, dense
+from svmqp.numerics.ball import Ball
+from svmqp.numerics.exact import roundings
+from svmqp.numerics.products import inner_products
+from svmqp.storage import Stored
 
 MAX_FEATURE_ENTRIES = 200_000_000
 
 
-class Kernel(ABC):
+class RelativeRounding(NamedTuple):
+    """A computed Kᵢⱼ ≥ 0 is within (rowsᵢ + columnsⱼ)·Kᵢⱼ + floor of the true one."""
+
+    rows: Array
+    columns: Array
+    floor: float
+
+    def transposed(self) -> "RelativeRounding":
+        return RelativeRounding(self.columns, self.rows, self.floor)
+
+
+class Kernel(Stored, ABC):
     """A function k(x, z) = φ(x)ᵀφ(z).
 
     Call a kernel to get a Gram matrix. Combine kernels with ``+``, ``*`` and positive numbers. To supply your own,
-    use `Custom` or `FeatureMap`. The members with a leading underscore are for svmqp itself, and take checked points.
+    use `Custom` or `FeatureMap`. The members after `features` are for svmqp itself, and take checked points.
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel reaches __rmul__
@@ -134,7 +150,7 @@ class Kernel(ABC):
         """Return this kernel with whatever depends on the training data fixed."""
         return self
 
-    def check_domain(self, X: Points, name: str) -> None:  # noqa: B027
+    def check_domain(self, X: Points, name: str) -> None:
         """Raise if a point lies outside the kernel's domain."""
 
     def checked_points(self, X: Any, name: str) -> Points:
@@ -149,6 +165,30 @@ class Kernel(ABC):
     def feature_matrix(self, X: Points) -> Points:
         """Return Φ, for a kernel that has a `dimension`."""
         raise NotImplementedError
+
+    # The members below serve the proof, for a kernel that is `always_psd`. The defaults are right for a kernel
+    # that `is_its_features`.
+
+    def rounding(self, X: Points) -> float:
+        """Return an ε such that each value of `gram` is within ε·√(k(x, x)·k(z, z)) of the true k(x, z)."""
+        return roundings(self.dimension(X) or 0)
+
+    def relative_rounding(self, A: Points, B: Points) -> RelativeRounding | None:
+        """Return a tighter bound for ``gram_blocks(A, B)``, if the kernel has one and is never negative."""
+        return None
+
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        """Return the true Gram matrix to about 20 digits."""
+        return inner_products(self.feature_matrix(A), self.feature_matrix(B))
+
+    @property
+    def feature_roundings(self) -> int:
+        """How many roundings each entry of `feature_matrix` has been through."""
+        return 0
+
+    def precise_features(self, X: Points) -> Ball:
+        """Return the true Φ to about 30 digits."""
+        return Ball.of(dense(self.feature_matrix(X)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -176,6 +216,13 @@ class _Pair(Kernel):
         self.left.check_domain(X, name)
         self.right.check_domain(X, name)
 
+    def rounding(self, X: Points) -> float:
+        return (1 + self.left.rounding(X)) * self.right.rounding(X) + self.left.rounding(X) + roundings(2)
+
+    @property
+    def feature_roundings(self) -> int:
+        return self.left.feature_roundings + self.right.feature_roundings + 1
+
 
 class Sum(_Pair):
     """k₁ + k₂, whose feature map is φ₁ and φ₂ side by side."""
@@ -198,6 +245,12 @@ class Sum(_Pair):
             else np.hstack(parts)
         )
 
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        return self.left.precise_gram(A, B) + self.right.precise_gram(A, B)
+
+    def precise_features(self, X: Points) -> Ball:
+        return Ball.joined([self.left.precise_features(X), self.right.precise_features(X)], axis=1)
+
 
 class Product(_Pair):
     """k₁·k₂, whose feature map is φ₁ ⊗ φ₂."""
@@ -214,6 +267,13 @@ class Product(_Pair):
 
     def feature_matrix(self, X: Points) -> Points:
         left, right = dense(self.left.feature_matrix(X)), dense(self.right.feature_matrix(X))
+        return (left[:, :, None] * right[:, None, :]).reshape(X.shape[0], -1)
+
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        return self.left.precise_gram(A, B) * self.right.precise_gram(A, B)
+
+    def precise_features(self, X: Points) -> Ball:
+        left, right = self.left.precise_features(X), self.right.precise_features(X)
         return (left[:, :, None] * right[:, None, :]).reshape(X.shape[0], -1)
 
 
@@ -251,4 +311,17 @@ class Multiple(Kernel):
         return self.kernel.dimension(X)
 
     def feature_matrix(self, X: Points) -> Points:
-        return float(self.factor) ** 0.5 * self.kernel.feature_matrix(X)
+        return math.sqrt(self.factor) * self.kernel.feature_matrix(X)
+
+    def rounding(self, X: Points) -> float:
+        return self.kernel.rounding(X) + roundings(2)
+
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        return float(self.factor) * self.kernel.precise_gram(A, B)
+
+    @property
+    def feature_roundings(self) -> int:
+        return self.kernel.feature_roundings + 2
+
+    def precise_features(self, X: Points) -> Ball:
+        return Ball.of(float(self.factor)).sqrt() * self.kernel.precise_features(X)

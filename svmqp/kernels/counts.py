@@ -10,7 +10,10 @@ from svmqp.errors import DataError
 from svmqp.inputs.parameters import as_count, as_positive
 from svmqp.inputs.points import Kind
 from svmqp.kernels.base import Kernel
-from svmqp.numerics.arrays import Array, Points, blocks, dense
+from svmqp.kernels.distances import EXP_ROUNDINGS
+from svmqp.numerics.arrays import TINY, Array, Points, blocks, dense
+from svmqp.numerics.ball import Ball
+from svmqp.numerics.exact import roundings
 
 
 def _sum_over_bins(term: Callable[[Array, Array], Array], A: Points, B: Points) -> Array:
@@ -48,8 +51,18 @@ class ChiSquare(_OnHistograms):
         as_positive(self.gamma, "gamma")
 
     def gram(self, A: Points, B: Points) -> Array:
-        distance = _sum_over_bins(lambda a, b: (a - b) ** 2 / np.maximum(a + b, 1e-300), A, B)
+        distance = _sum_over_bins(lambda a, b: (a - b) ** 2 / np.maximum(a + b, TINY), A, B)
         return np.exp(-float(self.gamma) * distance)
+
+    def rounding(self, X: Points) -> float:
+        return roundings(X.shape[1] + 6 + EXP_ROUNDINGS)  # a relative error δ in t moves e⁻ᵗ by δ·t·e⁻ᵗ < δ
+
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        distance = Ball.of(0.0)
+        for a, b in zip(dense(A).T[:, :, None], dense(B).T[:, None, :], strict=True):
+            difference, total = Ball.of(a) - b, Ball.of(a) + b
+            distance = distance + difference * difference / total.replaced(a + b == 0, 1.0)
+        return (-float(self.gamma) * distance).exp()
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,15 @@ class HistogramIntersection(_OnHistograms):
 
     def gram(self, A: Points, B: Points) -> Array:
         return _sum_over_bins(np.minimum, A, B)
+
+    def rounding(self, X: Points) -> float:
+        return roundings(X.shape[1])
+
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        total = Ball.of(0.0)
+        for a, b in zip(dense(A).T, dense(B).T, strict=True):
+            total = total + np.minimum.outer(a, b)
+        return total
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,55 @@
-"""Squared distances between two sets of points, at the speed of a matrix product and the accuracy of a subtraction."""
+"""The exponent −γ‖a − b‖² of the Gaussian kernel, at the speed of a matrix product, and bounds on its rounding.
+
+In coordinates centred on the points, call s = γ‖a‖² the size of a point. The product gives the exponent to within
+c·(sᵢ + sⱼ), where c is a few roundings for each feature. That is poor for neighbours far from the centre, so those are
+subtracted directly.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import EPS, Array, Points, blocks, dense, squared_norms
+from svmqp.kernels.base import RelativeRounding
+from svmqp.numerics.arrays import Array, Points, blocks, dense, squared_norms
+from svmqp.numerics.ball import SMALLEST_EXPONENT, Ball
+from svmqp.numerics.exact import roundings
+from svmqp.numerics.products import inner_products
 
 SPARSE = 0.1
 """Below this share of nonzeros, a sparse product beats BLAS."""
 MAX_DENSE_COLUMNS = 4096
+FAR = 16
+"""A point of greater size is far from the centre."""
+NEIGHBOURS = 8
+"""A far point's neighbours are those where the kernel is above e⁻⁸/s. At the others, the product is good enough."""
+LARGEST_SIZE = 200
+"""Past this size a pair is either subtracted directly or has a tiny value, so the relative error stops growing."""
+EXP_ROUNDINGS = 8
+"""The one assumption about exp: it is within 4 units in the last place. Common libraries are within 1."""
+PRECISE = 1e-20
+"""The error in an exponent that the second pass aims for."""
 
 
 def exponents(A: Points, B: Points, gamma: float) -> Iterator[tuple[slice, slice, Array]]:
     """Yield blocks of −γ‖a − b‖², floored at −600. A block is valid only until the next one is asked for.
 
-    Each comes from one product, (a, γ‖a‖², 1)ᵀ(2γb, −1, −γ‖b‖²), in coordinates centred on the points.
+    Each comes from one product, (a, γ‖a‖², 1)ᵀ(2γb, −1, −γ‖b‖²).
     """
-    if sp.issparse(A) or sp.issparse(B):
-        U, V = A, B = sp.csr_array(A), sp.csr_array(B)
-    else:
-        sample = np.sort(B[:: max(len(B) // 31, 1)], axis=0)
-        U, V = A - sample[len(sample) // 2], B - sample[len(sample) // 2]  # a median keeps sparse data sparse
+    U, V = _centred(A, B)
+    if sp.issparse(U):
+        A, B = U, V
     (n, d), m = U.shape, V.shape[0]
     sizes, other_sizes = gamma * squared_norms(U), gamma * squared_norms(V)
     sparse = d > 50 and (U.nnz if sp.issparse(U) else np.count_nonzero(U)) < SPARSE * n * d
     sparse |= sp.issparse(U) and d > MAX_DENSE_COLUMNS
     height, width = (512, 128) if sparse else (128, 512) if d < 50 else (384, 384)
     left = _beside(sp.csr_array(U) if sparse else dense(U), sizes, np.ones(n))
-    # The product cancels for neighbours that are far from the centre, so those are subtracted directly.
-    near = np.where(sizes > 16, -8 - np.log(np.maximum(sizes, 1.0)) - 1e3 * EPS * sizes, np.inf)
+    reach = NEIGHBOURS + np.log(np.maximum(sizes, 1.0)) + 4 * _product_rounding(U, V) * sizes
+    near = np.where(sizes > FAR, -reach, np.inf)
     strips = [(rows, left[rows], np.flatnonzero(near[rows] < np.inf)) for rows in blocks(n, height)]
-    floored, scratch = sizes.max() + other_sizes.max() > 300, np.empty(min(height, n) * min(width, m))
+    floored = -2 * (sizes.max() + other_sizes.max()) < SMALLEST_EXPONENT
+    scratch = np.empty(min(height, n) * min(width, m))
 
     for columns in blocks(m, width):
         part = dense(V[columns]) if d <= MAX_DENSE_COLUMNS else V[columns]
@@ -45,7 +63,50 @@ def exponents(A: Points, B: Points, gamma: float) -> Iterator[tuple[slice, slice
                 for some in blocks(len(i), max(2**20 // d, 256)):
                     difference = A[rows.start + far[i[some]]] - B[columns.start + j[some]]
                     block[far[i[some]], j[some]] = -gamma * squared_norms(difference)
-            yield rows, columns, np.maximum(block, -600.0, out=block) if floored else block
+            yield rows, columns, np.maximum(block, SMALLEST_EXPONENT, out=block) if floored else block
+
+
+def relative_rounding(A: Points, B: Points, gamma: float) -> RelativeRounding:
+    """Bound the error of exp of `exponents`. An error δ in an exponent is a relative error δ in the kernel."""
+    U, V = _centred(A, B)
+    c = _product_rounding(U, V)
+    rows, columns = (c * np.minimum(gamma * squared_norms(M), LARGEST_SIZE) for M in (U, V))
+    # Beyond a far point's neighbours, t > 8 + ln s and sⱼ ≤ 2s + 2t, so the error c·(s + sⱼ)·e⁻ᵗ is below c/100.
+    return RelativeRounding(rows + roundings(EXP_ROUNDINGS), columns, c / 100)
+
+
+def absolute_rounding(X: Points) -> float:
+    """Bound the same error for any two of the points X. It is c·(3s + 2t)·e⁻ᵗ at most, where s ≤ `FAR`."""
+    return (3 * FAR + 1) * _product_rounding(X, X) + roundings(EXP_ROUNDINGS)
+
+
+def precise_exponents(A: Points, B: Points, gamma: float) -> Ball:
+    """Return −γ‖a − b‖² for all pairs of rows, to about 20 decimal places wherever its exp is not negligible."""
+    if sp.issparse(A):
+        used = np.union1d(A.indices, B.indices)
+        A, B = dense(A[:, used]), dense(B[:, used])
+    lengths, other_lengths = ((Ball.of(M) * M).sum(axis=1) for M in (A, B))
+    exponent = gamma * (inner_products(2 * A, B) - lengths[:, None] - other_lengths)
+    cancelled = ~(exponent.radius <= PRECISE * np.exp(-np.clip(exponent.high, SMALLEST_EXPONENT, 0)))
+    i, j = np.nonzero(cancelled)
+    for some in blocks(len(i), 2**16 // max(A.shape[1], 1)):
+        difference = Ball.of(A[i[some]]) - B[j[some]]
+        exponent = exponent.replaced((i[some], j[some]), -gamma * (difference * difference).sum(axis=1))
+    return exponent
+
+
+def _centred(A: Points, B: Points) -> tuple[Points, Points]:
+    if sp.issparse(A) or sp.issparse(B):
+        return sp.csr_array(A), sp.csr_array(B)
+    sample = np.sort(B[:: max(len(B) // 31, 1)], axis=0)
+    centre = sample[len(sample) // 2]  # a median keeps sparse data sparse
+    return A - centre, B - centre
+
+
+def _product_rounding(U: Points, V: Points) -> float:
+    """Return c: 4 roundings for the centring, d + 1 for a size, 1 for 2γb, and 2·(d + 2) for the product itself."""
+    d = max(np.diff(M.indptr).max() for M in (U, V)) if sp.issparse(U) else U.shape[1]
+    return roundings(3 * int(d) + 10)
 
 
 def _beside(A: Points, *columns: Array) -> Points:

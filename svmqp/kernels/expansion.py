@@ -1,7 +1,6 @@
 """Evaluate a kernel on all cores and in small blocks, so that no large Gram matrix is ever held."""
 
 from collections.abc import Callable
-from itertools import chain, combinations_with_replacement
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +12,8 @@ from svmqp.numerics.threads import cores, for_each
 
 COMPILED = 10_000_000
 """From this many kernel values on, a sum may use compiled code. Below it, the saving is too small to import numba."""
+THREADED = 200_000
+"""From this many kernel values on, threads save more time than they take to start."""
 
 
 def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Points) -> Array:
@@ -26,32 +27,8 @@ def expand(kernel: Kernel, Z: Points, anchors: Points, coefficients: Points) -> 
     if coefficients.shape[0] and Z.shape[0]:
         _in_parts(kernel, work, Z.shape[0], coefficients.shape[0])
     if np.isfinite(coefficients.sum()):
-        _require_finite(kernel, out)
+        require_finite(kernel, out)
     return out
-
-
-def expand_on_itself(kernel: Kernel, X: Points, support: Array, coefficients: Array) -> Array:
-    """Return `expand` of X on its own rows `support`. A block between two groups of them is used for both."""
-    anchors, others = X[support], np.setdiff1d(np.arange(X.shape[0]), support)
-    out = np.empty((X.shape[0], *coefficients.shape[1:]))
-    out[others] = expand(kernel, X[others], anchors, coefficients)
-
-    def work(pair: tuple[slice, slice]) -> list[tuple[slice, Array]]:
-        first, second = (coefficients[group] for group in pair)
-        sums = [np.zeros(first.shape), np.zeros(second.shape)]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for rows, columns, block in kernel.gram_blocks(
-                anchors[pair[0]], anchors[pair[1]], len(support) ** 2 >= COMPILED
-            ):
-                sums[0][rows] += block @ second[columns]
-                sums[1][columns] += block.T @ first[rows]
-        return list(zip(pair, sums, strict=True))[: 1 + (pair[0] != pair[1])]
-
-    out[support] = 0.0
-    groups = blocks(len(support), max(768, len(support) // 30))
-    for group, values in chain(*for_each(work, list(combinations_with_replacement(groups, 2)))):
-        out[support[group]] += values
-    return _require_finite(kernel, out)
 
 
 def explicit_scores(kernel: Kernel, Z: Points, w: Array) -> Array:
@@ -59,7 +36,7 @@ def explicit_scores(kernel: Kernel, Z: Points, w: Array) -> Array:
     step = Z.shape[0] if sp.issparse(kernel.feature_matrix(Z[:1])) else 2**20 // len(w)
     with np.errstate(over="ignore", invalid="ignore"):
         scores = np.concatenate([kernel.feature_matrix(Z[rows]) @ w for rows in blocks(Z.shape[0], step)])
-    return _require_finite(kernel, scores) if np.isfinite(w).all() else scores
+    return require_finite(kernel, scores) if np.isfinite(w).all() else scores
 
 
 def fill(kernel: Kernel, Z: Points, anchors: Points, out: Array, places: Array) -> None:
@@ -67,7 +44,7 @@ def fill(kernel: Kernel, Z: Points, anchors: Points, out: Array, places: Array) 
 
     def work(part: slice) -> None:
         for rows, columns, block in kernel.gram_blocks(Z, anchors[part]):
-            out[:, part][places[rows], columns] = _require_finite(kernel, block)
+            out[:, part][places[rows], columns] = require_finite(kernel, block)
 
     _in_parts(kernel, work, anchors.shape[0], Z.shape[0])
 
@@ -77,14 +54,15 @@ def _in_parts(kernel: Kernel, work: Callable[[slice], None], count: int, other: 
         with np.errstate(over="ignore", invalid="ignore"):
             work(part)
 
-    if kernel.is_own_formula and count * other > 200_000:
+    if kernel.is_own_formula and count * other > THREADED:
         pieces = cores() * max(-(-count // (2048 * cores())), 1)
         for_each(quietly, blocks(count, -(-count // pieces)))
     else:
         quietly(slice(0, count))
 
 
-def _require_finite(kernel: Kernel, values: Array) -> Array:
+def require_finite(kernel: Kernel, values: Array) -> Array:
+    """Return `values`, which came from `kernel`, unless one has overflowed."""
     if not np.isfinite(values).all():
         raise DataError(f"{kernel!r} is not finite on these points. Rescale the data or mend the kernel.")
     return values

@@ -11,14 +11,19 @@ from svmqp.inputs.points import as_sample
 from svmqp.kernels.base import Kernel
 from svmqp.kernels.supplied import Precomputed
 from svmqp.numerics.arrays import EPS, Array, largest
+from svmqp.storage import Stored
 
 MAX_POINTS = 10_000
 ROUNDING = 1e-12
 """Asymmetry or a negative eigenvalue counts as rounding up to this fraction of the matrix's size."""
+NEGLIGIBLE = 4 * EPS
+"""A pivot or an eigenvalue this small beside the largest is rounding, and gets no column in a factor."""
+CHOLESKY_ROUNDING = 256 * EPS
+"""If a Cholesky factor leaves out more than this, K may be indefinite, and its eigenvalues decide."""
 
 
 @dataclass(frozen=True)
-class MercerCheck:
+class MercerCheck(Stored):
     """The outcome of `check_mercer`. It is true when the condition holds.
 
     Attributes
@@ -98,12 +103,12 @@ def factor(K: Array, rows: Array) -> tuple[Array, Array | None, float]:
     of the part of K that was left out as rounding.
     """
     scale = max(largest(K), np.finfo(float).tiny)
-    L, order, rank, _ = scipy.linalg.lapack.dpstrf(K, lower=1, tol=4 * EPS * scale)
+    L, order, rank, _ = scipy.linalg.lapack.dpstrf(K, lower=1, tol=NEGLIGIBLE * scale)
     order = order - 1
     F = np.tril(L[:, :rank])[np.argsort(order)]
     rest = order[rank:]
     left_out = largest(K[np.ix_(rest, rest)] - F[rest] @ F[rest].T)
-    if rank and left_out <= 256 * EPS * scale:
+    if rank and left_out <= CHOLESKY_ROUNDING * scale:
         return F, order[:rank], left_out
 
     values, vectors = np.linalg.eigh(K)
@@ -119,5 +124,5 @@ def factor(K: Array, rows: Array) -> tuple[Array, Array | None, float]:
 
 def positive_factor(values: Array, vectors: Array) -> Array:
     """Return U₊Λ₊^½, the factor of the nearest PSD matrix, given the eigenvalues Λ and eigenvectors U of K."""
-    kept = values > 4 * EPS * largest(values)
+    kept = values > NEGLIGIBLE * largest(values)
     return vectors[:, kept] * np.sqrt(values[kept]) if kept.any() else np.zeros((len(values), 1))

@@ -20,8 +20,16 @@ def _each(X: Points) -> list[Any]:
     return list(dense(X))
 
 
+def _as_reals(result: Any) -> Array:
+    """Convert what a caller's function returned. NumPy would silently drop an imaginary part."""
+    values = dense(result)
+    if np.iscomplexobj(values) or (values.dtype == object and any(map(np.iscomplexobj, values.flat))):
+        raise ValueError("its values are complex. Give their real and imaginary parts as separate real features")
+    return np.array(values, dtype=np.float64)
+
+
 def _as_table(result: Any, rows: int) -> Array:
-    table = np.array(dense(result), dtype=np.float64)
+    table = _as_reals(result)
     return table.reshape(rows, -1) if table.ndim == 1 and len(table) == rows else table
 
 
@@ -62,7 +70,7 @@ class FeatureMap(Kernel):
     def fitted(self, X: Points, weights: Array) -> Kernel:
         try:
             with np.errstate(all="ignore"):
-                three, four = (_as_table(self.phi(_some(X, count)), count) for count in (3, 4))
+                three, four = (_as_table(np.real(dense(self.phi(_some(X, count)))), count) for count in (3, 4))
         except Exception:  # a map of single points may fail in any way on a matrix; its real errors surface later
             return replace(self, _on_matrices=False)
         shaped = three.ndim == 2 and len(three) == 3 and four.shape == (4, three.shape[1])
@@ -76,10 +84,11 @@ class FeatureMap(Kernel):
         try:
             Phi = _as_table(self.phi(X.copy()) if self._on_matrices else [self.phi(x) for x in _each(X.copy())], n)
         except (TypeError, ValueError, IndexError) as error:
-            raise DataError(f"{self!r} must map each point, by itself, to a vector of numbers: {error}") from error
+            raise DataError(f"{self!r} must map each point, by itself, to a vector of real numbers: {error}") from error
         if Phi.ndim != 2 or len(Phi) != n or Phi.size == 0:
             raise DataError(f"{self!r} returned shape {Phi.shape} for {n} points. It must give one row for each.")
-        for i, j in np.argwhere(~np.isfinite(Phi))[:1]:
+        if not np.isfinite(Phi).all():
+            i, j = np.argwhere(~np.isfinite(Phi))[0]
             raise DataError(f"{self!r} gives {Phi[i, j]} at row {i}, feature {j}.")
         return Phi
 
@@ -133,10 +142,10 @@ class Custom(Kernel):
         expected = "must return the Gram matrix of two sets of points, or one number for two points"
         try:
             if self._on_matrices:
-                K = np.array(dense(self.function(A, B)), dtype=np.float64)
+                K = _as_reals(self.function(A, B))
             else:
                 others = _each(B)
-                K = np.array([[self.function(a, b) for b in others] for a in _each(A)], dtype=np.float64)
+                K = _as_reals([[self.function(a, b) for b in others] for a in _each(A)])
         except (TypeError, ValueError, IndexError) as error:
             raise DataError(f"{self!r} {expected}: {error}") from error
         if K.shape != (A.shape[0], B.shape[0]):

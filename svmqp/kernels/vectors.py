@@ -4,17 +4,21 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import combinations_with_replacement
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.errors import DataError
 from svmqp.inputs.parameters import as_count, as_number, as_positive
-from svmqp.kernels.base import Kernel
-from svmqp.kernels.distances import exponents
+from svmqp.kernels import distances
+from svmqp.kernels.base import Kernel, RelativeRounding
 from svmqp.numerics.arrays import EPS, Array, Points, dense, squared_norms
+from svmqp.numerics.ball import Ball
+from svmqp.numerics.exact import roundings
+from svmqp.numerics.products import inner_products
 
 Gamma: TypeAlias = float | Literal["scale", "auto"]
 
@@ -55,7 +59,8 @@ def _variance(X: Points, weights: Array) -> float:
     if sp.issparse(X):
         return float(share @ squared_norms(X)) - mean**2
     variance = float(share @ squared_norms(X - mean))
-    return variance if variance > (8 * EPS * mean) ** 2 else 0.0
+    only_rounding = variance <= (8 * EPS * mean) ** 2  # of the mean, when every entry is the same
+    return 0.0 if only_rounding else variance
 
 
 @dataclass(frozen=True)
@@ -107,11 +112,13 @@ class Polynomial(_WithGamma):
         return self.coef0 >= 0
 
     def gram(self, A: Points, B: Points) -> Array:
-        base = float(self.gamma) * _inner(A, B) + float(self.coef0)
-        K = base
-        for bit in f"{self.degree:b}"[1:]:  # repeated squaring: pow() is fifty times slower on negative numbers
-            K = K * K * base if bit == "1" else K * K
-        return K
+        return _power(float(self.gamma) * _inner(A, B) + float(self.coef0), self.degree)
+
+    def rounding(self, X: Points) -> float:
+        return roundings(self.degree * (X.shape[1] + 3))
+
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        return _power(float(self.gamma) * inner_products(A, B) + float(self.coef0), self.degree)
 
     def dimension(self, X: Points) -> int | None:
         if self.coef0 < 0 or self.degree > 100:
@@ -123,15 +130,40 @@ class Polynomial(_WithGamma):
         U = math.sqrt(float(self.gamma)) * dense(X)
         if self.coef0 > 0:
             U = np.column_stack([np.full(len(U), math.sqrt(self.coef0)), U])
-        monomials = list(combinations_with_replacement(range(U.shape[1]), self.degree))
-        orderings = [
-            math.factorial(self.degree) / math.prod(map(math.factorial, Counter(monomial).values()))
-            for monomial in monomials
-        ]
-        Phi = np.tile(np.sqrt(orderings), (len(U), 1))
-        for columns in np.transpose(monomials):
+        factors, orderings = _monomials(U.shape[1], self.degree)
+        Phi = np.tile(np.sqrt(np.array(orderings, dtype=float)), (len(U), 1))
+        for columns in factors:
             Phi *= U[:, columns]
         return Phi
+
+    @property
+    def feature_roundings(self) -> int:
+        return 3 * self.degree + 2  # a root and two products for each factor, and the root of the coefficient
+
+    def precise_features(self, X: Points) -> Ball:
+        U = Ball.of(float(self.gamma)).sqrt() * dense(X)
+        if self.coef0 > 0:
+            U = Ball.joined([Ball.of(np.full((X.shape[0], 1), float(self.coef0))).sqrt(), U], axis=1)
+        factors, orderings = _monomials(U.middle.shape[1], self.degree)
+        Phi = Ball.of_fractions([Fraction(count) for count in orderings]).sqrt()
+        for columns in factors:
+            Phi = Phi * U[:, columns]
+        return Phi
+
+
+def _power(base: Any, degree: int) -> Any:
+    """Raise an array or a ball to a power by repeated squaring. pow() is fifty times slower on negative numbers."""
+    power = base
+    for bit in f"{degree:b}"[1:]:
+        power = power * power * base if bit == "1" else power * power
+    return power
+
+
+def _monomials(variables: int, degree: int) -> tuple[Array, list[int]]:
+    """Return the factors of each monomial of one degree, in a column, and in how many orders they can be written."""
+    monomials = list(combinations_with_replacement(range(variables), degree))
+    repeats = [math.prod(map(math.factorial, Counter(monomial).values())) for monomial in monomials]
+    return np.transpose(monomials), [math.factorial(degree) // count for count in repeats]
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,11 +187,20 @@ class RBF(_WithGamma):
     def gram_blocks(self, A: Points, B: Points, compiled: bool = False) -> Iterator[tuple[slice, slice, Array]]:
         if compiled:
             from svmqp.kernels.exponential import exp
-        for rows, columns, exponent in exponents(A, B, float(self.gamma)):
+        for rows, columns, exponent in distances.exponents(A, B, float(self.gamma)):
             yield rows, columns, exp(exponent) if compiled else np.exp(exponent, out=exponent)
 
     def diagonal(self, X: Points) -> Array:
         return np.ones(X.shape[0])
+
+    def rounding(self, X: Points) -> float:
+        return distances.absolute_rounding(X)
+
+    def relative_rounding(self, A: Points, B: Points) -> RelativeRounding:
+        return distances.relative_rounding(A, B, float(self.gamma))
+
+    def precise_gram(self, A: Points, B: Points) -> Ball:
+        return distances.precise_exponents(A, B, float(self.gamma)).exp()
 
 
 @dataclass(frozen=True, repr=False)

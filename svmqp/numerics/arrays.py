@@ -12,9 +12,7 @@ Points: TypeAlias = Any
 
 EPS = float(np.finfo(np.float64).eps)
 TINY = 1e-300
-Wide = np.longdouble
-"""The type that certificates sum in. It has 64 significant bits on x86, and is float64 on some other platforms."""
-WIDE_EPS = float(np.finfo(Wide).eps)
+"""A divisor that stands in for zero."""
 
 
 def dense(A: Any) -> Array:
@@ -38,14 +36,3 @@ def blocks(count: int, size: int) -> list[slice]:
     """Cut range(count) into consecutive slices of at most `size`."""
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def wide_product(A: Any, x: Array) -> Array:
-    """Return A·x, summed in extended precision, without widening all of `A` at once."""
-    x = x.astype(Wide)
-    if sp.issparse(A):
-        return A.astype(Wide) @ x
-    out = np.empty((A.shape[0], *x.shape[1:]), dtype=Wide)
-    for rows in blocks(A.shape[0], 2**18 // max(A.shape[1], 1)):
-        out[rows] = np.dot(A[rows].astype(Wide, order="C"), x)
-    return out

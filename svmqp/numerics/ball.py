@@ -11,6 +11,7 @@ import numpy as np
 
 from svmqp.numerics.arrays import Array
 from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, on_grid, roundings, two_product, two_sum
+from svmqp.storage import Stored
 
 GROWTH = 1 + 2.0**-20
 """A radius is itself computed in float64. This factor covers that, for sums of up to 10⁹ terms."""
@@ -22,7 +23,7 @@ EXP_STEPS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Ball:
+class Ball(Stored):
     """An array of real numbers, each within `radius` of `middle + remainder`.
 
     `remainder` holds the digits that come after the last one of `middle`, which gives about 32 digits in all. The
@@ -64,6 +65,10 @@ class Ball:
     @property
     def parts(self) -> tuple[Array, Array, Array]:
         return self.middle, self.remainder, self.radius
+
+    @property
+    def T(self) -> "Ball":
+        return Ball(*(part.T for part in self.parts))
 
     @property
     def low(self) -> Array:

@@ -39,11 +39,11 @@ def slackness(solution: Solution, ax: Axes | None = None) -> Axes:
     ax = one_panel(ax)
     rows = view.space.rows
     values, name = _multipliers(view)
-    points = np.column_stack([view.positions[rows], values[rows] / view.instance.weights[rows]])
+    points = np.column_stack([view.positions[rows], values[rows] / view.problem.sample_weights[rows]])
     ax.plot(*_allowed(view, points), zorder=1, gid="allowed", **_GUIDE)
     entries = draw_points(ax, view, points, rows)
     compressed = "" if view.form.ridge.any() else stretch_axis(ax, view, points[:, 0])
-    name_axes(ax, view.position_name + compressed, f"{name} per unit of weight" if view.instance.weighted else name)
+    name_axes(ax, view.position_name + compressed, f"{name} per unit of weight" if view.problem.weighted else name)
     legend(ax, [*entries, (line(**_GUIDE), "allowed at the optimum")])
     return ax
 
@@ -64,13 +64,13 @@ def _allowed(view: View, points: Array) -> tuple[list[float], list[float]]:
     # The left end stays near the margin, where an axis that turns logarithmic would magnify the padding.
     low, high = low - min(pad, max(level - low, level) / 4 or pad), high + pad
     if view.form.ridge.any():
-        C = view.instance.parameters["C"]
+        C = view.problem.parameters["C"]
         if view.kind == "regression":
             return [low, high], [C * low, C * high]
         return [low, level, high], [C * (level - low), 0, 0]
     if view.form.hard.any():
         return [level, level, high], [_HEADROOM * largest(points[:, 1]), 0, 0]
-    bound = float(np.max(view.form.upper[first]) / view.instance.weights[first])
+    bound = float(np.max(view.form.upper[first]) / view.problem.sample_weights[first])
     if view.kind == "regression":
         return [low, -level, -level, level, level, high], [-bound, -bound, 0, 0, bound, bound]
     if not len(view.solution.bounded) and 0 < largest(points[:, 1]) < bound / _FAR_BOUND:

@@ -59,6 +59,6 @@ def tube(solution: Solution, ax: Axes | None = None) -> Axes:
         ax.vlines(X[outside, 0], edge, view.y[outside], color=GREY, linewidth=0.9, zorder=1, gid="slack")
         entries.append((line(color=GREY, linewidth=0.9), "slack"))
     ax.set_xlim(low[0], high[0])
-    name_axes(ax, view.feature_name(0) if view.instance.sample.feature_names else "x", "target")
+    name_axes(ax, view.feature_name(0) if view.problem.sample.feature_names else "x", "target")
     legend(ax, entries)
     return ax

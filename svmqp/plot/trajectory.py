@@ -52,7 +52,7 @@ def path(path: Path, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     shares, intervals = [], []
     for C in costs:
         solution = path.at(float(C))
-        shares.append(solution.lam / (C * np.where(view.instance.weights > 0, view.instance.weights, 1.0)))
+        shares.append(solution.lam / (C * np.where(view.problem.sample_weights > 0, view.problem.weights, 1.0)))
         intervals.append(solution.bias_interval)
     for panel in (left, right):
         panel.set_xscale("log")
@@ -79,7 +79,7 @@ def _multipliers(ax: Axes, view: View, costs: Array, shares: Array) -> list[Entr
     ax.autoscale_view()
     ax.set_ylim(-0.04, 1.04)
     drawn = f"{len(rows):,} of {len(active):,} points" if len(rows) < len(active) else "a line for each point"
-    name_axes(ax, "C", f"{'λ / (C·weight)' if view.instance.weighted else 'λ / C'}, {drawn}")
+    name_axes(ax, "C", f"{'λ / (C·weight)' if view.problem.weighted else 'λ / C'}, {drawn}")
     return entries
 
 

@@ -9,9 +9,12 @@ from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.numerics.arrays import EPS, Array, dense, largest
 from svmqp.plot.canvas import short
+from svmqp.problem.task import Binary, Multiclass, Novelty, Regression
 
 ABSENT, INACTIVE, BOUNDED, FREE = range(4)
 """A point's role, in the order of drawing."""
+SCORE_NOISE, KERNEL_NOISE = 1e-9, 1e3 * EPS
+"""Scores are drawn as equal within this share of their scale, or else of the largest kernel value."""
 
 
 class View:
@@ -22,28 +25,22 @@ class View:
             raise DataError(
                 f"plot.{picture} takes a solution, such as svm.solve() or report.dual, not {type(solution).__name__}."
             )
-        self.solution, self.picture, self.instance = solution, picture, solution._instance
-        self.form, self.space, self.y = self.instance.form, self.instance.space, self.instance.y
-        self.count = len(self.instance.sample)
-        if self.instance.classes is None:
-            self.kind = "regression"
-        elif self.y is None:
-            self.kind = "one-class"
-        else:
-            self.kind = "multiclass" if self.form.outputs > 1 else "binary"
+        self.solution, self.picture, self.problem = solution, picture, solution.problem
+        self.form, self.space, self.task = self.problem.form, self.problem.space, self.problem.task
+        self.kind, self.y, self.count = self.task.name, self.task.y, len(self.problem.sample)
 
     @cached_property
     def groups(self) -> Array:
         """Each point's position in `group_names`."""
-        if self.y is None or self.kind == "regression":
-            return np.zeros(self.count, dtype=int)
-        return self.y if self.kind == "multiclass" else (self.y > 0).astype(int)
+        if isinstance(self.task, Binary):
+            return (self.y > 0).astype(int)
+        return self.y if isinstance(self.task, Multiclass) else np.zeros(self.count, dtype=int)
 
     @property
     def group_names(self) -> list[str]:
         """The caller's labels, or nothing where points have no class."""
-        classes = self.instance.classes
-        if classes is None or self.y is None:
+        classes = self.task.classes
+        if not isinstance(self.task, Binary | Multiclass):
             return []
         if classes.dtype.kind in "iuf":
             return [f"class {label:.15g}".replace("-", "−") for label in classes]
@@ -57,8 +54,8 @@ class View:
 
     @property
     def role_names(self) -> dict[int, str]:
-        size = "|λ − λ*|" if "ε" in self.instance.parameters else "λ"
-        bound = "C" if "C" in self.instance.parameters else "max"
+        size = "|λ − λ*|" if isinstance(self.task, Regression) and self.form.p.ndim == 2 else "λ"
+        bound = "max" if self.form.has_rho else "C"
         if self.form.ridge.any():
             free = "λ ≠ 0"
         elif self.solution.certificate.ok:  # otherwise a multiplier does not tell where its point lies
@@ -69,44 +66,38 @@ class View:
 
     @cached_property
     def scores(self) -> Array:
-        return self.solution._scores()
+        return self.solution.training_scores
 
     @cached_property
     def positions(self) -> Array:
         """What each point's constraint measures: its margin, its residual, or for one class its score."""
-        margins = self.solution._margins()
-        if margins is not None:
-            return margins
-        return self.scores if self.y is None else self.y - self.scores
+        return self.task.positions(self.scores)
 
     @property
     def position_name(self) -> str:
-        return {
-            "binary": "margin y·f(x)",
-            "multiclass": "margin: own score − best rival's score",
-            "one-class": "score f(x)",
-            "regression": "residual y − f(x)",
-        }[self.kind]
+        return self.task.position_name
 
     @cached_property
     def level(self) -> float:
         """The position at which a constraint becomes active: 1, ρ, ε or 0."""
-        if self.kind in ("regression", "one-class"):
-            return self.instance.parameters.get("ε", 0.0)
-        if "ν" in self.instance.parameters:
+        if isinstance(self.task, Regression):
+            return self.task.tube
+        if isinstance(self.task, Novelty):
+            return 0.0
+        if self.form.has_rho:
             return self.solution.rho if self.solution.rho > self.noise else 0.0
         return 1.0
 
     @property
     def level_name(self) -> str:
-        return "ρ" if "ν" in self.instance.parameters else "1"
+        return "ρ" if self.form.has_rho else "1"
 
     @cached_property
     def noise(self) -> float:
         """A difference of scores that is too small to be anything but rounding."""
-        if self.form.unit is None:  # a ν-formulation has no fixed scale, and its multipliers sum to at most 1
-            return 1e3 * EPS * largest(self.space.radii) ** 2
-        return 1e-9 * self.form.unit
+        if self.form.score_scale is None:  # a ν-formulation has no fixed scale, and its multipliers sum to at most 1
+            return KERNEL_NOISE * largest(self.space.radii) ** 2
+        return SCORE_NOISE * self.form.score_scale
 
     @property
     def bias_range(self) -> tuple[float, float] | None:
@@ -122,7 +113,7 @@ class View:
 
     def points(self, features: int) -> Array:
         """Return the training points, which must have this many features."""
-        X = self.instance.sample.values
+        X = self.problem.sample.values
         wanted = "points with one feature" if features == 1 else "points with two features"
         if X.ndim == 1 or self.space.kernel.kind == "gram":
             have = "are not vectors" if X.ndim == 1 else "are known only by their Gram matrix"
@@ -133,10 +124,10 @@ class View:
         raise DataError(f"plot.{self.picture} draws {wanted}, and these {have}. plot.margins works for any data.")
 
     def feature_name(self, column: int) -> str:
-        names = self.instance.sample.feature_names
+        names = self.problem.sample.feature_names
         return short(names[column], 44) if names else "x" + "₁₂"[column]
 
     def row_names(self, rows: Array) -> list[str]:
         """The labels of some rows in the caller's frame, or their positions."""
-        index = self.instance.sample.index
+        index = self.problem.sample.index
         return [short(row if index is None else index[row], 16) for row in rows]

@@ -5,7 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.numerics.arrays import Array
+from svmqp.numerics.ball import Ball
 from svmqp.problem.standard_form import StandardForm
+
+EXACT = 1e-13
+"""Refined multipliers sit exactly on their bounds. Only a sum of several, against a shared bound, needs this much."""
 
 
 class Offsets(NamedTuple):
@@ -17,7 +21,7 @@ class Offsets(NamedTuple):
     margin_points: int
 
 
-def implied_offsets(form: StandardForm, lam: Array, scores: Array, threshold: float) -> Offsets | None:
+def implied_offsets(form: StandardForm, lam: Array, scores: Ball, threshold: float) -> Offsets | None:
     """Return the β at which each point's margin agrees with its multiplier.
 
     For the soft-margin SVM each point with 0 < λₙ < C says b = yₙ − wᵀφ(xₙ), and every other point bounds b from one
@@ -33,7 +37,7 @@ def implied_offsets(form: StandardForm, lam: Array, scores: Array, threshold: fl
     wanted = sign * (form.shortfall(scores, np.zeros(len(form.e))) - form.ridge * lam).ravel()
     rises, falls = (mask.ravel() for mask in form.movable(lam, threshold))
     at_least, at_most = np.where(sign > 0, [rises, falls], [falls, rises])
-    depth = np.minimum(np.minimum(lam - form.lower, form.upper - lam), form.reference(lam)).ravel()
+    depth = np.minimum(np.minimum(lam - form.lower, form.upper - lam), form.multiplier_scale(lam)).ravel()
 
     ranges = []
     for members in (group.ravel() == g for g in range(len(combinations))):

@@ -1,26 +1,22 @@
 """One problem with its data, and a candidate answer to it: what a certificate judges."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from svmqp.display.notation import Notation
+from svmqp.display.words import counted
 from svmqp.inputs.points import Sample
-from svmqp.kernels.spaces import Space
+from svmqp.kernels.spaces import Space, Weights
 from svmqp.numerics.arrays import Array
 from svmqp.problem.standard_form import StandardForm
-
-
-class Weights(NamedTuple):
-    """A w as its space stores it, with wᵀφ(xᵢ) for each training point."""
-
-    u: Array
-    scores: Array
+from svmqp.problem.task import Task
+from svmqp.storage import Stored
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Candidate(Stored):
     """A candidate (w, β, λ). `slack` and `mu` come from a primal solve, and `multiplier` from a dual one."""
 
     w: Weights
@@ -32,44 +28,42 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """A formulation with its data. `y` holds ±1, class positions or targets, and `classes` the caller's labels."""
+class Problem(Stored):
+    """A formulation with its data. `parameters` and `notation` are only printed."""
 
     sample: Sample
+    sample_weights: Array
     space: Space
     form: StandardForm
+    task: Task
     notation: Notation
     parameters: dict[str, float]
-    y: Array | None
-    classes: Array | None
-    weights: Array
+    extra_conditions: tuple[Any, ...] = ()
+    """What this formulation checks besides the common conditions. Each is called as those are."""
 
     @property
     def weighted(self) -> bool:
-        return bool(np.any(self.weights[self.space.rows] != 1))
-
-    def direction(self, u: Array) -> Weights:
-        """Compute the training scores of `u` from the data."""
-        return Weights(u, self.space.scores(u))
+        return bool(np.any(self.sample_weights[self.space.rows] != 1))
 
     def recover(self, lam: Array) -> Weights:
         """Return w = X·Diag(y)·λ, or its counterpart in another formulation."""
-        return self.direction(self.space.combine(self.form.alpha(lam)))
+        return self.space.weights(self.space.combine(self.form.alpha(lam)))
 
     def bias(self, beta: Array) -> Array:
-        """Return the part of β that is added to the scores."""
-        b = beta[: self.form.biases] if self.form.biases else np.zeros(self.form.outputs)
-        return b if self.form.outputs > 1 else b.reshape(())
+        """Return b in the caller's units."""
+        return self.form.bias(beta) + self.task.offset
 
     def describe(self) -> str:
         """Name the problem in one line."""
         n, *width = self.sample.values.shape
         size = f"{n:,} points"
         if width and self.space.kernel.kind != "gram":
-            size += f", {width[0]:,} feature{'s' * (width[0] > 1)}"
+            size += f", {counted(width[0], 'feature')}"
         if absent := n - len(self.space.rows):
             size += f" ({absent:,} with zero weight)"
-        settings = [f"{name} = {value:g}" for name, value in self.parameters.items()]
-        settings += ["weighted"] if self.weighted else []
-        settings += [] if self.form.biases else ["no bias"]
-        return f"{self.notation.title}: {size}, {', '.join([repr(self.space.kernel), *settings])}"
+        settings = [repr(self.space.kernel), *(f"{name} = {value:g}" for name, value in self.parameters.items())]
+        if self.weighted:
+            settings.append("weighted")
+        if not self.form.biases:
+            settings.append("no bias")
+        return f"{self.notation.title}: {size}, {', '.join(settings)}"

@@ -1,4 +1,4 @@
-"""The one shape that every formulation takes, which is all that a certificate needs to know of it.
+"""The one shape that every built-in formulation takes, which is all that a certificate needs to know of it.
 
 With α = Aλ, scores fᵢ = wᵀφ(xᵢ), and shortfalls r = p − Aᵀf − Eᵀβ::
 
@@ -11,36 +11,72 @@ loss is the hinge C·max(r, 0).
 """
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Array, Wide, largest
+from svmqp.numerics.arrays import Array, largest
+from svmqp.numerics.ball import Ball
+from svmqp.storage import Stored
+
+ZERO_SHARE = 1e-6
+"""An optimum of zero is judged against this share of an objective that is natural for the data. So at the default
+`tol`, it must be zero to 14 digits of that, which is about as far as float64 can tell."""
 
 
-@dataclass(frozen=True)
-class StandardForm:
-    """The data of the problem above. `p`, the bounds and `ridge` have λ's shape: n, or n × something."""
+@dataclass(frozen=True, kw_only=True)
+class StandardForm(Stored):
+    """The data of the problem above, held exactly. The arrays `p`, `low`, `high` and `ridge` have λ's shape.
+
+    A value such as C·weight, 1/n or y − ε is seldom a float. The fields keep its true value for the proof, and the
+    properties `p`, `lower`, `upper` and `e` round it for everyone else. The entries of `A` and `E` are −1, 0 or 1.
+    """
 
     A: Any
-    p: Array
-    lower: Array
-    upper: Array
+    exact_p: Ball
+    C: Fraction
+    low: Array
+    high: Array
+    """The box is C·low ≤ λ ≤ C·high."""
     ridge: Array
+    """It is within two roundings of its true value."""
     E: Array
-    e: Array
+    exact_e: tuple[Fraction, ...]
     outputs: int = 1
     """The number of scores for each point."""
     biases: int = 1
     """How many leading entries of β are added to the scores."""
     shared_slack: bool = False
     """The multipliers of one point share its upper bound, and its margins share one slack."""
-    unit: float | None = 1.0
-    """The size of score that errors are measured against. None means the last entry of β."""
-    can_vanish: bool = False
-    """The optimum can be zero, where a relative gap has no meaning."""
+    score_scale: float | None = 1.0
+    """The size of score that errors are measured against. None means the width ρ of the margin, a variable."""
+    zero_scale: float | None = None
+    """The size of objective that an optimum of zero is measured against, or None if the optimum cannot be zero.
+    With a ρ the objective scales with the kernel, and this is its size for points that are a unit apart."""
+
+    @cached_property
+    def p(self) -> Array:
+        return self.exact_p.middle
+
+    @cached_property
+    def lower(self) -> Array:
+        return float(self.C) * self.low
+
+    @cached_property
+    def upper(self) -> Array:
+        return float(self.C) * self.high
+
+    @cached_property
+    def e(self) -> Array:
+        return np.array(self.exact_e, dtype=float)
+
+    @property
+    def has_rho(self) -> bool:
+        """Whether the last entry of β is −ρ, as in the ν formulations."""
+        return self.score_scale is None
 
     @property
     def shifts(self) -> bool:
@@ -48,95 +84,110 @@ class StandardForm:
         return self.biases > 0 and not self.e[: self.biases].any()
 
     @property
-    def scalable(self) -> bool:
+    def is_box(self) -> bool:
         """Whether the dual has only a box and at most one equality, which is what the working-set method solves."""
         return self.outputs == 1 and len(self.e) <= 1 and not self.ridge.any()
 
     @cached_property
     def used(self) -> Array:
         """Which multipliers may be nonzero."""
-        return self.lower < self.upper
+        return (self.low != 0) | (self.high != 0)
 
     @cached_property
     def hard(self) -> Array:
-        """Which margins must hold exactly."""
-        return np.isinf(self.upper) & (self.ridge == 0)
-
-    def alpha(self, lam: Array) -> Array:
-        """Return the coefficients α = Aλ of the expansion of w."""
-        alpha = self.A @ lam.ravel()
-        return alpha.reshape(-1, self.outputs) if self.outputs > 1 else alpha
+        """Which margins must hold, at any price."""
+        return np.isinf(self.high) & (self.ridge == 0)
 
     @cached_property
-    def _wide_transpose(self) -> Any:
-        return self.A.T.astype(Wide)
-
-    def shortfall(self, scores: Array, beta: Array) -> Array:
-        """Return r = p − Aᵀf − Eᵀβ, and 0 for unused multipliers."""
-        reached = self._wide_transpose @ scores.ravel().astype(Wide) + np.dot(beta.astype(Wide), self.E)
-        return np.where(self.used, self.p - reached.reshape(self.p.shape), 0.0).astype(float)
-
-    def slack(self, r: Array) -> Array:
-        """Return the cheapest slack that covers the shortfalls `r`."""
-        s = np.where(self.hard, 0.0, np.where(self.lower < 0, r, np.maximum(r, 0.0)))
-        return self.per_slack(s, np.max)
-
-    def per_slack(self, values: Array, combine: Any = np.sum) -> Array:
-        """Combine the values that belong to one slack, keeping an axis to broadcast along."""
-        return combine(values, axis=1, keepdims=True) if self.shared_slack else values
+    def equalities(self) -> Array:
+        """Which margins are equalities r = s. Their multipliers have no bounds."""
+        return np.isinf(self.low)
 
     @cached_property
     def price(self) -> Array:
         """The cost C of a unit of each slack, where that cost is linear, and 0 elsewhere."""
         return self.per_slack(np.where(np.isfinite(self.upper), self.upper, 0.0), np.max)
 
-    def loss(self, r: Array) -> Array:
-        """Return the cost of the cheapest slack that covers `r`."""
-        s = self.slack(r)
-        return self.price * s + self.per_slack(s * s / (2 * np.where(self.ridge > 0, self.ridge, np.inf)))
+    def alpha(self, lam: Array) -> Array:
+        """Return the coefficients α = Aλ of the expansion of w."""
+        return self.by_point(self.A @ lam.ravel())
 
-    def reference(self, lam: Array) -> Array:
+    def by_point(self, values: Any) -> Any:
+        """Give a flat vector of scores or coefficients one row for each point."""
+        return values.reshape(-1, self.outputs) if self.outputs > 1 else values
+
+    def bias(self, beta: Array) -> Array:
+        """Return the part of β that is added to the scores."""
+        b = beta[: self.biases] if self.biases else np.zeros(self.outputs)
+        return b if self.outputs > 1 else b.reshape(())
+
+    @cached_property
+    def A_transposed(self) -> Any:
+        return self.A.T.tocsr()
+
+    def shortfall(self, scores: Ball, beta: Array) -> Array:
+        """Return r = p − Aᵀf − Eᵀβ, and 0 for unused multipliers."""
+        f = (scores.middle + self.bias(beta)) + scores.remainder  # far from the origin, the first two cancel
+        reached = self.A_transposed @ f.ravel() + beta[self.biases :] @ self.E[self.biases :]
+        return np.where(self.used, self.p - reached.reshape(self.p.shape), 0.0)
+
+    def best_multiplier(self, r: Array) -> Array:
+        """Return the λ at which each loss takes its maximum: r/ridge, clipped to the box."""
+        has_ridge = self.ridge > 0
+        wanted = np.where(has_ridge, r / np.where(has_ridge, self.ridge, 1.0), np.copysign(np.inf, r))
+        return np.clip(wanted, self.lower, np.where(self.hard, 0.0, self.upper))
+
+    def loss(self, r: Array) -> Array:
+        """Return the cost of each slack. A hard margin has none: it is a constraint, and is checked as one."""
+        lam = self.best_multiplier(r)
+        return self.per_slack(lam * (r - self.ridge * lam / 2), np.max)
+
+    def slack(self, r: Array) -> Array:
+        """Return the part of each shortfall that has a cost. It is max(r, 0) unless λ may be negative."""
+        return self.per_slack(np.where(self.best_multiplier(r) != 0, r, 0.0), np.max)
+
+    def per_slack(self, values: Array, combine: Any = np.sum) -> Array:
+        """Combine the values that belong to one slack, keeping an axis to broadcast along."""
+        return combine(values, axis=1, keepdims=True) if self.shared_slack else values
+
+    def multiplier_scale(self, lam: Array) -> Array:
         """Return the size that each multiplier is measured against: its bound, or the largest one if that is less."""
         top = largest(lam) or largest(self.price) or 1.0
-        return np.where(self.used, np.minimum(self.upper, top), top)
+        return np.where(self.used, np.minimum(np.maximum(self.upper, -self.lower), top), top)
 
     def movable(self, lam: Array, threshold: float = 0.0) -> tuple[Array, Array]:
         """Return which multipliers could rise and which could fall, by more than `threshold` of their size."""
-        room = threshold * self.reference(lam)
+        room = threshold * self.multiplier_scale(lam)
         return self.used & (self.upper - self.per_slack(lam) > room), self.used & (lam - self.lower > room)
 
     def violation(self, lam: Array, r: Array, threshold: float) -> Array:
         """Return how far each shortfall is from what its multiplier allows: r ≤ 0 if λ < C, and r ≥ 0 if λ > 0."""
         rises, falls = self.movable(lam, threshold)
         r = r - self.ridge * lam
-        return np.maximum(
-            np.where(rises, r, 0.0), np.where(falls, (self.slack(r) if self.shared_slack else 0) - r, 0.0)
-        )
+        level = self.slack(r) if self.shared_slack else 0.0  # the margins that share a slack are tight at its value
+        return np.maximum(np.where(rises, r, 0.0), np.where(falls, level - r, 0.0))
 
 
-def single_output(signs: Array, p: Any, upper: Array, bias: bool, **more: Any) -> StandardForm:
-    """Return the form in which α is the row sum of signs∘λ and 0 ≤ λ ≤ upper. A bias adds 1ᵀα = 0."""
+def single_output(signs: Array, p: Any, C: float | Fraction, weights: Array, bias: bool) -> StandardForm:
+    """Return the form in which α is the row sum of signs∘λ, and 0 ≤ λ ≤ C·weights. A bias adds 1ᵀα = 0."""
     n, m = len(signs), signs.size
-    fields: dict[str, Any] = {
-        "A": sp.csr_array((signs.ravel(), np.arange(m), np.arange(0, m + 1, m // n)), shape=(n, m)),
-        "p": np.broadcast_to(np.asarray(p, dtype=float), signs.shape),
-        "lower": np.zeros(signs.shape),
-        "upper": np.broadcast_to(upper, signs.shape),
-        "ridge": np.zeros(signs.shape),
-        "E": signs.reshape(1, m)[: int(bias)],
-        "e": np.zeros(int(bias)),
-        "biases": int(bias),
-    }
-    return StandardForm(**(fields | more))
+    if np.inf == C:
+        C, weights = 1.0, np.where(weights > 0, np.inf, 0.0)
+    equalities = 1 if bias else 0
+    return StandardForm(
+        A=sp.csr_array((signs.ravel(), np.arange(m), np.arange(0, m + 1, m // n)), shape=(n, m)),
+        exact_p=p if isinstance(p, Ball) else Ball.of(np.full(signs.shape, p)),
+        C=Fraction(C),
+        low=np.zeros(signs.shape),
+        high=np.broadcast_to(weights, signs.shape),
+        ridge=np.zeros(signs.shape),
+        E=signs.reshape(1, m)[:equalities],
+        exact_e=(Fraction(0),) * equalities,
+        biases=equalities,
+    )
 
 
-def ridged(form: StandardForm, signed: bool) -> StandardForm:
-    """Charge (C/2)·s² in place of C·s. The bound λ ≤ C becomes a ridge of 1/C. If `signed`, λ ≥ 0 goes as well."""
-    upper = np.where(form.used, np.inf, 0.0)
+def with_squared_slack(form: StandardForm) -> StandardForm:
+    """Charge (C/2)·s² in place of C·s. The bound λ ≤ C becomes a ridge of 1/C."""
     ridge = 1 / np.where(form.used, form.upper, np.inf)
-    return replace(form, lower=-upper if signed else form.lower, upper=upper, ridge=ridge)
-
-
-def spread(targets: Array, bias: bool) -> float:
-    """Return the size of a regression's targets, about their median if a bias absorbs it."""
-    return float(np.mean(np.abs(targets - bias * np.median(targets)))) or largest(targets) or 1.0
+    return replace(form, high=np.where(form.used, np.inf, 0.0), ridge=ridge)

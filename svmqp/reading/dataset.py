@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.storage import Stored
+
 
 @dataclass(frozen=True)
 class TableOrigin:
@@ -27,7 +29,7 @@ class LibsvmOrigin:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
+class Dataset(Stored):
     """Points and their labels, one point per row.
 
     Attributes

@@ -8,10 +8,14 @@ import scipy.sparse as sp
 from svmqp.numerics.arrays import Array, Points, blocks
 from svmqp.problem.problem import Problem
 from svmqp.solvers.box.box import Box
+from svmqp.storage import Stored
+
+LEFT_OVER = 1e-14
+"""Sharing a multiplier between repeats leaves a few roundings over. Up to this share of it, they are dropped."""
 
 
 @dataclass(frozen=True)
-class Merged:
+class Merged(Stored):
     """A dual as a `Box` on the distinct points `rows`, with the way back to the caller's multipliers."""
 
     box: Box
@@ -35,18 +39,18 @@ class Merged:
         shared = np.flatnonzero(~full & (lam > 0) & (np.bincount(self.group)[self.group] > 1))
         left = np.abs(a)
         for j, entry in zip(shared, self.group[shared], strict=True):
-            lam[j] = upper[j] if left[entry] >= upper[j] * (1 - 1e-14) else left[entry]
-            left[entry] = left[entry] - lam[j] if left[entry] - lam[j] > 1e-14 * abs(a[entry]) else 0.0
+            lam[j] = upper[j] if left[entry] >= upper[j] * (1 - LEFT_OVER) else left[entry]
+            left[entry] = left[entry] - lam[j] if left[entry] - lam[j] > LEFT_OVER * abs(a[entry]) else 0.0
         out = np.zeros(self.used.shape)
         out[self.used] = lam
         return out
 
 
-def merge_duplicates(instance: Problem) -> Merged:
+def merge_duplicates(problem: Problem) -> Merged:
     """Merge the multipliers that have the same point, sign and target. Entries come in a fixed, shuffled order."""
-    form, used = instance.form, instance.form.used
+    form, used = problem.form, problem.form.used
     rows, point = np.unique(
-        _first_copies(instance.space.X, instance.space.rows)[np.nonzero(used)[0]], return_inverse=True
+        _first_copies(problem.space.X, problem.space.rows)[np.nonzero(used)[0]], return_inverse=True
     )
     sign = (form.A.T @ np.ones(form.A.shape[0]))[used.ravel()]
     t = sign * form.p[used]

@@ -6,22 +6,25 @@ from contextlib import closing
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.certificate.solution import Solution
+from svmqp.certificate.solution import DualSolution
 from svmqp.display.progress import Progress
 from svmqp.kernels import RBF, Polynomial
 from svmqp.kernels.expansion import fill
 from svmqp.kernels.spaces import ClippedSpace, ExplicitSpace, Space
+from svmqp.kernels.spaces.explicit import MAX_DENSE_ENTRIES
 from svmqp.numerics.arrays import Array, largest
 from svmqp.numerics.threads import serial_blas
+from svmqp.problem.bias import EXACT
 from svmqp.problem.problem import Problem
 from svmqp.routes.duplicates import Merged, merge_duplicates
-from svmqp.routes.finish import AT_THE_LIMIT, EXACT, answer_from, best_of, conclude, warn_if_uncertified
+from svmqp.routes.finish import AT_THE_LIMIT, best_of, candidate_from, conclude, warn_if_uncertified
 from svmqp.routes.separability import require_separable
 from svmqp.solvers.box import direct
 from svmqp.solvers.box.working_set.gram import Cache, FeatureGram, Gram
 from svmqp.solvers.box.working_set.method import maximize
 from svmqp.solvers.box.working_set.panels import Panels
 from svmqp.solvers.box.working_set.tiles import Tiles
+from svmqp.solvers.stage import Stage
 
 STIFF = 1e6
 """Past this C·‖x‖², a Gram matrix has lost digits that the answer needs, so an explicit Φ is used directly."""
@@ -30,22 +33,26 @@ DENSE = 0.5
 """Past this share of nonzeros, BLAS computes a costly row more quickly than the tiles do."""
 CHEAP_ROW = 100
 """A kernel row is recomputed, not cached, when points have fewer nonzeros than this."""
+MAX_TILE_NORM = 1e4
+"""Past this γ‖x‖², the tiles' ‖x‖² + ‖z‖² − 2xᵀz cancels too many digits."""
+MAX_SUSPECTS = 2_000
+"""When a hard margin fails, this many of the largest multipliers are searched for hulls that meet."""
 
 
-def solve(instance: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None) -> Solution:
+def solve(problem: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None) -> DualSolution:
     """Return the first certified answer of the routes that suit the problem, or else the best one."""
     with closing(Progress(tol, time_limit, progress)) as watch:
-        instance.space.require_mercer()
-        merged = merge_duplicates(instance)
+        problem.space.require_mercer()
+        merged = merge_duplicates(problem)
 
-        def solutions() -> Iterator[Solution]:
-            for a, stages in _attempts(instance.space, merged, tol, memory, watch):
+        def solutions() -> Iterator[DualSolution]:
+            for a, stages in _attempts(problem.space, merged, tol, memory, watch):
                 with np.errstate(all="ignore"):
-                    answer = answer_from(instance, merged.sparsely(a), EXACT)
-                    solution = conclude("dual", instance, answer, stages, tol, exact=True)
-                if not solution.certificate.ok and instance.form.hard.any() and not watch.expired:
-                    rows = np.sort(np.argsort(-answer.lam)[: min(np.count_nonzero(answer.lam), 2_000)])
-                    require_separable(instance, rows, instance.space.coordinates(rows))
+                    candidate = candidate_from(problem, merged.sparsely(a), EXACT)
+                    solution = conclude(DualSolution, problem, candidate, stages, tol, refined=True)
+                if not solution.certificate.ok and problem.form.hard.any() and not watch.expired:
+                    rows = np.sort(np.argsort(-candidate.lam)[: min(np.count_nonzero(candidate.lam), MAX_SUSPECTS)])
+                    require_separable(problem, rows, problem.space.coordinates(rows))
                 yield solution
 
         solution = best_of(solutions())
@@ -56,7 +63,7 @@ def solve(instance: Problem, tol: float, time_limit: float | None, memory: float
 
 def _attempts(
     space: Space, merged: Merged, tol: float, memory: float, watch: Progress
-) -> Iterator[tuple[Array, dict[str, str]]]:
+) -> Iterator[tuple[Array, dict[str, Stage]]]:
     box, rows = merged.box, merged.rows
     explicit, diagonal = isinstance(space, ExplicitSpace), largest(space.radii[rows]) ** 2
     sparse = isinstance(space, ExplicitSpace) and sp.issparse(space.Phi) and space.Phi.shape[1] <= MAX_DIRECT_DIMENSION
@@ -67,15 +74,14 @@ def _attempts(
     if not (explicit and affordable and diagonal * largest(box.high - box.low) > STIFF):
         with serial_blas():
             gram, memory = _gram(space, rows, memory)
-            a, stage = maximize(box, gram, diagonal, tol, memory, watch)
-            stages["working set"] = stage.text
+            a, stages["working set"] = maximize(box, gram, diagonal, tol, memory, watch)
         del gram
         yield a, stages
     if affordable and not watch.expired:
-        large = sparse and len(rows) * space.dimension > 1_000_000
+        large = sparse and len(rows) * space.dimension > MAX_DENSE_ENTRIES
         Z = space.features if large else space.basis.points
         for a, _, more in direct.attempts(box, Z[np.searchsorted(space.rows, rows)], watch):
-            yield a, stages | {name: stage.text for name, stage in more.items()}
+            yield a, stages | more
 
 
 def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
@@ -86,7 +92,7 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
     tiles = None
     if isinstance(kernel, RBF):
         tiles = Tiles.gaussian(X, rows, float(kernel.gamma))
-        tiles = tiles if largest(tiles.norms) < 1e4 else None  # far from the centre, ‖x‖² + ‖z‖² − 2xᵀz cancels
+        tiles = tiles if largest(tiles.norms) < MAX_TILE_NORM else None
     elif isinstance(kernel, Polynomial):
         tiles = Tiles(X, rows, float(kernel.gamma) ** 0.5, False, kernel.degree, float(kernel.coef0))
     elif isinstance(space, ExplicitSpace):

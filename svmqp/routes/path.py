@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, cast
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,18 +12,28 @@ from svmqp.errors import DataError, SolveError, TooLargeError
 from svmqp.inputs.parameters import as_positive, as_tolerance
 from svmqp.numerics.arrays import Array, largest
 from svmqp.numerics.threads import serial_blas
+from svmqp.problem.bias import EXACT
 from svmqp.problem.problem import Problem
 from svmqp.routes.duplicates import merge_duplicates
-from svmqp.routes.finish import EXACT, answer_from, conclude, warn_if_uncertified
+from svmqp.routes.finish import candidate_from, conclude, warn_if_uncertified
 from svmqp.solvers.box import direct, homotopy
+from svmqp.solvers.stage import Stage
+from svmqp.storage import Stored, stored_tuple
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_POINTS, MAX_DIMENSION = 10_000, 2_000
+END_ROUNDING = 1e-12
+"""A C this close outside the path, as the end of a logspace can be, still counts as on it."""
+START_ACCURACY = 1e-9
+"""The path starts only from a solution whose margins are this accurate."""
+TIE = 1e-10
+"""A piece this short, relative to C, is a tie that rounding has spread out."""
 _ROLES = ("inactive", "free", "bounded")
 
 
+@stored_tuple
 class Event(NamedTuple):
     """At `C`, row `point` of X changes role: "inactive" (λ = 0), "free" (on the margin) or "bounded" (λ = C)."""
 
@@ -32,7 +43,7 @@ class Event(NamedTuple):
     after: str
 
 
-class Path:
+class Path(Stored):
     """The exact solution path of an `SVM`, from `C_min` to `C_max`. See `SVM.path`.
 
     Attributes
@@ -44,11 +55,11 @@ class Path:
         Each change of role. Ties and repeated points give several at one breakpoint.
     """
 
-    def __init__(self, instance: Problem, C_min: float, C_max: float) -> None:
+    def __init__(self, problem: Problem, C_min: float, C_max: float) -> None:
         self.C_min, self.C_max = as_positive(C_min, "C_min"), as_positive(C_max, "C_max")
         if self.C_min > self.C_max:
             raise DataError(f"C_min ({self.C_min:g}) must not be above C_max ({self.C_max:g}).")
-        space = instance.space
+        space = problem.space
         if len(space.rows) > MAX_POINTS or space.dimension > MAX_DIMENSION:
             raise TooLargeError(
                 f"A path takes at most {MAX_POINTS:,} points that span at most {MAX_DIMENSION:,} dimensions, which for "
@@ -56,7 +67,7 @@ class Path:
                 f"{space.dimension:,}. Call solve() at the values of C that you need."
             )
         space.require_mercer()
-        self._instance = instance
+        self._problem = problem
         self._merged = merged = merge_duplicates(self._at(1.0))
         self._bound = merged.box.high - merged.box.low
         Z = space.basis.points[np.searchsorted(space.rows, merged.rows)]
@@ -80,15 +91,15 @@ class Path:
         DualSolution
         """
         C, tol = as_positive(C, "C"), as_tolerance(tol)
-        if not self.C_min * (1 - 1e-12) <= C <= self.C_max * (1 + 1e-12):
+        if not self.C_min * (1 - END_ROUNDING) <= C <= self.C_max * (1 + END_ROUNDING):
             raise DataError(f"C = {C:g} is off this path, which runs from {self.C_min:g} to {self.C_max:g}.")
         index = max(bisect_right(self._pieces, C, key=lambda piece: piece.C) - 1, 0)
-        instance = self._at(C)
-        lam = self._merged.per_multiplier(self._fractions(index, C)) * instance.form.upper
-        stages = {"path": f"piece {index + 1} of {len(self._pieces)}"}
-        solution = conclude("dual", instance, answer_from(instance, lam, EXACT), stages, tol, exact=True)
+        problem = self._at(C)
+        lam = self._merged.per_multiplier(self._fractions(index, C)) * problem.form.upper
+        stages = {"path": Stage(f"piece {index + 1} of {len(self._pieces)}")}
+        solution = conclude(DualSolution, problem, candidate_from(problem, lam, EXACT), stages, tol, refined=True)
         warn_if_uncertified(solution, "Standardize the features, or solve at this C directly.")
-        return cast(DualSolution, solution)
+        return solution
 
     def table(self) -> "pd.DataFrame":
         """Return `events` as a data frame. Points are named by the caller's row index, if X had one."""
@@ -96,15 +107,17 @@ class Path:
 
         from svmqp.display.frames import literal
 
-        table, index = pd.DataFrame(self.events, columns=list(Event._fields)), self._instance.sample.index
+        table, index = pd.DataFrame(self.events, columns=list(Event._fields)), self._problem.sample.index
         return table if index is None else literal(table.assign(point=list(index[table["point"].to_numpy(dtype=int)])))
 
     def __repr__(self) -> str:
         return f"<Path from C = {self.C_min:g} to {self.C_max:g}: {len(self.breakpoints):,} breakpoints>"
 
     def _at(self, C: float) -> Problem:
-        instance = self._instance
-        return replace(instance, form=replace(instance.form, upper=C * instance.weights), parameters={"C": C})
+        problem = self._problem
+        return replace(
+            problem, form=replace(problem.form, C=Fraction(C), high=problem.sample_weights), parameters={"C": C}
+        )
 
     def _start(self, Z: Array) -> tuple[Array, Array]:
         """Solve at `C_min`, and return the signed multipliers and the margins."""
@@ -113,7 +126,7 @@ class Path:
         for a, wb, _ in direct.attempts(box, Z, lambda gap: False):
             scores = Z[box.point] @ wb[: Z.shape[1]] + wb[Z.shape[1] :].sum()
             top, bottom = box.extremes(a, box.t - scores)
-            if top - bottom < 1e-9:
+            if top - bottom < START_ACCURACY:
                 return a, box.t * scores
         raise SolveError(f"There is no exact solution at C_min = {self.C_min:g} to start from. Lower it, or rescale X.")
 
@@ -121,7 +134,7 @@ class Path:
         """Return λ/C for each distinct point."""
         piece = self._pieces[index]
         lam, bound = piece.values + (C - piece.C) * piece.slopes, C * self._bound[piece.basic]
-        near = 1e-13 * np.minimum(bound, max(largest(lam), C * largest(self._bound[piece.full])))
+        near = EXACT * np.minimum(bound, max(largest(lam), C * largest(self._bound[piece.full])))
         fractions = piece.full.astype(float)
         fractions[piece.basic] = np.where(lam <= near, 0.0, np.where(lam >= bound - near, 1.0, lam / bound))
         return fractions
@@ -130,7 +143,7 @@ class Path:
         events, before = [], None
         ends = [piece.C for piece in self._pieces[1:]] + [self.C_max]
         for index, (piece, end) in enumerate(zip(self._pieces, ends, strict=True)):
-            if end - piece.C <= 1e-10 * end:  # a tie, which rounding has spread over several pieces
+            if end - piece.C <= TIE * end:
                 continue
             fractions = self._fractions(index, (piece.C + end) / 2)
             roles = self._merged.per_multiplier((fractions > 0).astype(int) + (fractions == 1))

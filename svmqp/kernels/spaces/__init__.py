@@ -1,17 +1,26 @@
 """The feature space of the training points, reached through an explicit Φ or through the kernel alone.
 
-A vector of that space is called a direction. It is stored as w itself when Φ is explicit, and otherwise as the
-coefficients a of w = Σᵢ aᵢφ(xᵢ), so that scores always come from the true kernel and never from a factor of it.
+A vector w of that space is stored as `u`: w itself when Φ is explicit, and otherwise the coefficients of
+w = Σᵢ uᵢφ(xᵢ), so that scores always come from the true kernel and never from a factor of it.
 """
 
 from svmqp.errors import DataError
 from svmqp.kernels import Kernel, Precomputed
-from svmqp.kernels.spaces.base import Clipping, Coordinates, Space
+from svmqp.kernels.spaces.base import Clipping, Coordinates, Space, Weights
 from svmqp.kernels.spaces.explicit import ExplicitSpace
 from svmqp.kernels.spaces.implicit import ClippedSpace, KernelSpace
 from svmqp.numerics.arrays import Array, Points
 
-__all__ = ["ClippedSpace", "Clipping", "Coordinates", "ExplicitSpace", "KernelSpace", "Space", "feature_space"]
+__all__ = [
+    "ClippedSpace",
+    "Clipping",
+    "Coordinates",
+    "ExplicitSpace",
+    "KernelSpace",
+    "Space",
+    "Weights",
+    "feature_space",
+]
 
 MAX_EXPLICIT_FEATURES = 10_000
 MAX_EXPLICIT_ENTRIES = 20_000_000

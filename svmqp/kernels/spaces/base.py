@@ -2,30 +2,44 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from svmqp.kernels import Kernel, mercer
-from svmqp.numerics.arrays import Array, Points, largest, squared_norms
+from svmqp.numerics.arrays import TINY, Array, Points, largest, squared_norms
+from svmqp.numerics.ball import Ball
+from svmqp.storage import Stored, stored_tuple
+
+
+@dataclass(frozen=True)
+class Weights(Stored):
+    """A w as its space stores it, with the score wᵀφ(xᵢ) of each training point."""
+
+    u: Array
+    scores: Ball
+    sharpened: bool = False
+    """Whether the scores that matter have had their second pass."""
 
 
 class Coordinates(NamedTuple):
-    """Some points in an orthonormal basis of their span, and the map from a w in that basis to a direction.
+    """Some points in an orthonormal basis of their span, and the map from a w in that basis to a stored `u`.
 
     `lift` also takes coefficients α. They decide the part of w that lies outside the span, by rounding.
     """
 
     points: Array
     lift: Callable[[Array, Array], Array]
-    blur: Array | None
+    coordinate_error: Array | None
     """None if the coordinates come from Φ, and are good to ε. From a factor of K they are good to √ε times these."""
     corner: int | None = None
     """A point to take as the origin in place of the mean: it keeps a triangle's zeros, or ignores an outlier."""
 
 
+@stored_tuple
 class Clipping(NamedTuple):
     """How much ``indefinite="clip"`` changed the Gram matrix."""
 
@@ -36,25 +50,23 @@ class Clipping(NamedTuple):
     """‖K₊ − K‖ / ‖K‖ in the Frobenius norm."""
 
 
-class Space(ABC):
+class Space(Stored, ABC):
     """The points φ(xᵢ). `rows` are those with positive weight; the others only receive scores."""
 
     def __init__(self, kernel: Kernel, X: Points, rows: Array, shifts: bool) -> None:
         self.kernel, self.X, self.rows, self.shifts = kernel, X, rows, shifts
         self.notes: list[str] = []
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("gram", "basis", "_factored")}
-
     @property
     def clipping(self) -> Clipping | None:
         return None
 
-    def centre_score(self, u: Array) -> Any:
-        """Return the score of the point that `combine` takes as its origin."""
-        return 0.0
+    @property
+    def assumption(self) -> str | None:
+        """What the proof takes on trust about the kernel, if anything."""
+        return None
 
-    def require_mercer(self) -> None:  # noqa: B027
+    def require_mercer(self) -> None:
         """Raise `NotPSDError` unless the kernel is a valid one on these points."""
 
     @cached_property
@@ -63,6 +75,7 @@ class Space(ABC):
         return self.gram_of(self.rows)
 
     def gram_of(self, rows: Array) -> Array:
+        """Return the symmetric Gram matrix of some rows."""
         return mercer.symmetrized(self.kernel.finite_gram(self.X[rows], self.kernel.anchors(self.X, rows)), rows)
 
     @cached_property
@@ -94,28 +107,52 @@ class Space(ABC):
     def coordinates(self, rows: Array) -> Coordinates: ...
 
     @abstractmethod
+    def finest_spread(self) -> float:
+        """Return the square of the smallest scale at which the points vary, which no large feature can raise."""
+
+    @abstractmethod
     def combine(self, alpha: Array) -> Array:
-        """Return the direction Σᵢ αᵢφ(xᵢ)."""
+        """Return the `u` of Σᵢ αᵢφ(xᵢ)."""
 
     @abstractmethod
-    def scores(self, u: Array, Z: Points = None) -> Array:
-        """Return wᵀφ(z) for each row of `Z`, or of the training points."""
+    def predict(self, u: Array, Z: Points) -> Array:
+        """Return wᵀφ(z) for each row of `Z`."""
 
     @abstractmethod
-    def squared_norm(self, u: Array, scores: Array) -> float:
-        """Return ‖w‖², given the training scores of `u`."""
+    def weights(self, u: Array) -> Weights:
+        """Score the training points, from the data."""
 
     @abstractmethod
-    def score_noise(self, u: Array) -> Array:
-        """Return how far rounding `u` to float64 can move each training score."""
+    def sharpened(self, w: Weights, rows: Array) -> Weights:
+        """Score some training points again, in higher precision."""
+
+    def moved(self, w: Weights, u: Array) -> Weights:
+        """Return the weights `u`, close to `w`. Only the step is scored, so sharpened scores stay sharp."""
+        step = Ball.of(u) - w.u
+        scores = w.scores + self.weights(step.middle).scores
+        if step.remainder.any():
+            scores = scores + self.weights(step.remainder).scores
+        return Weights(u, scores, w.sharpened)
 
     @abstractmethod
-    def doubt(self, u: Array, alpha: Array) -> float:
-        """Estimate how far rounding in the kernel and in the scores can move an objective."""
+    def squared_norm(self, w: Weights) -> Ball:
+        """Return ‖w‖²."""
+
+    @abstractmethod
+    def squared_norm_of_combination(self, alpha: Ball, near: Weights) -> Ball:
+        """Return ‖Σᵢ αᵢφ(xᵢ)‖². `near` is the combination of an α close to this one."""
+
+    @abstractmethod
+    def score_resolution(self, u: Array) -> Array:
+        """Estimate how far the last digits of `u` move each training score."""
+
+    def length_resolution(self, u: Array) -> float:
+        """Estimate how long `u` can be and still look like zero to a solver."""
+        return 0.0
 
     @abstractmethod
     def to_w(self, u: Array) -> Array:
-        """Return a direction in the coordinates of `features`."""
+        """Return `u` in the coordinates of `features`."""
 
     @abstractmethod
     def from_w(self, w: Array, alpha: Array) -> Array:
@@ -124,7 +161,7 @@ class Space(ABC):
 
 def by_row(values: Array) -> Array:
     """Return the largest size in each row."""
-    return np.abs(values).reshape(len(values), -1).max(axis=1)
+    return np.abs(values).reshape(len(values), -1).max(axis=1, initial=0.0)
 
 
 def factor_coordinates(K: Array, rows: Array, n: int, centred: bool) -> tuple[Coordinates, Array, float]:
@@ -136,14 +173,16 @@ def factor_coordinates(K: Array, rows: Array, n: int, centred: bool) -> tuple[Co
         a[rows] = alpha[rows]
         missing = w - F.T @ a[rows]
         if triangle is None:
-            a[rows] += (F / np.maximum(squared_norms(F.T), 1e-300)) @ missing
+            a[rows] += (F / np.maximum(squared_norms(F.T), TINY)) @ missing
         else:
             a[rows[triangle]] += scipy.linalg.solve_triangular(F[triangle], missing, lower=True, trans="T")
         return a
 
-    blur = np.full(F.shape[1], np.sqrt(largest(K.diagonal())))
+    coordinate_error = np.full(F.shape[1], np.sqrt(largest(K.diagonal())))
     return (
-        Coordinates(F - F.mean(axis=0) if centred else F, lift, blur, None if triangle is None else triangle[0]),
+        Coordinates(
+            F - F.mean(axis=0) if centred else F, lift, coordinate_error, None if triangle is None else triangle[0]
+        ),
         F,
         left_out,
     )

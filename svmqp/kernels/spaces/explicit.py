@@ -1,17 +1,30 @@
 """A feature space whose Φ is written out."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
 from svmqp.errors import DataError
-from svmqp.kernels import Linear
 from svmqp.kernels.expansion import explicit_scores
-from svmqp.kernels.spaces.base import Coordinates, Space, by_row, factor_coordinates
-from svmqp.numerics.arrays import EPS, WIDE_EPS, Array, Points, Wide, dense, largest, squared_norms, wide_product
+from svmqp.kernels.spaces.base import Coordinates, Space, Weights, by_row, factor_coordinates
+from svmqp.numerics.arrays import EPS, Array, Points, blocks, dense, largest, squared_norms
+from svmqp.numerics.ball import Ball
+from svmqp.numerics.exact import roundings
+from svmqp.numerics.products import accurate_product
+
+LARGEST_SQUARE = 1e250
+"""Past this ‖φ(x)‖², the products that a solve needs would overflow."""
+BALANCED = 1e-8
+"""If 1ᵀα is this small beside α, it is meant to be zero."""
+MAX_DENSE_ENTRIES = 1_000_000
+"""A sparse Φ that is much wider than tall is written out only up to this many entries."""
+DRAGGED = 100
+"""An outlier has dragged the mean if it is this many times further from the median, squared, than a typical point."""
+SWAMPING, MAX_SWAMPING = 30, 50
+"""A column this many times the typical one would swamp a Gram matrix, and up to so many are kept out of it."""
 
 
 class ExplicitSpace(Space):
@@ -21,8 +34,9 @@ class ExplicitSpace(Space):
     def Phi(self) -> Points:
         with np.errstate(over="ignore", invalid="ignore"):
             Phi = self.kernel.feature_matrix(self.X)
-            for i in np.flatnonzero(~(squared_norms(Phi) < 1e250))[:1]:
-                raise DataError(f"{self.kernel!r} overflows at row {i}. Rescale the data, or lower the degree.")
+            too_long = ~(squared_norms(Phi) < LARGEST_SQUARE)
+        if too_long.any():
+            raise DataError(f"{self.kernel!r} overflows at row {too_long.argmax()}. Rescale it, or lower the degree.")
         return Phi
 
     @cached_property
@@ -42,24 +56,30 @@ class ExplicitSpace(Space):
         lengths = np.sqrt(squared_norms(self.Phi))
         if sp.issparse(self.Phi):
             return lengths + np.linalg.norm(self._centre)
-        return np.sqrt(squared_norms(self.Phi - self._centre)) + lengths * (self._accuracy / EPS)
+        centred = np.sqrt(squared_norms(self.Phi - self._centre))
+        return centred + lengths if self.kernel.feature_roundings else centred
 
-    @property
-    def _accuracy(self) -> float:
-        """The relative error of a product with Φ. Only a linear kernel's Φ is the data itself."""
-        return WIDE_EPS if isinstance(self.kernel, Linear) else EPS
+    def finest_spread(self) -> float:
+        """Return the smallest mean square of a feature that varies."""
+        Phi = self.features
+        if sp.issparse(Phi):
+            squares = squared_norms(Phi.T) / Phi.shape[0] - self._centre**2
+        else:
+            squares = np.mean((Phi - Phi[0] if self.shifts else Phi) ** 2, axis=0)
+        return float(np.min(squares[squares > 0], initial=np.inf))
 
     def coordinates(self, rows: Array) -> Coordinates:
         Phi, columns = self.Phi[rows], np.arange(self.Phi.shape[1])
         if sp.issparse(Phi):
             columns = np.unique(Phi.indices) if Phi.nnz else columns[:1]
-            if len(columns) > 4 * len(rows) and len(columns) * len(rows) > 1_000_000:  # too wide to write out
+            if len(columns) > 4 * len(rows) and len(columns) * len(rows) > MAX_DENSE_ENTRIES:  # too wide to write out
                 return self._wide_coordinates(Phi, rows)
             Phi = Phi[:, columns].toarray()
         Phi = Phi - Phi.mean(axis=0) * self.shifts
         V = scipy.linalg.svd(np.linalg.qr(Phi, "r") if len(Phi) > len(columns) else Phi, full_matrices=False)[2].T
         points = Phi @ V
-        real = np.abs(points).max(axis=0) > 16 * EPS * (np.abs(Phi).max(axis=0) @ np.abs(V))
+        rounding = 16 * EPS * (np.abs(Phi).max(axis=0) @ np.abs(V))  # of the product above
+        real = np.abs(points).max(axis=0) > rounding
         real[0] = True
 
         def rotate_back(w: Array, alpha: Array) -> Array:
@@ -69,49 +89,72 @@ class ExplicitSpace(Space):
 
         middle = np.median(points, axis=0)
         distances = squared_norms(points - middle)
-        dragged = middle @ middle > 100 * np.median(distances) > 0  # an outlier has pulled the mean out of the data
+        dragged = middle @ middle > DRAGGED * np.median(distances) > 0
         return Coordinates(points[:, real], rotate_back, None, int(np.argmin(distances)) if dragged else None)
 
     def _wide_coordinates(self, Phi: Points, rows: Array) -> Coordinates:
         """Factor the Gram matrix of a sparse Φ. A few columns that would swamp it, like a price, stay as they are."""
         sizes = dense(abs(Phi).max(axis=0)).ravel()
-        large = np.argsort(-sizes)[:50]
-        large = large[sizes[large] > 30 * np.median(sizes[sizes > 0])]
+        large = np.argsort(-sizes)[:MAX_SWAMPING]
+        large = large[sizes[large] > SWAMPING * np.median(sizes[sizes > 0])]
         rest = Phi @ sp.diags_array(np.isin(np.arange(len(sizes)), large, invert=True).astype(float))
-        (F, lift, blur, _), _, _ = factor_coordinates(dense(rest @ rest.T), rows, self.X.shape[0], self.shifts)
+        (F, lift, error, _), _, _ = factor_coordinates(dense(rest @ rest.T), rows, self.X.shape[0], self.shifts)
         kept = dense(Phi[:, large])
         kept -= kept.mean(axis=0) * self.shifts
 
         def join(w: Array, alpha: Array) -> Array:
-            u = wide_product(rest.T, lift(w[: F.shape[1]], alpha)[rows]).astype(float)
+            u = accurate_product(rest.T, lift(w[: F.shape[1]], alpha)[rows]).middle
             u[large] = w[F.shape[1] :]
             return u
 
-        return Coordinates(np.hstack([F, kept]), join, np.append(np.asarray(blur), np.abs(kept).max(axis=0)))
-
-    def centre_score(self, u: Array) -> Any:
-        return self._centre @ u
+        return Coordinates(np.hstack([F, kept]), join, np.append(np.asarray(error), np.abs(kept).max(axis=0)))
 
     def combine(self, alpha: Array) -> Array:
         """Sum about the centre when 1ᵀα = 0, so that its rounding error is not magnified by a distant origin."""
-        support, total = np.flatnonzero(by_row(alpha)), alpha.sum(axis=0, dtype=Wide)
-        centred = largest(total) <= 1e-8 * largest(alpha)
-        w = wide_product(self.Phi[support].T, alpha[support])
-        return (w - centred * np.multiply.outer(self._centre, total)).astype(float)
+        support = np.flatnonzero(by_row(alpha))
+        w, total = accurate_product(self.Phi[support].T, alpha[support]), Ball.of(alpha[support]).sum(axis=0).middle
+        if largest(total) <= BALANCED * largest(alpha):
+            w = w - np.multiply.outer(self._centre, total)
+        return w.middle
 
-    def scores(self, u: Array, Z: Points = None) -> Array:
-        if Z is None:
-            return wide_product(self.Phi, u)
+    def predict(self, u: Array, Z: Points) -> Array:
         return explicit_scores(self.kernel, Z, u)
 
-    def squared_norm(self, u: Array, scores: Array) -> float:
-        return float(np.sum(u * u))
+    def weights(self, u: Array) -> Weights:
+        return Weights(u, self._product(self.Phi, Ball.of(u)))
 
-    def score_noise(self, u: Array) -> Array:
+    def sharpened(self, w: Weights, rows: Array) -> Weights:
+        if not self.kernel.feature_roundings or not len(rows):
+            return Weights(w.u, w.scores, sharpened=True)
+        scores = [accurate_product(Phi, w.u) for _, Phi in self._precise_features(rows)]
+        return Weights(w.u, w.scores.replaced(rows, Ball.joined(scores)), sharpened=True)
+
+    def squared_norm(self, w: Weights) -> Ball:
+        return (Ball.of(w.u) * w.u).sum()
+
+    def squared_norm_of_combination(self, alpha: Ball, near: Weights) -> Ball:
+        support = np.flatnonzero(by_row(alpha.magnitude))
+        if near.sharpened and self.kernel.feature_roundings:
+            parts = (accurate_product(Phi.T, alpha[rows]) for rows, Phi in self._precise_features(support))
+            v = sum(parts, Ball.of(0.0))
+        else:
+            v = self._product(self.Phi[support].T, alpha[support])
+        return (v * v).sum()
+
+    def _product(self, part_of_Phi: Points, x: Ball) -> Ball:
+        """Multiply by the true features, of which `Phi` holds the rounded ones."""
+        exact = not (x.remainder.any() or x.radius.any())
+        product = accurate_product(part_of_Phi, x.middle if exact else x)
+        if not self.kernel.feature_roundings:
+            return product
+        return product.widened(roundings(self.kernel.feature_roundings) * (abs(part_of_Phi) @ x.magnitude))
+
+    def _precise_features(self, rows: Array) -> Iterator[tuple[Array, Ball]]:
+        for part in blocks(len(rows), 2**15 // self.Phi.shape[1]):
+            yield rows[part], self.kernel.precise_features(self.X[rows[part]])
+
+    def score_resolution(self, u: Array) -> Array:
         return EPS * by_row(abs(self.Phi) @ np.abs(u))
-
-    def doubt(self, u: Array, alpha: Array) -> float:
-        return 2 * self._accuracy / EPS * float(np.linalg.norm(by_row(alpha) * self.score_noise(u)))
 
     def to_w(self, u: Array) -> Array:
         return u.copy()

@@ -1,21 +1,48 @@
 """Feature spaces that are known only through the kernel."""
 
+import math
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import scipy.linalg
 
 from svmqp.errors import TooLargeError, warn
 from svmqp.kernels import mercer
-from svmqp.kernels.expansion import expand, expand_on_itself
-from svmqp.kernels.spaces.base import Clipping, Coordinates, Space, by_row, factor_coordinates
-from svmqp.numerics.arrays import EPS, Array, Points, Wide, largest, squared_norms
+from svmqp.kernels.enclosure import first_pass, second_pass
+from svmqp.kernels.expansion import expand
+from svmqp.kernels.spaces.base import Clipping, Coordinates, Space, Weights, by_row, factor_coordinates
+from svmqp.numerics.arrays import EPS, TINY, Array, Points, largest, squared_norms
+from svmqp.numerics.ball import Ball
+from svmqp.numerics.products import accurate_product
+
+MERCER_SAMPLE = 3_000
+"""How many points Mercer's condition is checked on, when there are too many to check them all."""
+SPREAD_SAMPLE = 200
+"""How many points the typical distance between two is taken from."""
+Spectral: TypeAlias = tuple[Array, Array, Clipping | None]
+"""F = U₊Λ₊^½, U₊, and how much was clipped."""
 
 
 class KernelSpace(Space):
     """A space that is known only through k(x, z)."""
 
     left_out = 0.0
+    """How much of K its factor leaves out. A Gram matrix that is only given may be indefinite by as much."""
+    asymmetry = 0.0
+    """The largest |Kᵢⱼ − Kⱼᵢ| seen in a Gram matrix that is only given."""
+
+    @property
+    def assumption(self) -> str | None:
+        if self.kernel.always_psd:
+            return None
+        return "the kernel's float64 values are exact, and their symmetric part is positive semidefinite"
+
+    def gram_of(self, rows: Array) -> Array:
+        K = self.kernel.finite_gram(self.X[rows], self.kernel.anchors(self.X, rows))
+        if not self.kernel.always_psd:
+            self.asymmetry = max(self.asymmetry, largest(K - K.T))
+        return mercer.symmetrized(K, rows)
 
     @cached_property
     def _factored(self) -> tuple[Coordinates, Array]:
@@ -31,9 +58,9 @@ class KernelSpace(Space):
         if self.kernel.always_psd or self.notes:
             return
         if len(self.rows) <= mercer.MAX_POINTS:
-            self._factored  # noqa: B018
+            self.coordinates(self.rows)  # factoring K raises if it is indefinite
             return
-        rows = np.sort(np.random.default_rng(0).choice(self.rows, 3_000, replace=False))
+        rows = np.sort(np.random.default_rng(0).choice(self.rows, MERCER_SAMPLE, replace=False))
         self.left_out = mercer.factor(self.gram_of(rows), rows)[2]
         self.notes.append(
             f"Mercer's condition was checked on {len(rows):,} of the {len(self.rows):,} points. The certificate "
@@ -65,22 +92,57 @@ class KernelSpace(Space):
         """Return the coefficients that multiply the kernel to give the scores of `u`."""
         return u
 
-    def scores(self, u: Array, Z: Points = None) -> Array:
+    def finest_spread(self) -> float:
+        """Return the median squared distance between two points, or from the origin if that matters."""
+        K = self.gram_of(self.rows[:: math.ceil(len(self.rows) / SPREAD_SAMPLE)])
+        squares = np.add.outer(K.diagonal(), K.diagonal()) - 2 * K if self.shifts else K.diagonal()
+        return float(np.median(squares[squares > 0])) if np.any(squares > 0) else np.inf
+
+    def predict(self, u: Array, Z: Points) -> Array:
         u = self.expansion(u)
         support = np.flatnonzero(by_row(u))
-        if Z is None and self.kernel.is_own_formula and len(support) > max(len(u) / 4, 2_000):
-            return expand_on_itself(self.kernel, self.X, support, u[support])
-        return expand(self.kernel, self.X if Z is None else Z, self.kernel.anchors(self.X, support), u[support])
+        return expand(self.kernel, Z, self.kernel.anchors(self.X, support), u[support])
 
-    def squared_norm(self, u: Array, scores: Array) -> float:
-        return float(np.sum(u * scores, dtype=Wide))
+    def weights(self, u: Array) -> Weights:
+        scores = first_pass(self.kernel, self.X, u.reshape(len(u), -1), self.radii).reshape(u.shape)
+        return Weights(u, scores.widened(self.asymmetry * np.abs(u).sum(axis=0)))
 
-    def score_noise(self, u: Array) -> Array:
+    def sharpened(self, w: Weights, rows: Array) -> Weights:
+        if not w.u.any():
+            return Weights(w.u, w.scores, sharpened=True)
+        rows = np.union1d(rows, np.flatnonzero(by_row(w.u)))  # ‖w‖² needs these
+        scores = second_pass(self._true_gram, rows, w.u.reshape(len(w.u), -1), self.kernel.is_own_formula)
+        return Weights(w.u, w.scores.replaced(rows, scores.reshape(w.u[rows].shape)), sharpened=True)
+
+    def _true_gram(self, rows: Array, columns: Array) -> Ball:
+        kernel, X = self.kernel, self.X
+        if kernel.always_psd:
+            return kernel.precise_gram(X[rows], X[columns])
+        K = Ball.of(kernel.gram(X[rows], kernel.anchors(X, columns)))
+        return (K + kernel.gram(X[columns], kernel.anchors(X, rows)).T) * 0.5 if self.asymmetry else K
+
+    def squared_norm(self, w: Weights) -> Ball:
+        """‖w‖² = uᵀKu, and Ku holds the scores."""
+        support = np.flatnonzero(by_row(w.u))
+        return (w.scores[support] * w.u[support]).sum().widened(self._indefiniteness(w.u))
+
+    def squared_norm_of_combination(self, alpha: Ball, near: Weights) -> Ball:
+        """With α = u + δ, αᵀKα = (α + δ)ᵀKu + δᵀKδ, and the last term is at most (Σᵢ |δᵢ|·‖φ(xᵢ)‖)²."""
+        support = np.flatnonzero(by_row(alpha.magnitude + np.abs(near.u)))
+        delta = alpha[support] - near.u[support]
+        second_order = np.sum(np.square(self.radii[support] @ delta.magnitude))
+        first_order = ((alpha[support] + delta) * near.scores[support]).sum()
+        return first_order.widened(second_order + self._indefiniteness(alpha.middle))
+
+    def _indefiniteness(self, u: Array) -> float:
+        return 0.0 if self.kernel.always_psd else self.left_out * float(np.sum(u * u))
+
+    def score_resolution(self, u: Array) -> Array:
         return EPS * self.radii * np.linalg.norm(by_row(u) * self.radii)
 
-    def doubt(self, u: Array, alpha: Array) -> float:
-        size = np.maximum(by_row(u), by_row(alpha))
-        return float(size**2 @ (2 * EPS * self.radii**2 + self.left_out / 2))
+    def length_resolution(self, u: Array) -> float:
+        """A solver sees K to a few roundings of its diagonal, and so sees a length only to the root of that."""
+        return float(np.sqrt(by_row(u) ** 2 @ (16 * EPS * self.radii**2 + 4 * self.left_out)))
 
     def to_w(self, u: Array) -> Array:
         return self.features.T @ u[self.rows]
@@ -95,8 +157,16 @@ class ClippedSpace(KernelSpace):
     A new point's kernel row is projected by U₊U₊ᵀ, which maps each row of K to the same row of K₊.
     """
 
-    @cached_property
-    def _spectrum(self) -> tuple[Array, Array, Clipping | None]:
+    _spectrum: Spectral | None = None
+
+    @property
+    def spectrum(self) -> Spectral:
+        """It is found once and then stored, since finding it warns."""
+        if self._spectrum is None:
+            self._spectrum = self._decompose()
+        return self._spectrum
+
+    def _decompose(self) -> Spectral:
         if len(self.rows) > mercer.MAX_POINTS:
             raise TooLargeError(
                 f'indefinite="clip" takes the eigenvalues of the whole Gram matrix, so it is limited to '
@@ -105,36 +175,52 @@ class ClippedSpace(KernelSpace):
         values, vectors = scipy.linalg.eigh(super().gram_of(self.rows), driver="evd")
         negative = values < -mercer.ROUNDING * largest(values)
         F = mercer.positive_factor(values, vectors)
-        self.left_out = 8 * EPS * largest(values)
+        U = F / np.maximum(np.sqrt(squared_norms(F.T)), TINY)
+        self.left_out = 2 * mercer.NEGLIGIBLE * largest(values)
         if not negative.any():
-            return F, F / np.maximum(np.sqrt(squared_norms(F.T)), 1e-300), None
+            return F, U, None
         change = float(np.linalg.norm(values[negative]) / np.linalg.norm(values))
         self.notes.append(
             f"The Gram matrix is indefinite, so {negative.sum()} negative eigenvalues (down to {values[0]:.3g}) were "
             f"clipped to zero. That changed it by {100 * change:.3g}% in the Frobenius norm."
         )
         warn(self.notes[-1])
-        clipping = Clipping(int(negative.sum()), float(values[0]), change)
-        return F, F / np.maximum(np.sqrt(squared_norms(F.T)), 1e-300), clipping
+        return F, U, Clipping(int(negative.sum()), float(values[0]), change)
 
     @property
     def clipping(self) -> Clipping | None:
-        return self._spectrum[2]
+        return self.spectrum[2]
+
+    @property
+    def assumption(self) -> str:
+        return "the Gram matrix is the one rebuilt from its positive eigenvalues, as they were computed"
 
     def require_mercer(self) -> None:
-        self._spectrum  # noqa: B018
+        """Clip K now, so that its warning comes at once."""
+        self._spectrum = self.spectrum
 
     def gram_of(self, rows: Array) -> Array:
-        F = self._spectrum[0][np.searchsorted(self.rows, rows)]
+        F = self.spectrum[0][np.searchsorted(self.rows, rows)]
         return F @ F.T
 
     @cached_property
     def radii(self) -> Array:
         radii = np.zeros(self.X.shape[0])
-        radii[self.rows] = np.sqrt(squared_norms(self._spectrum[0]))
+        radii[self.rows] = np.sqrt(squared_norms(self.spectrum[0]))
         return radii
 
     def expansion(self, u: Array) -> Array:
-        U, projected = self._spectrum[1], np.zeros(u.shape)
+        U, projected = self.spectrum[1], np.zeros(u.shape)
         projected[self.rows] = U @ (U.T @ u[self.rows])
         return projected
+
+    def weights(self, u: Array) -> Weights:
+        """The points with weight are scored through K₊ = FFᵀ, and the others as new points."""
+        F, absent = self.spectrum[0], np.setdiff1d(np.arange(len(u)), self.rows)
+        scores = np.zeros(u.shape)
+        scores[absent] = self.predict(u, self.X[absent])
+        through_factor = accurate_product(F, accurate_product(F.T, u[self.rows]))
+        return Weights(u, Ball.of(scores).replaced(self.rows, through_factor))
+
+    def sharpened(self, w: Weights, rows: Array) -> Weights:
+        return Weights(w.u, self.weights(w.u).scores, sharpened=True)

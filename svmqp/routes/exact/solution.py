@@ -1,5 +1,6 @@
 """The exact solution: found by pivoting, then verified against the KKT conditions with no tolerance."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +18,14 @@ from svmqp.problem.problem import Problem
 from svmqp.routes.exact import pivoting
 from svmqp.routes.exact.gram import rational_gram
 from svmqp.routes.exact.numbers import Scaled, as_fraction, as_fractions, is_psd
+from svmqp.storage import Stored
 
 MAX_POINTS, MAX_PRODUCTS = 1_000, 100_000_000
+MOST_SHOWN = 20
 
 
 @dataclass(frozen=True, repr=False)
-class ExactSolution:
+class ExactSolution(Stored):
     """An optimum in fractions. See `SVM.exact`.
 
     Attributes
@@ -62,19 +65,20 @@ def _show(value: Fraction) -> str:
 
 
 def _show_all(values: list[Fraction]) -> str:
-    return f"({', '.join(map(_show, values[:20]))}{', …' * (len(values) > 20)})"
+    shown = ", ".join(map(_show, values[:MOST_SHOWN]))
+    return f"({shown}, …)" if len(values) > MOST_SHOWN else f"({shown})"
 
 
-def solve_exactly(instance: Problem, C: Any, weights: Array, approximate: Callable[[], Solution]) -> ExactSolution:
+def solve_exactly(problem: Problem, C: Any, weights: Array, approximate: Callable[[], Solution]) -> ExactSolution:
     """Solve in rational arithmetic. `C` and `weights` are as the caller wrote them."""
-    space, rows, bias = instance.space, instance.space.rows, bool(instance.form.biases)
+    space, rows, bias = problem.space, problem.space.rows, bool(problem.form.biases)
     width = int(np.prod(space.X.shape[1:])) if space.kernel.kind != "gram" else 1
     if len(rows) > MAX_POINTS or len(rows) * max(len(rows), 100) * width > MAX_PRODUCTS:
         raise TooLargeError(
             f"exact() takes at most {MAX_POINTS:,} points, with n²·d up to {MAX_PRODUCTS:,}, and this is "
             f"{len(rows):,} × {width:,}. Use a subset, or rely on the float64 certificate."
         )
-    X = dense((space.X if instance.sample.written is None else instance.sample.written)[rows])
+    X = dense((space.X if problem.sample.written is None else problem.sample.written)[rows])
     X = X if X.ndim == 1 else as_fractions(X[:, rows] if space.kernel.kind == "gram" else X)
     K = rational_gram(space.kernel, X)
     if not space.kernel.always_psd and not (np.array_equal(K.integers, K.integers.T) and is_psd(K.integers)):
@@ -83,15 +87,15 @@ def solve_exactly(instance: Problem, C: Any, weights: Array, approximate: Callab
             "prove nothing. Rounded entries can cause that. Give the points and a kernel, or entries as fractions."
         )
 
-    y = np.asarray(instance.y)[rows].astype(int).astype(object)
+    y = np.asarray(problem.task.y)[rows].astype(int).astype(object)
     upper = np.full(len(rows), np.inf, dtype=object) if np.inf == C else as_fraction(C) * as_fractions(weights[rows])
     zero = np.full(len(rows), Fraction(0))
     low, high = np.where(y < 0, -upper, zero), np.where(y > 0, upper, zero)
-    lam = y * pivoting.maximize(K, y, low, high, bias, y * _guess(instance, upper, approximate))
+    lam = y * pivoting.maximize(K, y, low, high, bias, y * _guess(problem, upper, approximate))
 
-    interval, objective, certificate = verify(K, y, upper, bias, lam, instance.describe())
+    interval, objective, certificate = verify(K, y, upper, bias, lam, problem.describe())
     certificate.raise_if_failed()
-    everyone = np.full(len(instance.sample), Fraction(0))
+    everyone = np.full(len(problem.sample), Fraction(0))
     everyone[rows] = lam
     w = None
     if isinstance(space.kernel, Linear):
@@ -101,15 +105,15 @@ def solve_exactly(instance: Problem, C: Any, weights: Array, approximate: Callab
     )
 
 
-def _guess(instance: Problem, upper: Array, approximate: Callable[[], Solution]) -> Array:
-    rows = instance.space.rows
+def _guess(problem: Problem, upper: Array, approximate: Callable[[], Solution]) -> Array:
+    rows = problem.space.rows
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             lam = np.clip(np.nan_to_num(approximate().lam[rows]), 0.0, 1e100)
     except NotSeparableError:  # in float64, which does not settle it
         lam = np.zeros(len(rows))
-    return np.where(lam >= instance.form.upper[rows], upper, np.minimum(as_fractions(lam), upper))
+    return np.where(lam >= problem.form.upper[rows], upper, np.minimum(as_fractions(lam), upper))
 
 
 def verify(
@@ -126,7 +130,7 @@ def verify(
     squared_norm = (y * lam) @ f
     primal, dual = squared_norm / 2 + price @ s, lam.sum() - squared_norm / 2
     residuals = {
-        "yᵀλ = 0": [y @ lam * bias],
+        "yᵀλ = 0": [y @ lam if bias else 0],
         "0 ≤ λ ≤ C": lam - np.minimum(np.maximum(lam, 0), upper),
         "primal feasibility": np.maximum(shortfall - s, 0),
         "λ·(margin − 1 + s) = 0": lam * (s - shortfall),
@@ -134,4 +138,13 @@ def verify(
         "duality gap": [primal - dual],
     }
     checks = [Check(name, float(max(map(abs, values))), 0.0, not any(values)) for name, values in residuals.items()]
-    return interval, Fraction(dual), Report(title, checks, float(abs(primal - dual) / primal) if primal else 0.0)
+    gap = float(abs(primal - dual) / primal) if primal else 0.0
+    bounds = _float_towards(dual, -np.inf), _float_towards(primal, np.inf)
+    return interval, Fraction(dual), Report(title, checks, gap, bounds=bounds if all(c.ok for c in checks) else None)
+
+
+def _float_towards(value: Fraction, direction: float) -> float:
+    """Round a fraction down or up."""
+    nearest = float(value)
+    on_wrong_side = nearest < value if direction > 0 else nearest > value
+    return math.nextafter(nearest, direction) if on_wrong_side else nearest

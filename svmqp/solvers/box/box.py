@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from svmqp.numerics.arrays import TINY, Array, largest
+from svmqp.storage import Stored
 
 Watch: TypeAlias = Callable[[float | None], bool]
 """Is told the relative gap, when that is known, and answers whether to stop."""
@@ -15,7 +16,7 @@ ON_BOUND = 1e-13
 
 
 @dataclass(frozen=True)
-class Box:
+class Box(Stored):
     """Maximize tᵀa − ½aᵀKa subject to low ≤ a ≤ high and, unless `total` is None, 1ᵀa = total.
 
     Entry j belongs to row `point[j]` of K. Each entry has one bound at zero. Below, g = t − Ka is the gradient.

@@ -1,0 +1,40 @@
+"""Measure every condition of a problem at an answer, and write the report."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.certificate.conditions import CONDITIONS
+from svmqp.certificate.report import Check, Report
+from svmqp.certificate.residuals import Residuals
+from svmqp.certificate.tolerances import Tolerances
+
+
+class Judgement(NamedTuple):
+    """A report, with the residuals and tolerances that it was written from."""
+
+    residuals: Residuals
+    allow: Tolerances
+    report: Report
+
+
+def judge(r: Residuals, tol: float) -> Judgement:
+    """Judge an answer. If only rounding may keep its bounds apart, they get a second pass in higher precision."""
+    with np.errstate(all="ignore"):
+        if not r.gap <= tol and r.least_gap <= tol:
+            r = r.sharpened()
+        allow = Tolerances(r, tol)
+        checks = [check for condition in (*CONDITIONS, *r.problem.extra_conditions) for check in condition(r, allow)]
+        notes = [*r.problem.space.notes, *_notes(r, checks)]
+    return Judgement(r, allow, Report(r.problem.describe(), checks, r.gap, notes=notes, bounds=r.bounds))
+
+
+def _notes(r: Residuals, checks: list[Check]) -> Iterator[str]:
+    notation = r.problem.notation
+    if any(not check.ok and check.name in (notation.bounds, *notation.equalities) for check in checks):
+        yield "λ is not feasible, so the dual objective is not a lower bound on the optimum."
+    if r.is_zero and r.form.has_rho:
+        yield "The optimum is w = 0 and ρ = 0, which predicts nothing. Raise nu, or use another kernel."
+    if r.problem.sample.was_rounded:
+        yield "X has values that float64 cannot hold, so they were rounded. The bounds are for the rounded values."

@@ -1,0 +1,1 @@
+"""Open what earlier releases pickled."""

@@ -1,0 +1,122 @@
+"""The scores Σⱼ uⱼ·k(xᵢ, xⱼ) of the training points, as balls that hold their true values.
+
+The first pass is the plain float64 sum, with a worst-case bound on its error. The second takes fifty times as long
+for each kernel value, and is good to about 20 digits.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import chain, combinations_with_replacement, product
+
+import numpy as np
+
+from svmqp.inputs.points import LARGEST_VALUE
+from svmqp.kernels.base import Kernel, RelativeRounding
+from svmqp.kernels.expansion import COMPILED, THREADED, require_finite
+from svmqp.numerics.arrays import Array, Points, blocks
+from svmqp.numerics.ball import Ball
+from svmqp.numerics.exact import UNDERFLOW, roundings
+from svmqp.numerics.products import accurate_product
+from svmqp.numerics.threads import cores, for_each
+
+GROUP = 768
+"""Points are taken in groups of at least this many. Each pair of groups is a piece of work for one thread."""
+MAX_GROUPS = 30
+SYMMETRIC = 2_000
+"""From this many support vectors on, it pays to use each block between them twice."""
+PRECISE_BLOCK = 128
+"""The second pass makes many arrays of a block's size, and at this side they stay in the processor's cache."""
+
+
+def first_pass(kernel: Kernel, X: Points, u: Array, radii: Array) -> Ball:
+    """Return the scores of `u`, which has a row for each point and a column for each output.
+
+    `radii` holds √k(xᵢ, xᵢ). A kernel that is not `always_psd` has its computed values taken as the true ones.
+    """
+    support = np.flatnonzero(u.any(axis=1))
+    scores, error = np.zeros(u.shape), np.zeros(u.shape)
+    if not len(support):
+        return Ball.of(scores)
+    pieces, count = _pieces(kernel, len(u), support), len(u) * len(support)
+    normwise = kernel.rounding(X) if kernel.always_psd else 0.0
+
+    def work(piece: tuple[Array, Array, bool]) -> list[tuple[Array, Array, Array]]:
+        rows, columns, both_ways = piece
+        A, B = X[rows], kernel.anchors(X, columns)
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounding = kernel.relative_rounding(A, B)
+            down = _Sum(u[columns], rounding, len(rows))
+            across = _Sum(u[rows], None if rounding is None else rounding.transposed(), len(columns))
+            for some_rows, some_columns, block in kernel.gram_blocks(A, B, count >= COMPILED):
+                down.add(block, some_rows, some_columns)
+                if both_ways:
+                    across.add(block.T, some_columns, some_rows)
+            sums = [(rows, down.scores(), down.error(normwise, radii[rows], radii[columns]))]
+            if both_ways:
+                sums.append((columns, across.scores(), across.error(normwise, radii[columns], radii[rows])))
+        return sums
+
+    threaded = kernel.is_own_formula and count > THREADED
+    for rows, values, errors in chain(*(for_each(work, pieces) if threaded else map(work, pieces))):
+        scores[rows] += values
+        error[rows] += errors
+    if np.isfinite(u.sum()):
+        require_finite(kernel, scores)
+    return Ball.of(scores, error + UNDERFLOW * LARGEST_VALUE * np.abs(u).sum(axis=0))  # γ can magnify an underflow
+
+
+def second_pass(gram: Callable[[Array, Array], Ball], rows: Array, u: Array, threaded: bool) -> Ball:
+    """Return the scores of `u` at `rows`. ``gram(rows, columns)`` gives a block of the true Gram matrix."""
+    support = np.flatnonzero(u.any(axis=1))
+
+    def work(part: slice) -> Ball:
+        total = Ball.of(np.zeros(u[rows[part]].shape))
+        with np.errstate(all="ignore"):
+            for columns in blocks(len(support), PRECISE_BLOCK):
+                total = total + accurate_product(gram(rows[part], support[columns]), u[support[columns]])
+        return total
+
+    parts = blocks(len(rows), PRECISE_BLOCK)
+    return Ball.joined(for_each(work, parts) if threaded else [work(part) for part in parts])
+
+
+def _pieces(kernel: Kernel, n: int, support: Array) -> list[tuple[Array, Array, bool]]:
+    """Cut the sum into (rows, columns, whether the block also serves with the two swapped)."""
+    if not (kernel.is_own_formula and len(support) > max(n / 4, SYMMETRIC)):
+        return [(rows, support, False) for rows in _strips(np.arange(n), len(support))]
+    groups = [support[part] for part in blocks(len(support), max(GROUP, math.ceil(len(support) / MAX_GROUPS)))]
+    pairs = [(first, second, first is not second) for first, second in combinations_with_replacement(groups, 2)]
+    others = _strips(np.setdiff1d(np.arange(n), support), len(support))
+    return [*product(others, [support], [False]), *pairs]
+
+
+def _strips(rows: Array, width: int) -> list[Array]:
+    """Share some rows evenly between the cores, about 2,000 at a time."""
+    count = cores() * math.ceil(len(rows) / (2048 * cores())) if len(rows) * width > THREADED else 1
+    return [rows[part] for part in blocks(len(rows), math.ceil(len(rows) / count))]
+
+
+class _Sum:
+    """K·u for one piece, added up block by block, with what its error bound needs."""
+
+    def __init__(self, u: Array, rounding: RelativeRounding | None, height: int) -> None:
+        self.size, self.rounding, self.outputs = np.abs(u), rounding, u.shape[1]
+        self.vectors = u if rounding is None else np.hstack([u, self.size, self.size * rounding.columns[:, None]])
+        self.totals = np.zeros((height, self.vectors.shape[1]))
+        self.width = 0
+
+    def add(self, block: Array, rows: slice, columns: slice) -> None:
+        self.totals[rows] += block @ self.vectors[columns]
+        self.width = max(self.width, block.shape[1])
+
+    def scores(self) -> Array:
+        return self.totals[:, : self.outputs]
+
+    def error(self, normwise: float, row_radii: Array, column_radii: Array) -> Array:
+        """A term is rounded within its block, then as the blocks are added, and then as the pieces are."""
+        summing = roundings(self.width + math.ceil(len(self.size) / self.width) + MAX_GROUPS + 1)
+        if self.rounding is None:  # |k(x, z)| ≤ √(k(x, x)·k(z, z)), by the Cauchy–Schwarz inequality
+            return (normwise + summing * (1 + normwise)) * np.outer(row_radii, column_radii @ self.size)
+        _, sizes, from_columns = np.hsplit(self.totals, 3)
+        from_rows = (self.rounding.rows[:, None] + summing) * sizes
+        return from_rows + from_columns + self.rounding.floor * self.size.sum(axis=0)

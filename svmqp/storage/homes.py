@@ -1,0 +1,41 @@
+"""Where each stored class lives today, by the name that pickles know it by. A name here is never changed or removed."""
+
+_CLASSES = {
+    "certificate.report": ["Check", "Report"],
+    "certificate.solution": ["DualSolution", "PrimalSolution"],
+    "display.notation": ["Notation"],
+    "estimators.classifier": ["SVC"],
+    "estimators.single": ["SVR"],
+    "formulations.least_squares": ["ClosedFormAgrees", "KernelLeastSquares"],
+    "formulations.multiclass": ["MulticlassSVM"],
+    "formulations.nu": ["NuSVM"],
+    "formulations.nu_property": ["NuProperty"],
+    "formulations.one_class": ["OneClassSVM"],
+    "formulations.soft_margin": ["SVM"],
+    "formulations.squared_hinge": ["SquaredHingeSVM"],
+    "formulations.statement": ["Draft", "Statement"],
+    "formulations.svr": ["EpsilonSVR"],
+    "inputs.points": ["Sample"],
+    "kernels.base": ["Multiple", "Product", "Sum"],
+    "kernels.counts": ["ChiSquare", "HistogramIntersection", "Spectrum"],
+    "kernels.mercer": ["MercerCheck"],
+    "kernels.spaces.base": ["Clipping", "Weights"],
+    "kernels.spaces.explicit": ["ExplicitSpace"],
+    "kernels.spaces.implicit": ["ClippedSpace", "KernelSpace"],
+    "kernels.supplied": ["Custom", "FeatureMap", "Precomputed"],
+    "kernels.vectors": ["Linear", "Polynomial", "RBF", "Sigmoid"],
+    "numerics.ball": ["Ball"],
+    "problem.problem": ["Candidate", "Problem"],
+    "problem.standard_form": ["StandardForm"],
+    "problem.task": ["Binary", "Multiclass", "Novelty", "Regression"],
+    "reading.dataset": ["Dataset"],
+    "routes.duplicates": ["Merged"],
+    "routes.exact.solution": ["ExactSolution"],
+    "routes.path": ["Event", "Path"],
+    "routes.sides": ["DualSide", "PrimalSide"],
+    "solvers.box.box": ["Box"],
+    "solvers.box.homotopy": ["Piece"],
+}
+
+HOMES = {name: f"{module}.{name}" for module, names in _CLASSES.items() for name in names}
+HOMES["OneClassEstimator"] = "estimators.single.OneClassSVM"
