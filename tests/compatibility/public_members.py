@@ -1,0 +1,118 @@
+"""Read every public member of a released object, as plain data that JSON can hold.
+
+Objects are told apart by their members, because the names and homes of most classes are internal.
+"""
+
+import inspect
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from svmqp.kernels import Kernel, Precomputed
+
+SOLUTION = "w b bias_interval rho lam alpha slack objective support free bounded stages"
+FITTED = (
+    "certificates_ objectives_ classes_ class_weight_ coef_ dual_coef_ intercept_ offset_ support_ support_vectors_ "
+    "n_support_ shape_fit_ n_iter_ fit_status_ n_features_in_ feature_names_in_"
+)
+RECORDS = {  # a member that identifies a kind of object, and all the members of that kind
+    "residual": "name residual tolerance ok point detail",
+    "label_name": "X y feature_names label_name lines notices",
+    "symmetric": "ok symmetric min_eigenvalue vector tolerance",
+    "relative_change": "eigenvalues min_eigenvalue relative_change",
+    "before": "C point before after",
+    "status": "status reason counterexample",
+    "primal_value": "data primal_value dual_value",
+    "lam": "lam b bias_interval w objective certificate",
+}
+SOLVED_NOW = "solved now"
+"""The key of values that come from a new solve, and so agree only as closely as two solves do."""
+
+
+def describe(thing, Z):
+    """Return the public members of `thing`. Whatever can predict is tried on the new points Z."""
+    if thing is None or isinstance(thing, str | bool | int | float):
+        return thing
+    if isinstance(thing, Fraction):
+        return f"the fraction {thing}"
+    if isinstance(thing, np.ndarray | np.generic):
+        return thing.tolist()
+    if inspect.isfunction(thing):
+        return f"the function {thing.__name__}"
+    if sp.issparse(thing):
+        return {"sparse": thing.toarray().tolist()}
+    if isinstance(thing, pd.DataFrame):
+        return {"index": thing.index.tolist(), "columns": {name: thing[name].tolist() for name in thing}}
+    if isinstance(thing, dict):
+        return {key: describe(value, Z) for key, value in thing.items()}
+    if type(thing) in (list, tuple):
+        return [describe(item, Z) for item in thing]
+    return describe(members(thing, Z), Z)
+
+
+def members(thing, Z):
+    if isinstance(thing, Kernel):
+        return kernel_members(thing, Z)
+    if isinstance(thing, Pipeline):
+        return outputs(thing, Z) | {"last step": attributes(thing[-1], FITTED)}
+    if isinstance(thing, BaseEstimator):
+        fitted = attributes(thing, FITTED) | outputs(thing, Z) if hasattr(thing, "intercept_") else {}
+        return {"parameters": thing.get_params()} | fitted
+    if hasattr(thing, "checks"):
+        return verdict(thing) | attributes(thing, "primal dual")
+    if hasattr(thing, "stages"):
+        return solution_members(thing, Z)
+    if hasattr(thing, "cross_check"):
+        return formulation_members(thing, Z)
+    if hasattr(thing, "without"):
+        names = {"variables": sorted(thing.variables), "constraints": sorted(thing.constraints)}
+        return names | {SOLVED_NOW: answer(thing.solve(), Z)}
+    if hasattr(thing, "breakpoints"):
+        middle = answer(thing.at(np.sqrt(thing.C_min * thing.C_max)), Z)
+        return attributes(thing, "breakpoints events C_min C_max") | {"table": thing.table(), SOLVED_NOW: middle}
+    for mark, names in RECORDS.items():
+        if hasattr(thing, mark):
+            return attributes(thing, names)
+    raise TypeError(f"No members are listed for {type(thing)}.")
+
+
+def attributes(thing, names):
+    """Return those that it has. `rho`, for one, belongs to only some solutions."""
+    return {name: getattr(thing, name) for name in names.split() if hasattr(thing, name)}
+
+
+def outputs(model, Z):
+    return {name: method(Z) for name, method in attributes(model, "predict decision_function score_samples").items()}
+
+
+def verdict(report):
+    return attributes(report, "ok gap checks title notes") | {"to_dict": report.to_dict()}
+
+
+def solution_members(solution, Z):
+    report = solution.certificate  # it points back to the solution, so its sides are not followed
+    certificate = verdict(report) | {"primal": report.primal is solution, "dual": report.dual is solution}
+    more = {"certificate": certificate, "table": solution.table(), "order of stages": list(solution.stages)}
+    return attributes(solution, SOLUTION) | outputs(solution, Z) | more
+
+
+def kernel_members(kernel, Z):
+    found = attributes(kernel, "gamma degree coef0 k") | {"text": repr(kernel)}
+    return found if isinstance(kernel, Precomputed) else found | {"values": kernel(Z, Z)}
+
+
+def formulation_members(model, Z):
+    report = model.cross_check()
+    solved = {"ok": report.ok, "primal": answer(report.primal, Z), "dual": answer(report.dual, Z)}
+    if hasattr(model, "exact"):
+        solved["solve"] = answer(model.solve(), Z)
+        solved["certify"] = model.certify(report.dual.lam).ok
+    return attributes(model, "X y C classes feature_names kernel clipping") | {SOLVED_NOW: solved}
+
+
+def answer(solution, Z):
+    return {"ok": solution.certificate.ok, "objective": solution.objective} | outputs(solution, Z)
