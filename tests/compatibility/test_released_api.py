@@ -317,17 +317,17 @@ def test_pictures_are_drawn_on_the_axes_given(svm, call):
         (plot.slackness, {"solution": solution}),
         (plot.weight_vector, {"solution": solution}),
         (plot.tube, {"solution": tube}),
-        (plot.gram, {"kernel": RBF, "X": X}),
     ]:
         ax = Figure().add_subplot()
         assert call(picture, **arguments, ax=ax) is ax
         assert ax.has_data()
-    panels = Figure().subplots(2, 2)
+    panels = Figure().subplots(3, 2)
     call(plot.feature_space, solution=lifted.dual().solve(), ax=panels[0])
     call(plot.path, path=svm.path(0.1, 10), ax=panels[1])
+    call(plot.gram, kernel=RBF, X=X, ax=panels[2])
     assert all(ax.has_data() for ax in panels.flat)
     assert plot.boundary(solution, Figure().add_subplot(), name_rows=True).texts
-    image = plot.gram(RBF, POINTS, Figure().add_subplot(), y=LABELS).images[0]
+    image = plot.gram(RBF, POINTS, Figure().subplots(1, 2), y=LABELS)[0].images[0]
     assert np.asarray(image.get_array()) == near(pairwise.rbf_kernel(POINTS, gamma=0.5))
 
 
