@@ -1,0 +1,9 @@
+"""Print pip constraints that hold each dependency at the lower bound which pyproject.toml declares."""
+
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+for requirement in project["dependencies"] + project["optional-dependencies"]["notebook"]:
+    name, version = requirement.split(">=")
+    print(f"{name}=={version}")
