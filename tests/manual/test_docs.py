@@ -13,20 +13,32 @@ from svmqp.cli import main
 
 matplotlib.use("Agg")
 ROOT = Path(__file__).parents[2]
-PAGES = {str(path.relative_to(ROOT)): path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {path.relative_to(ROOT).as_posix(): path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+
+
+def text_of(page):
+    return PAGES[page].read_text(encoding="utf-8")
+
+
+def without_residuals(text):  # they, and the row at which a tolerance is read, depend on rounding
+    return re.sub(r"\d\.\de[-+]\d\d| +normalize.*", "", text)
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-def test_python_examples(page, tmp_path, monkeypatch):
+def test_python_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
-    for block in blocks(page, "python"):
-        exec(compile(block, page, "exec"), namespace)
-    assert "svmqp" in str(blocks(page, "python"))
+    pairs = re.findall(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text_of(page), re.DOTALL | re.MULTILINE)
+    assert len(pairs) == text_of(page).count("```python")  # an indented or misspelt fence would never run
+    for code, shown in pairs:
+        capsys.readouterr()
+        exec(compile(code, page, "exec"), namespace)
+        if shown:
+            assert without_residuals(capsys.readouterr().out) == without_residuals(shown)
 
 
 def test_commands_on_builtin_data(tmp_path, monkeypatch):
@@ -34,13 +46,11 @@ def test_commands_on_builtin_data(tmp_path, monkeypatch):
     lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("svmqp check")]
     runnable = [command for command in commands if command[1] in svmqp.reading.BUILTIN_NAMES]
-    assert runnable and [main(command) for command in runnable] == [0] * len(runnable)
+    assert runnable
+    assert [main(command) for command in runnable] == [0] * len(runnable)
 
 
 def test_the_readme_shows_the_real_report(capsys):
-    def without_residuals(text):  # they, and the row at which a tolerance is read, depend on rounding
-        return re.sub(r"\d\.\de[-+]\d\d| +normalize.*", "", text)
-
     main(["check", "breast-cancer"])
     assert without_residuals(capsys.readouterr().out) == without_residuals(blocks("README.md", "text")[0])
 
@@ -49,13 +59,32 @@ def test_docstring_example():
     assert tuple(doctest.testmod(svmqp.formulations.soft_margin)) == (0, 2)
 
 
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_links(page):
-    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", PAGES[page].read_text(encoding="utf-8"))
-    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+def test_links_lead_to_a_file_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text_of(page)):
+        target = PAGES[page].parent / file if file else PAGES[page]
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
-def test_every_export_is_in_the_api_page():
-    text = PAGES["docs/api.md"].read_text(encoding="utf-8")
-    assert [name for name in svmqp.__all__ + svmqp.kernels.__all__ if name not in text] == []
-    assert all(hasattr(svmqp, name) for name in svmqp.__all__)
+@pytest.mark.parametrize("module", ["", "kernels", "estimators", "derivation", "reading"])
+def test_every_export_is_named_in_its_row_of_the_api_page(module):
+    """A name counts only where it is set as code, in a row of a table that is about its module."""
+    package = getattr(svmqp, module) if module else svmqp
+    rows = [line for line in text_of("docs/api.md").splitlines() if line.startswith("|")]
+    if module:
+        listed = " ".join(row for row in rows if re.search(rf"`(svmqp\.)?{module}[`.]", row))
+    else:
+        listed = " ".join(row.split("|")[1] for row in rows)
+    named = re.findall(r"`(?:\w+\.)*(\w+)(?:\([^`]*\))?`", listed)
+    assert [name for name in package.__all__ if name not in named] == []
+    assert [name for name in package.__all__ if not hasattr(package, name)] == []
+
+
+def test_the_changelog_has_this_version():
+    assert re.search(rf"^## {re.escape(svmqp.__version__)}$", text_of("CHANGELOG.md"), re.MULTILINE)
