@@ -52,7 +52,7 @@ def path(path: Path, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     shares, intervals = [], []
     for C in costs:
         solution = path.at(float(C))
-        shares.append(solution.lam / (C * np.where(view.problem.sample_weights > 0, view.problem.weights, 1.0)))
+        shares.append(solution.lam / (C * np.where(view.problem.sample_weights > 0, view.problem.sample_weights, 1.0)))
         intervals.append(solution.bias_interval)
     for panel in (left, right):
         panel.set_xscale("log")
