@@ -59,14 +59,14 @@ def nudged(values, i, by=1e-3):
 def test_a_failing_row_names_the_worst_point(side, part, role, check):
     report = SVM(pd.DataFrame(X, index=[f"p{i}" for i in range(len(y))]), y).cross_check()
     solution, point = getattr(report, side), int(np.argmax(report.dual.table().role == role))
-    solution._answer = replace(solution._answer, **{part: nudged(getattr(solution._answer, part), point)})
+    solution.candidate = replace(solution.candidate, **{part: nudged(getattr(solution.candidate, part), point)})
     (row,) = [c for c in svmqp.cross_check(report.primal, report.dual).checks if c.name == check]
     assert (row.ok, row.point) == (False, point) and f"row {point} (index 'p{point}')" in row.detail
 
 
 def test_the_multiplier_of_the_balance_is_compared():
     report = SVM(X, y).cross_check()
-    report.dual._answer = replace(report.dual._answer, multiplier=report.dual._answer.multiplier + 1e-3)
+    report.dual.candidate = replace(report.dual.candidate, multiplier=report.dual.candidate.multiplier + 1e-3)
     assert failed(svmqp.cross_check(report.primal, report.dual)) == {"the biases match"}
 
 
