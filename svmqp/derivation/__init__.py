@@ -1,9 +1,13 @@
-"""Derive the dual of a convex QP that is written in CVXPY, and check a dual that was derived by hand."""
+"""Derive the dual of a convex QP that is written in CVXPY, and check a dual that was derived by hand.
 
-from svmqp.derivation.checking import check_dual
+`parsing` turns the user's function into the symbols of `algebra`, and `steps` takes those to the dual. `derivation`
+joins the two, and `checking` compares the result with a hand-written dual.
+"""
+
+from svmqp.derivation.checking.judging import check_dual
+from svmqp.derivation.checking.verdict import Counterexample, Verdict
 from svmqp.derivation.derivation import Derivation, derive
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.steps import Step
-from svmqp.derivation.verdict import Counterexample, Verdict
+from svmqp.derivation.steps.step import Step
 
 __all__ = ["Counterexample", "Derivation", "NotDerivableError", "Step", "Verdict", "check_dual", "derive"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
@@ -10,21 +11,26 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.derivation.algebra import Expr, Factor, dense, identity, product, transpose
-from svmqp.derivation.inputs import Data, Input, Inputs
-from svmqp.derivation.notation import show
-from svmqp.derivation.program import Program, Square, scale_of, unknowns
+from svmqp.derivation.algebra.expressions import Expr, Factor, identity, product, transpose
+from svmqp.derivation.algebra.printing import show
+from svmqp.derivation.algebra.symbolic_qp import Square, SymbolicQP, scale_of, unknowns
+from svmqp.derivation.parsing.inputs import Data, Input, InputTable
+from svmqp.display.labelling import labelled
 from svmqp.errors import DataError, NotPSDError
+from svmqp.kernels.mercer import check_mercer
+from svmqp.numerics.arrays import dense
+
+OPERATORS = {"≥": operator.ge, "≤": operator.le, "=": operator.eq}
 
 
-def checked(inputs: Inputs, given: Mapping[str, Any]) -> Data:
+def checked(inputs: InputTable, given: Mapping[str, Any]) -> Data:
     """The caller's data as arrays, with every size inferred. What the derivation assumed of it is enforced."""
     data: Data = {}
     for name, item in inputs.items():
         if name not in given:
             continue
         try:
-            value = np.asarray(dense(given[name]), dtype=float)
+            value = dense(given[name]).astype(float)
         except (TypeError, ValueError) as error:
             raise DataError(f"{name} must hold numbers: {error}.") from error
         if value.ndim != len(item.sizes) or not value.size:
@@ -34,7 +40,9 @@ def checked(inputs: Inputs, given: Mapping[str, Any]) -> Data:
             if data.setdefault(size, length) != length:
                 raise DataError(f"{name} has shape {value.shape}, but the other data has {size} = {data[size]}.")
         _check_values(item, value)
-        data[name] = value if item.sizes else float(value)
+        if item.choices and not item.labels:
+            value = value.astype(np.array(item.choices).dtype)  # integer classes stay usable as indices
+        data[name] = value if item.sizes else value.item()
     for size in (size for size in inputs.sizes if size in given):
         if not isinstance(given[size], int | np.integer) or given[size] < 1:
             raise DataError(f"{size} must be a positive integer, not {given[size]!r}.")
@@ -43,7 +51,7 @@ def checked(inputs: Inputs, given: Mapping[str, Any]) -> Data:
     return data
 
 
-def compiled(program: Program, values: Data) -> cp.Problem:
+def compiled(program: SymbolicQP, values: Data) -> cp.Problem:
     """The program on ``values``, which hold points in columns. Variables and constraints keep their names."""
     variables = {u: cp.Variable(() if u.rows == "1" else values[u.rows], name=u.name) for u in program.unknowns}
     columns = {u: cp.reshape(v, (1,), order="C") if u.rows == "1" else v for u, v in variables.items()}
@@ -76,10 +84,8 @@ def compiled(program: Program, values: Data) -> cp.Problem:
     constraints = []
     for constraint in program.constraints:
         left, right = affine(constraint.left), affine(constraint.right)
-        stated = (
-            left == right if constraint.equality else left >= right if constraint.relation == "≥" else left <= right
-        )
-        constraints.append(stated.set_label(constraint.label))
+        stated = OPERATORS[constraint.relation](left, right)
+        constraints += labelled(**{constraint.label: stated}) if constraint.label else [stated]
     return cp.Problem(cp.Maximize(-value) if program.maximize else cp.Minimize(value), constraints)
 
 
@@ -96,13 +102,12 @@ def _check_values(item: Input, value: np.ndarray) -> None:
     if item.positive and value.min() < 0:
         raise DataError(f"The dual was derived for a positive {item.name}, but it holds {value.min():g}.")
     if item.gram_of:
-        eigenvalues = np.linalg.eigvalsh(value)
-        slack = 1e-10 * np.abs(eigenvalues).max()
-        if np.abs(value - value.T).max() > slack:
+        mercer = check_mercer(value)
+        if not mercer.symmetric:
             raise NotPSDError(f"{item.name} is not symmetric, so it is no Gram matrix. Pass k(X, X).")
-        if eigenvalues[0] < -slack:
+        if not mercer.ok:
             raise NotPSDError(
-                f"{item.name} has the eigenvalue {eigenvalues[0]:.3g}, so the dual is not concave. "
+                f"{item.name} has the eigenvalue {mercer.min_eigenvalue:.3g}, so the dual is not concave. "
                 "Use a kernel that meets Mercer's condition."
             )
 

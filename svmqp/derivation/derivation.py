@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -12,20 +11,24 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.algebra import Kind
+from svmqp.derivation.algebra.expressions import FactorKind
 from svmqp.derivation.compiling import checked, compiled
-from svmqp.derivation.elimination import Elimination
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.inputs import Data, Inputs, ProblemFunction, arguments, state
-from svmqp.derivation.instances import trials
-from svmqp.derivation.kernel_trick import factors_of, grams_of, kernel_step, kernelized, replaceable
-from svmqp.derivation.lagrangian import Lagrangian, primal_step
-from svmqp.derivation.notation import spell
 from svmqp.derivation.optimum import compare, optimum
-from svmqp.derivation.reading import Reading, read_primal
-from svmqp.derivation.stationarity import Stationarity
-from svmqp.derivation.steps import Line, Step, program_lines, words
+from svmqp.derivation.parsing.calling import build, quietly
+from svmqp.derivation.parsing.inputs import Data, InputTable, ProblemFunction, arguments
+from svmqp.derivation.parsing.instances import trials
+from svmqp.derivation.parsing.parser import ParsedPrimal, parse_primal
+from svmqp.derivation.steps.elimination import Elimination
+from svmqp.derivation.steps.kernel_trick import factors_of, grams_of, kernel_step, kernelized, replaceable
+from svmqp.derivation.steps.lagrangian import Lagrangian, primal_step
+from svmqp.derivation.steps.stationarity import Stationarity
+from svmqp.derivation.steps.step import Line, Step, program_lines
+from svmqp.display.typesetting import spell, words
 from svmqp.errors import DataError
+
+FEWEST_CONFIRMATIONS = 2  # certified solves on which a derived dual must meet its primal
+SAME_GRAM = 1e-9  # how near, relatively, a K must be to XᵀX to count as the linear kernel
 
 
 def derive(primal: ProblemFunction, params: Mapping[str, Any] | None = None) -> Derivation:
@@ -37,9 +40,9 @@ def derive(primal: ProblemFunction, params: Mapping[str, Any] | None = None) -> 
     Parameters
     ----------
     primal : callable
-        Returns a ``cvxpy.Problem``. It asks for data by argument name: ``X`` (one point a row), ``y``, ``K``, ``C``,
-        ``n``, ``d``, ``sample_weight``, further features ``X_name`` with their Gram matrix ``K_name``, ``nu``,
-        ``epsilon``, ``tau``, and the keys of ``params``.
+        Returns a ``cvxpy.Problem``. It asks for data by argument name: ``X`` or ``Phi`` (one point a row), ``y``,
+        ``K``, ``C``, ``n``, ``d``, ``sample_weight``, further features ``X_name`` with their Gram matrix ``K_name``,
+        ``nu``, ``epsilon``, ``tau``, and the keys of ``params``.
     params : dict, optional
         The other arguments. Each is a range or a set of values, followed by the sizes of an array:
         ``{"tau": (0, 1), "c": (0.5, 2, "n"), "group": ({0, 1}, "n")}``.
@@ -56,13 +59,12 @@ def derive(primal: ProblemFunction, params: Mapping[str, Any] | None = None) -> 
         If ``primal`` fails, returns no problem, or asks for an argument that is not declared.
     """
     with quietly():
-        inputs = Inputs.of([primal], params)
+        inputs = InputTable.of([primal], params)
         if any(item.sizes for item in inputs.values()):
-            with suppress(
-                NotDerivableError
-            ):  # formulas say more than letters, however the problem must be cut for them
-                return Derivation(read_primal(primal, inputs, params or {}))
-        return Derivation(read_primal(primal, inputs, params or {}, lettered=True))
+            # Formulas say more than letters, however the problem must be cut for them.
+            with suppress(NotDerivableError):
+                return Derivation(parse_primal(primal, inputs, params or {}))
+        return Derivation(parse_primal(primal, inputs, params or {}, lettered=True))
 
 
 class Derivation:
@@ -74,11 +76,11 @@ class Derivation:
         "Primal", "Lagrangian", "Stationarity", "Recovery", "Elimination", "Dual" and "Kernel trick".
     """
 
-    def __init__(self, reading: Reading) -> None:
-        primal, inputs = reading.program, reading.inputs
-        asked = inputs.asked_by(reading.function)
+    def __init__(self, parsed: ParsedPrimal) -> None:
+        primal, inputs = parsed.program, parsed.inputs
+        asked = inputs.asked_by(parsed.function)
         taken = [*inputs, *inputs.sizes, *(variable.name for variable in primal.unknowns)]
-        taken += [letter.factor.name for letter in reading.letters]
+        taken += [letter.factor.name for letter in parsed.letters]
         lagrangian = Lagrangian.of(primal, taken)
         stationarity = Stationarity.of(lagrangian)
         elimination = Elimination.of(stationarity.dual, taken)
@@ -94,7 +96,7 @@ class Derivation:
             primal_step(
                 primal,
                 lagrangian,
-                [column.role for column, _ in reading.layout.columns],
+                [column.role for column, _ in parsed.layout.columns],
                 any(item.points for item in asked),
             ),
             lagrangian.step(negated=primal.maximize),
@@ -104,10 +106,10 @@ class Derivation:
             Step("Dual", explanation, tuple(program_lines(dual))),
             kernel_step(dual, grams, recovery),
         )
-        if reading.letters:
-            self.steps, grams = _with_letters(self.steps, reading), {}
-        self._reading, self._dual, self._grams = reading, dual, replaceable(dual, grams)
-        self._confirm(inputs, needed=2)
+        if parsed.letters:
+            self.steps, grams = _with_letters(self.steps, parsed), {}
+        self._parsed, self.symbolic_dual, self._grams = parsed, dual, replaceable(dual, grams)
+        self._confirm(inputs, needed=FEWEST_CONFIRMATIONS)
 
     def dual(self, **data: Any) -> cp.Problem:
         """Compile the dual on some data. Its optimal value is the primal's.
@@ -130,14 +132,16 @@ class Derivation:
         NotPSDError
             If a Gram matrix breaks Mercer's condition.
         """
-        inputs = self._reading.inputs
+        inputs = self._parsed.inputs
+        if "Phi" in data and "Phi" not in inputs and "X" not in data:
+            data["X"] = data.pop("Phi")
         values = checked(inputs, data)
-        for argument in arguments(self._reading.function):
+        for argument in arguments(self._parsed.function):
             name = argument.name
             if name in data and name not in values and not np.array_equal(data[name], argument.default):
                 raise DataError(
                     f"The dual was derived with {name} at its default. To vary it, derive again with its range, as in "
-                    f'params={{"{name}": (0.1, 0.9)}}.'
+                    f'params={{"{name}": (0.1, 0.9)}}. To fix another value, use functools.partial.'
                 )
         try:
             problem = self._compile(values)
@@ -146,7 +150,7 @@ class Derivation:
         if stretched := inputs.stretched(values):
             try:
                 with quietly():
-                    self._reading.confirm(stretched)
+                    self._parsed.confirm(stretched)
                     self._confirm(stretched, needed=0)
             except (NotDerivableError, DataError) as error:
                 ranges = ", ".join(
@@ -172,32 +176,32 @@ class Derivation:
         return "$$\\begin{aligned}\n" + " \\\\[1ex]\n".join(rows) + "\n\\end{aligned}$$"
 
     def _compile(self, data: Data) -> cp.Problem:
-        inputs = self._reading.inputs
-        program = kernelized(self._dual, {X: K for X, K in self._grams.items() if K.name in data})
+        inputs = self._parsed.inputs
+        program = kernelized(self.symbolic_dual, {X: K for X, K in self._grams.items() if K.name in data})
         factors = factors_of(program)
-        needed = {factor.name for factor in factors if factor.kind in (Kind.DATA, Kind.DIAGONAL)}
+        needed = {factor.name for factor in factors if factor.kind in (FactorKind.DATA, FactorKind.DIAGONAL)}
         sizes = {size for factor in (*factors, *program.unknowns) for size in (factor.rows, factor.cols)} - {"1"}
-        asked = inputs.asked_by(self._reading.function)
-        letters = {letter.factor.name for letter in self._reading.letters}
-        data = data | self._reading.layout.fixed_sizes
+        asked = inputs.asked_by(self._parsed.function)
+        letters = {letter.factor.name for letter in self._parsed.letters}
+        data = data | self._parsed.layout.fixed_sizes
         if letters:  # their values come from calling the function
             needed = needed - letters | {item.name for item in asked}
-            sizes |= {argument.name for argument in arguments(self._reading.function)} & set(inputs.sizes)
+            sizes |= {argument.name for argument in arguments(self._parsed.function)} & set(inputs.sizes)
         for item in (item for item in inputs.values() if item.gram_of):
-            points = data.get(item.gram_of or "")
+            points = data.get(str(item.gram_of))
             if item.name in data and item not in asked and item.gram_of in needed:
-                if points is None or not np.allclose(data[item.name], points @ points.T, rtol=1e-9, atol=0):
+                if points is None or not np.allclose(data[item.name], points @ points.T, rtol=SAME_GRAM, atol=0):
                     raise DataError(f"The kernel trick does not apply here. Pass {item.gram_of}, not {item.name}.")
             elif points is not None and item.name in needed and item.name not in data:
                 data = data | {item.name: points @ points.T}
         if missing := sorted(needed - set(data)) or sorted(sizes - set(data)):
             either = {X.name: f"{X.name} or {K.name}" for X, K in self._grams.items()}
             raise DataError(f"The dual also needs {', '.join(either.get(name, name) for name in missing)}.")
-        return compiled(program, inputs.symbols(data) | (self._reading.constants(data) if letters else {}))
+        return compiled(program, inputs.symbols(data) | (self._parsed.constants(data) if letters else {}))
 
-    def _confirm(self, inputs: Inputs, needed: int) -> None:
+    def _confirm(self, inputs: InputTable, needed: int) -> None:
         """Solve the user's own problem and the derived dual, on small and large instances, with X and with K."""
-        function = self._reading.function
+        function = self._parsed.function
         asked = {item.name for item in inputs.asked_by(function)}
         usable = {K.name for K in self._grams.values()}
         confirmed = 0
@@ -209,7 +213,7 @@ class Derivation:
                 if data["d"] == 1:  # a single feature can be cut into other blocks, and then dual() refuses it too
                     continue
                 raise
-            outcome = compare(optimum(state(function, data).problem), optimum(dual))
+            outcome = compare(optimum(build(function, data).problem), optimum(dual))
             if outcome == "different":
                 raise NotDerivableError(
                     f"The dual that was derived misses the primal's optimum on {data['n']} points, so it is withheld. "
@@ -220,25 +224,17 @@ class Derivation:
             raise NotDerivableError("No solve could be certified to confirm the derived dual, so it is withheld.")
 
 
-def _with_letters(steps: tuple[Step, ...], reading: Reading) -> tuple[Step, ...]:
+def _with_letters(steps: tuple[Step, ...], parsed: ParsedPrimal) -> tuple[Step, ...]:
     """Say what each letter stands for. A letter may hide the points, so the kernel trick is left out."""
     first, last = steps[0], steps[-1]
     meanings = [
         Line(words("where"), spell(letter.factor.name) + words(" comes from the ") + letter.meaning)
-        for letter in reading.letters
+        for letter in parsed.letters
     ]
     explanation = "The primal takes no points."
-    if any(item.points or item.gram_of for item in reading.inputs.asked_by(reading.function)):
+    if any(item.points or item.gram_of for item in parsed.inputs.asked_by(parsed.function)):
         explanation = (
             "The kernel trick is not tried, because a constant that has no formula in the arguments may hide the "
             "points. Compute it outside the function, and pass it as an argument that params declares."
         )
-    return replace(first, _lines=(*first._lines, *meanings)), *steps[1:-1], Step(last.title, explanation, ())
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """The user's function runs dozens of times on data that they never see, and so would each of its warnings."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
+    return replace(first, lines=(*first.lines, *meanings)), *steps[1:-1], Step(last.title, explanation, ())

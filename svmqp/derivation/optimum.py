@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Literal
 
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.algebra import dense
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.tree import flatten
-from svmqp.solvers.qp.conic import Cone, ConicAnswer, ConicProgram
+from svmqp.derivation.parsing.tree import flatten
+from svmqp.solvers.cvxpy_internals import conic_form
+from svmqp.solvers.qp.conic import ConicAnswer, ConicProgram
 
 TOLERANCE = 1e-6  # on the difference of two optimal values, relative to the larger
 SMALLEST_SCALE = 1e-2  # values below this are compared as if they were this large
+SAFETY_FACTOR = 100  # two values differ only if they are this many times their certified error apart
+FEASIBLE_POINT_ERROR = 1e-5  # allowed for the value at a point that is feasible only to a solver's accuracy
+PLAINLY_POSITIVE, PLAINLY_ZERO = 1e-3, 1e-8  # a slack or a multiplier between the two is in doubt
 NOT_CONVEX = "it is not convex, or not written so that CVXPY can tell"
 
-Outcome = Literal["equal", "different", "undecided"]
+Agreement = Literal["equal", "different", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,15 @@ def best_feasible(problem: cp.Problem, trouble: str) -> Optimum:
     if not values:
         return Optimum(np.nan, maximize, trouble=trouble)
     best = max(values) if maximize else min(values)
-    return Optimum(best, maximize, 1e-5 * max(1, abs(best)), trouble, only_a_bound=True)
+    return Optimum(best, maximize, FEASIBLE_POINT_ERROR * max(1, abs(best)), trouble, only_a_bound=True)
 
 
-def compare(primal: Optimum, dual: Optimum) -> Outcome:
+def compare(primal: Optimum, dual: Optimum) -> Agreement:
     """Whether strong duality holds. A dual in the same sense as its primal is taken to be negated."""
     return settle(primal.minimized(), -dual.minimized(), primal.error + dual.error, dual.only_a_bound)
 
 
-def settle(P: float, D: float, error: float, only_a_bound: bool = False) -> Outcome:
+def settle(P: float, D: float, error: float, only_a_bound: bool = False) -> Agreement:
     """Compare two values. They differ only if the difference is a hundred times their certified error."""
     if np.isnan(P) or np.isnan(D) or (only_a_bound and D <= P):
         return "undecided"
@@ -80,7 +82,7 @@ def settle(P: float, D: float, error: float, only_a_bound: bool = False) -> Outc
     tolerance = TOLERANCE * max(SMALLEST_SCALE, *(abs(value) for value in (P, D) if np.isfinite(value)))
     if np.isinf(P - D):
         return "different" if error <= tolerance or only_a_bound else "undecided"
-    if abs(P - D) > max(tolerance, 100 * error):
+    if abs(P - D) > max(tolerance, SAFETY_FACTOR * error):
         return "different"
     return "equal" if abs(P - D) + error <= tolerance and not only_a_bound else "undecided"
 
@@ -94,31 +96,21 @@ def _certified(problem: cp.Problem) -> Optimum:
     try:
         if not problem.is_dcp():
             return replace(failed, trouble=NOT_CONVEX)
-        data, chain, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
+        form = conic_form(problem)
     except Exception as failure:  # CVXPY has no one exception type for a problem that it cannot compile
         return replace(failed, trouble=f"CVXPY could not compile it ({failure})")
-    dims, q = data["dims"], data["c"]
-    if dims.pnd:
-        return replace(failed, trouble="it uses a power cone of more than three dimensions")
-    cones = [Cone("zero", dims.zero), Cone("nonnegative", dims.nonneg), *(Cone("second-order", k) for k in dims.soc)]
-    cones += [*(Cone("semidefinite", k) for k in dims.psd), *[Cone("exponential")] * dims.exp]
-    cones += [Cone("power", alpha=alpha) for alpha in dims.p3d]
-    P = dense(data["P"]) if "P" in data else np.zeros((len(q), len(q)))
-    A = dense(data["A"]).reshape(-1, len(q))
-    program = ConicProgram((P + P.T) / 2, q, A, data["b"], [cone for cone in cones if cone.size])
-    answer = program.solve()
-    value = float(answer.value + inverse[-1]["offset"]) * (-1 if maximize else 1)
+    answer = form.program.solve()
+    value = float(answer.value + form.offset) * (-1 if maximize else 1)
     if np.isnan(value):
         return failed
-    if answer.x is None:
+    if answer.x is None or answer.z is None:
         return Optimum(value, maximize)
 
-    x, clear_cut = _on_its_bounds(program, answer, slice(dims.zero, dims.zero + dims.nonneg))
-    solved = {"status": "Solved", "z": answer.z, "obj_val": answer.value, "solve_time": 0, "iterations": 0}
-    problem.unpack_results(SimpleNamespace(x=answer.x, **solved), chain, inverse)
+    form.store(answer.x, answer.z)
     stated = float(problem.objective.value)  # differs if CVXPY approximated an atom
-    problem.unpack_results(SimpleNamespace(x=x, **solved), chain, inverse)
     error = answer.error + (abs(stated - value) if np.isfinite(stated) else 0)
+    x, clear_cut = _on_its_bounds(form.program, answer, form.inequalities)
+    form.store(x, answer.z)
     return Optimum(value, maximize, error, failed.trouble, clear_cut=clear_cut)
 
 
@@ -126,11 +118,11 @@ def _on_its_bounds(program: ConicProgram, answer: ConicAnswer, rows: slice) -> t
     """Move each entry that an interior-point method left next to a bound onto it, if none is in doubt."""
     assert answer.x is not None and answer.s is not None and answer.z is not None
     x, s, z = answer.x.copy(), answer.s[rows], answer.z[rows]
-    if not np.all((s > 1e-3) | ((z > 1e-3) & (s < 1e-8))):
+    if not np.all((s > PLAINLY_POSITIVE) | ((z > PLAINLY_POSITIVE) & (s < PLAINLY_ZERO))):
         return x, False
-    for row, bound in zip(program.A[rows][s < 1e-8], program.b[rows][s < 1e-8], strict=True):
+    for row, bound in zip(program.A[rows][s < PLAINLY_ZERO], program.b[rows][s < PLAINLY_ZERO], strict=True):
         if len(entries := np.flatnonzero(row)) == 1:
-            x[entries] = bound / row[entries] + 0.0
+            x[entries] = bound / row[entries] + 0.0  # adding zero turns −0.0 into 0.0
     return x, True
 
 

@@ -29,7 +29,32 @@ class Notation(Stored):
         return replace(self, primal=primal, dual={name: text for name, text in self.dual.items() if name != "balance"})
 
 
-_SYMBOLS = {
+GREEK = {
+    "α": "alpha",
+    "β": "beta",
+    "γ": "gamma",
+    "δ": "delta",
+    "ε": "epsilon",
+    "ζ": "zeta",
+    "η": "eta",
+    "θ": "theta",
+    "κ": "kappa",
+    "λ": "lambda",
+    "μ": "mu",
+    "ν": "nu",
+    "ξ": "xi",
+    "π": "pi",
+    "ρ": "rho",
+    "σ": "sigma",
+    "τ": "tau",
+    "φ": "phi",
+    "χ": "chi",
+    "ψ": "psi",
+    "ω": "omega",
+}
+SYMBOLS = {letter: f"\\{name} " for letter, name in GREEK.items()} | {
+    "ε": r"\varepsilon ",
+    "Λ": r"\Lambda ",
     "½": r"\tfrac{1}{2}",
     "ᵀ": r"^{\top} ",
     "²": "^2",
@@ -39,34 +64,42 @@ _SYMBOLS = {
     "≥": r"\ge ",
     "≤": r"\le ",
     "≠": r"\ne ",
+    "→": r"\to ",
+    "⇒": r"\quad\Longrightarrow\quad ",
+    "∂": r"\partial ",
     "‖": r"\|",
     "Σ": r"\textstyle\sum",
-    "λ": r"\lambda ",
-    "Λ": r"\Lambda ",
-    "μ": r"\mu ",
-    "ν": r"\nu ",
-    "ρ": r"\rho ",
-    "ε": r"\varepsilon ",
-    "α": r"\alpha ",
     "*": r"^{*}{}",
     "Diag": r"\operatorname{Diag}",
     " for ": r"\ \text{ for }\ ",
     " where ": r"\ \text{ where }\ ",
 }
+"""The LaTeX of each symbol, for the built-in formulations and for derivations alike."""
+ONES = r"\mathbf{1}"
 _SUBSCRIPTS = str.maketrans("ᵢₖ", "ik")
-_TEXT = {"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"\sim ", "<": r"\lt ", ">": r"\gt ", "`": r"\grave{\ }"}
+# Characters that no backslash escapes. Each stand-in works in pdflatex, MathJax and KaTeX, and opens no HTML tag.
+_STAND_INS = {"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"\sim ", "<": "{<}", ">": "{>}", "`": r"\grave{\ }"}
 
 
 def to_latex(formula: str) -> str:
     """Translate one of svmqp's own formulas."""
-    formula = re.sub(r"(?<=[·( ])1(?=[ᵀb)])|^1(?=ᵀ)|(?<=[·Λᵀ])1", r"\\mathbf{1}", formula)
+    formula = re.sub(r"(?<=[·( ])1(?=[ᵀb)])|^1(?=ᵀ)|(?<=[·Λᵀ])1", lambda _: ONES, formula)
     formula = re.sub("[ᵢₖ]+", lambda match: "_{" + match[0].translate(_SUBSCRIPTS) + "}", formula)
-    return re.sub("|".join(map(re.escape, _SYMBOLS)), lambda match: _SYMBOLS[match[0]], formula)
+    return re.sub("|".join(map(re.escape, SYMBOLS)), lambda match: SYMBOLS[match[0]], formula)
 
 
 def text_in_latex(text: str) -> str:
     """Set a user's text in a formula, so that nothing in it acts as markup."""
-    pieces = re.split(r"([\\^~<>`{}$&#_%])", " ".join(text.split()))
-    return "".join(
-        _TEXT.get(piece, "\\" + piece) if i % 2 else rf"\text{{{piece}}}" for i, piece in enumerate(pieces) if piece
-    )
+    pieces = re.split(r"([\\^~<>`{}$&#_%])", re.sub(r"\s+", " ", printable(text)))
+    escaped = []
+    for index, piece in enumerate(pieces):
+        if index % 2:  # the split puts the special characters at the odd places
+            escaped.append(_STAND_INS.get(piece, "\\" + piece))
+        elif piece:
+            escaped.append(rf"\text{{{piece}}}")
+    return "".join(escaped)
+
+
+def printable(text: str) -> str:
+    """Replace line breaks and control characters by spaces."""
+    return "".join(character if character.isprintable() else " " for character in text)

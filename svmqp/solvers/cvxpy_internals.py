@@ -3,12 +3,95 @@
 When a new CVXPY breaks svmqp, this is the file to mend.
 """
 
-import cvxpy as cp
+import importlib
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
 
-from svmqp.numerics.arrays import Array
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.quad_form import QuadForm
+
+from svmqp.numerics.arrays import Array, dense
+from svmqp.solvers.qp.conic import Cone, ConicProgram
+
+__all__ = ["AddExpression", "AffAtom", "MulExpression", "Power", "QuadForm"]  # the atoms' classes, to walk a tree by
+
+_power = importlib.import_module("cvxpy.atoms.elementwise.power")
+Power: Any = getattr(_power, "Power", _power.power)  # the class was called `power` before CVXPY 1.8
+OSQP_SOLVED = 1  # OSQP's code for the status "solved"
+ROUNDED_EIGENVALUE = 1e-13  # a negative eigenvalue up to this share of the largest is the rounding of eigvalsh
 
 
 def store_solution(problem: cp.Problem, values: dict[int, Array], optimal: bool) -> None:
     """Make a problem look solved. `values` maps the id of each variable and constraint to its value or multiplier."""
     status = cp.OPTIMAL if optimal else cp.OPTIMAL_INACCURATE
     problem.unpack(cp.reductions.Solution(status, None, values, values, {}))
+
+
+def store_osqp_result(problem: cp.Problem, chain: Any, inverse: Any, x: Array, y: Array, value: float) -> None:
+    """Hand CVXPY a point and its multipliers as if OSQP had returned them. The rest is from `get_problem_data`."""
+    info = SimpleNamespace(status_val=OSQP_SOLVED, obj_val=value, run_time=None, iter=None)
+    problem.unpack_results(SimpleNamespace(x=x, y=y, info=info), chain, inverse)
+
+
+@dataclass(frozen=True)
+class ConicForm:
+    """A problem as CVXPY would give it to Clarabel. Minimized, its objective is the program's plus `offset`."""
+
+    program: ConicProgram
+    offset: float
+    inequalities: slice  # the rows of the nonnegative cone
+    store: Callable[[Array, Array], None]  # writes a point x and its multipliers z into the problem's variables
+
+
+def conic_form(problem: cp.Problem) -> ConicForm:
+    """Compile a problem to dense conic data. This raises whatever CVXPY raises on a problem that it cannot compile."""
+    data, chain, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
+    dims, q = data["dims"], data["c"]
+    if getattr(dims, "pnd", None):  # before CVXPY 1.8 these were always split into three-dimensional cones
+        raise ValueError("it uses a power cone of more than three dimensions")
+    cones = [Cone("zero", dims.zero), Cone("nonnegative", dims.nonneg)]
+    cones += [Cone("second-order", size) for size in dims.soc]
+    cones += [Cone("semidefinite", size) for size in dims.psd]
+    cones += [Cone("exponential") for _ in range(dims.exp)]
+    cones += [Cone("power", alpha=alpha) for alpha in dims.p3d]
+    P = dense(data["P"]) if "P" in data else np.zeros((len(q), len(q)))
+    A = dense(data["A"]).reshape(-1, len(q))
+    program = ConicProgram((P + P.T) / 2, q, A, data["b"], [cone for cone in cones if cone.size])
+
+    def store(x: Array, z: Array) -> None:
+        value = x @ P @ x / 2 + q @ x
+        result = SimpleNamespace(status="Solved", x=x, z=z, obj_val=value, solve_time=0, iterations=0)
+        problem.unpack_results(result, chain, inverse)
+
+    return ConicForm(program, inverse[-1]["offset"], slice(dims.zero, dims.zero + dims.nonneg), store)
+
+
+def vouch_for_semidefinite(problem: cp.Problem) -> None:
+    """Wrap each semidefinite matrix of a quad_form in place, since CVXPY's iterative test can fail on it, and print."""
+    waiting, seen = [problem.objective, *problem.constraints], set()
+    while waiting:
+        node = waiting.pop()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        if isinstance(node, QuadForm) and isinstance(node.args[1], cp.Constant):
+            matrix = dense(node.args[1].value)
+            if matrix.ndim == 2 and np.isfinite(matrix).all():
+                eigenvalues = np.linalg.eigvalsh(matrix)
+                if eigenvalues[0] >= -ROUNDED_EIGENVALUE * eigenvalues[-1] and eigenvalues[-1] > 0:
+                    node.args[1] = cp.psd_wrap(node.args[1])
+        waiting += node.args
+
+
+def asked_truth_of_constraint(error: Exception) -> bool:
+    """Whether `error` came from using a constraint as a bool, as Python does to evaluate 0 <= x <= 1."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_truth_test = frame.f_code.co_name in ("__bool__", "__nonzero__")
+    return is_truth_test and isinstance(frame.f_locals.get("self"), cp.Constraint)

@@ -8,7 +8,8 @@ import pytest
 import textbook_primals as primals
 
 from svmqp.derivation import check_dual, derive
-from svmqp.derivation.notation import spell
+from svmqp.display.labelling import labelled
+from svmqp.display.typesetting import spell
 
 AWKWARD = r"<b>a_$\x{"
 
@@ -30,9 +31,9 @@ def test_every_rendering_holds_every_step():
         ("xi_star", "ξ*", r"\xi^{\ast}"),
         ("s12", "s₁₂", "s_{12}"),
         ("C_pos", "C_pos", r"C_{\mathrm{pos}}"),
-        ("sample_weight", "sample_weight", r"\mathrm{sample\_weight}"),
-        ("input", "input", r"\mathrm{input}"),
-        (AWKWARD, AWKWARD, r"\mathrm{{<}b{>}a\_\${\backslash}x\{}"),
+        ("sample_weight", "sample_weight", r"\text{sample}\_\text{weight}"),
+        ("input", "input", r"\text{input}"),
+        (AWKWARD, AWKWARD, r"{<}\text{b}{>}\text{a}\_\$\backslash \text{x}\{"),
     ],
 )
 def test_names(name, text, latex):
@@ -42,7 +43,7 @@ def test_names(name, text, latex):
 def test_multipliers_avoid_the_users_names_and_labels_are_shown():
     def primal(X, y, mu, d):
         lam = cp.Variable(d)
-        margin = (cp.multiply(y, X @ lam) >= -1).set_label("the margin")
+        (margin,) = labelled(**{"the margin": cp.multiply(y, X @ lam) >= -1})
         return cp.Problem(cp.Minimize(mu * cp.sum_squares(lam - 1)), [margin, lam >= 0])
 
     shown = str(derive(primal, {"mu": (1, 2)}).steps[0])

@@ -11,7 +11,7 @@ from scipy import sparse
 from svmqp.derivation import NotDerivableError, derive
 from svmqp.errors import DataError, NotPSDError
 
-SOFT = "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)·λ"
+SOFT = "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ"
 BOX = ["yᵀλ = 0", "0 ≤ λ ≤ C"]
 FORMULAS = {
     primals.soft_margin: [SOFT, *BOX],
@@ -20,21 +20,20 @@ FORMULAS = {
     primals.no_bias: [SOFT, "0 ≤ λ ≤ C"],
     primals.penalized_bias: [f"{SOFT} − ½(yᵀλ)²", "0 ≤ λ ≤ C"],
     primals.weighted: [SOFT, "yᵀλ = 0", "0 ≤ λ ≤ C·c"],
-    primals.squared_slacks: [f"{SOFT} − (1/(2C))·λᵀλ", "yᵀλ = 0", "λ ≥ 0"],
-    primals.nu_svm: ["−½λᵀDiag(y)·K·Diag(y)·λ", "yᵀλ = 0", "0 ≤ λ ≤ 1/n", "1ᵀλ ≥ ν"],
+    primals.squared_slacks: [f"{SOFT} − λᵀλ/(2C)", "yᵀλ = 0", "λ ≥ 0"],
+    primals.nu_svm: ["−½λᵀDiag(y)·K·Diag(y)λ", "yᵀλ = 0", "0 ≤ λ ≤ 1/n", "1ᵀλ ≥ ν"],
     primals.svr: [
-        "yᵀ(λ₁ − λ₂) − ε·1ᵀ(λ₁ + λ₂) − ½(λ₁ − λ₂)ᵀK·(λ₁ − λ₂)",
+        "yᵀ(λ₁ − λ₂) − ε·1ᵀ(λ₁ + λ₂) − ½(λ₁ − λ₂)ᵀK(λ₁ − λ₂)",
         *["1ᵀ(λ₁ − λ₂) = 0", "0 ≤ λ₁ ≤ C", "0 ≤ λ₂ ≤ C"],
     ],
-    primals.one_class: ["−½λᵀK·λ", "1ᵀλ = 1", "0 ≤ λ ≤ 1/(n·ν)"],
-    primals.least_squares: ["yᵀλ − ½λᵀK·λ − (1/(2C))·λᵀλ", "1ᵀλ = 0"],
+    primals.one_class: ["−½λᵀKλ", "1ᵀλ = 1", "0 ≤ λ ≤ 1/(νn)"],
+    primals.least_squares: ["yᵀλ − ½λᵀKλ − λᵀλ/(2C)", "1ᵀλ = 0"],
     primals.pinball: [SOFT, "yᵀλ = 0", "−C·τ ≤ λ ≤ C"],
     primals.svm_plus: [
-        "1ᵀλ₁ − ½λ₁ᵀDiag(y)·K·Diag(y)·λ₁",
-        "− (1/(2γ))(λ₁ + λ₂ − C·1)ᵀK*·(λ₁ + λ₂ − C·1)",
+        "1ᵀλ₁ − ½λ₁ᵀDiag(y)·K·Diag(y)λ₁ − (λ₁ + λ₂ − C·1)ᵀK*(λ₁ + λ₂ − C·1)/(2γ)",
         *["yᵀλ₁ = 0", "1ᵀ(λ₁ + λ₂) = C·n", "λ₁ ≥ 0", "λ₂ ≥ 0"],
     ],
-    primals.fair: ["1ᵀλ", "− ½(Diag(y)·λ + ((1ᵀz)/n)·ν·1 − ν·z)ᵀK·(Diag(y)·λ + ((1ᵀz)/n)·ν·1 − ν·z)", *BOX],
+    primals.fair: ["1ᵀλ", "− ½(Diag(y)·λ + ((1ᵀz)/n)·ν·1 − νz)ᵀK(Diag(y)·λ + ((1ᵀz)/n)·ν·1 − νz)", *BOX],
     primals.representer: [SOFT, *BOX],
     primals.l1_norm: ["1ᵀλ", "yᵀλ = 0", "−1 ≤ X·Diag(y)·λ ≤ 1", "0 ≤ λ ≤ C"],
 }
@@ -46,7 +45,7 @@ def derived(primal):
 
 
 def formulas(step):
-    return [line.formula.text.strip() for line in step._lines]
+    return [line.formula.text.strip() for line in step.lines]
 
 
 def final_dual(derivation):
@@ -92,7 +91,7 @@ def test_the_steps_of_the_soft_margin():
         "Stationarity": ["w − X·Diag(y)·λ = 0", "−yᵀλ = 0", "C·1 − λ − μ = 0"],
         "Recovery": ["w = X·Diag(y)·λ"],
         "Elimination": ["λ + μ = C·1, μ ≥ 0  ⇒  λ ≤ C"],
-        "Dual": ["1ᵀλ − ½λᵀDiag(y)·XᵀX·Diag(y)·λ", *BOX],
+        "Dual": ["1ᵀλ − ½λᵀDiag(y)·XᵀX·Diag(y)λ", *BOX],
         "Kernel trick": ["XᵀX → K", SOFT, *BOX, "wᵀx = k(x)ᵀDiag(y)·λ"],
     }
 
@@ -157,7 +156,7 @@ def regression(loss):
 def test_a_maximization_has_a_minimizing_dual_with_the_same_value():
     primal = regression(lambda r: cp.sum(cp.huber(r, 1)))
     derivation = derive(primal)
-    assert final_dual(derivation) == ["½λᵀK·λ + (1/(4C))·λᵀλ − yᵀλ", "1ᵀλ = 0", "−2C ≤ λ ≤ 2C"]
+    assert final_dual(derivation) == ["½λᵀKλ + λᵀλ/(4C) − yᵀλ", "1ᵀλ = 0", "−2C ≤ λ ≤ 2C"]
     data = {"X": np.arange(5.0)[:, None], "y": np.array([0.0, 9, 1, 2, -4]), "C": 0.7}
     assert solved(derivation.dual(**data)) == pytest.approx(solved(primal(**data)), rel=1e-7)
 

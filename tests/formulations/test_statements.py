@@ -197,7 +197,7 @@ def test_statements_render():
     assert r"y^{\top} \lambda" in SVM(X, y).dual()._repr_latex_()
     dual = svm.dual()
     dual.constraints["my $_<b>"] = dual.variables["lam"][0] == 0
-    assert r"\text{[my }\$\_\lt \text{b}\gt" in dual._repr_latex_()
+    assert r"\text{[my }\$\_{<}\text{b}{>}" in dual._repr_latex_()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
     minimize ½xᵀPx + qᵀx   subject to   Ax + s = b,  s ∈ K
 
 The solver's status is never read. Its vectors are tested as a proof of optimality, infeasibility or unboundedness.
+The three tests are those of Goulart and Chen, "Clarabel: an interior-point solver for conic programs with quadratic
+objectives" (2024).
 """
 
 from __future__ import annotations
@@ -15,8 +17,14 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
+from svmqp.numerics.arrays import largest
+
 RESIDUAL = 1e-8  # relative to the terms that should cancel
 RAY = 1e-9  # a ray this accurate rules out every solution of size below its reciprocal
+CONE_ROUNDING = 1e-14  # how far outside a curved cone a vector may be, relative to its largest entry
+EIGENVALUE_ROUNDING = 1e-13  # a negative eigenvalue of P that counts as zero, for each row and relative to the largest
+SOLVER_TOLERANCE = 1e-13  # more than Clarabel can reach, so that it stops only when it no longer gains
+GOOD_RELATIVE_ERROR, GOOD_ABSOLUTE_ERROR = 1e-9, 1e-11  # a thousandth of what callers resolve, so no retry is needed
 ATTEMPTS: list[dict[str, Any]] = [
     {},
     {"equilibrate_enable": False, "max_step_fraction": 0.9},
@@ -37,7 +45,7 @@ class Cone(NamedTuple):
 
     def contains(self, v: np.ndarray, dual: bool = False) -> bool:
         """Whether a vector is in the cone, or in its dual cone, to rounding."""
-        slack = 1e-14 * np.abs(v).max()
+        slack = CONE_ROUNDING * np.abs(v).max()
         if self.kind == "zero":
             return dual or not v.any()
         if self.kind == "nonnegative":
@@ -84,12 +92,12 @@ class ConicProgram:
         if not all(np.isfinite(array).all() for array in (self.P, self.q, self.A, self.b)):
             return best
         eigenvalues = np.linalg.eigvalsh(self.P)
-        if eigenvalues[0] < -1e-13 * len(self.q) * eigenvalues[-1]:
+        if eigenvalues[0] < -EIGENVALUE_ROUNDING * len(self.q) * eigenvalues[-1]:
             return best
         for settings in ATTEMPTS:
             answer = self.certify(*self._run(settings))
             best = answer if answer.error < best.error else best
-            if best.error <= 1e-9 * abs(best.value) + 1e-11:
+            if best.error <= GOOD_RELATIVE_ERROR * abs(best.value) + GOOD_ABSOLUTE_ERROR:
                 break
         return best
 
@@ -100,14 +108,14 @@ class ConicProgram:
             return ConicAnswer(np.nan, np.inf)
         s_inside, z_inside = self._inside(s, dual=False), self._inside(z, dual=True)
         primal, dual = A @ x + s - b, P @ x + q + A.T @ z
-        feasible = _largest(primal) <= RESIDUAL * max(1, _largest(b), _largest(A @ x))
-        stationary = _largest(dual) <= RESIDUAL * max(1, _largest(q), _largest(P @ x))
+        feasible = largest(primal) <= RESIDUAL * max(1, largest(b), largest(A @ x))
+        stationary = largest(dual) <= RESIDUAL * max(1, largest(q), largest(P @ x))
         if s_inside and z_inside and feasible and stationary:
             error = abs(x @ P @ x + q @ x + b @ z) + np.abs(z) @ np.abs(primal) + np.abs(x) @ np.abs(dual)
             return ConicAnswer(float(x @ P @ x / 2 + q @ x), float(error), x, s, z)
-        if z_inside and _largest(A.T @ z) < -RAY * (b @ z) / max(1, _largest(b)):
+        if z_inside and largest(A.T @ z) < -RAY * (b @ z) / max(1, largest(b)):
             return ConicAnswer(np.inf)
-        if s_inside and max(_largest(P @ x), _largest(A @ x + s)) < -RAY * (q @ x) / max(1, _largest(q)):
+        if s_inside and max(largest(P @ x), largest(A @ x + s)) < -RAY * (q @ x) / max(1, largest(q)):
             feasibility = ConicProgram(np.eye(len(q)), np.zeros(len(q)), A, b, self.cones).solve()
             return ConicAnswer(-np.inf) if np.isfinite(feasibility.value) else feasibility
         return ConicAnswer(np.nan, np.inf)
@@ -118,7 +126,7 @@ class ConicProgram:
 
     def _run(self, changes: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         settings = clarabel.DefaultSettings()
-        tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"], 1e-13)
+        tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"], SOLVER_TOLERANCE)
         quiet = {"verbose": False, "max_threads": 1, "chordal_decomposition_enable": False}
         for name, value in (tolerances | quiet | changes).items():
             setattr(settings, name, value)
@@ -140,7 +148,3 @@ def _clarabel_cone(cone: Cone) -> Any:
         "semidefinite": clarabel.PSDTriangleConeT,
     }
     return sized[cone.kind](cone.size)
-
-
-def _largest(v: np.ndarray) -> float:
-    return float(np.abs(v).max(initial=0))

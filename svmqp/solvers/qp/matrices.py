@@ -1,7 +1,6 @@
 """A CVXPY problem as the matrices of a quadratic program, and the way back."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import cvxpy as cp
@@ -10,6 +9,7 @@ import scipy.sparse as sp
 
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import Array
+from svmqp.solvers.cvxpy_internals import store_osqp_result
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,4 @@ class ToMatrices:
         """Write a solution v = (x, y) of `reduced` into the variables and constraints of the problem."""
         qp, problem, chain, inverse = self.reduced, self._problem, self._chain, self._inverse
         x, y = np.split(v, [len(qp.q)])
-        value = x @ (qp.P @ x) / 2 + qp.q @ x
-        info = SimpleNamespace(status_val=1, obj_val=value, run_time=None, iter=None)
-        problem.unpack_results(SimpleNamespace(x=x, y=y, info=info), chain, inverse)
+        store_osqp_result(problem, chain, inverse, x, y, value=x @ (qp.P @ x) / 2 + qp.q @ x)

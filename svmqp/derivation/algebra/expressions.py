@@ -17,11 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from svmqp.numerics.arrays import dense
+
 Shape = tuple[str, str]
 SCALAR: Shape = ("1", "1")
+SINGULAR = 1e14  # at this condition number an inverse has about two right digits, and counts as undefined
 
 
-class Kind(IntEnum):
+class FactorKind(IntEnum):
     """What a factor is. A scalar product is written with the earlier kind first, as in 1ᵀλ and λᵀs."""
 
     ONES = 0
@@ -35,7 +38,7 @@ class Kind(IntEnum):
 class Factor(NamedTuple):
     """One matrix in a product. ``rows`` and ``cols`` are its size after any transposition."""
 
-    kind: Kind
+    kind: FactorKind
     name: str
     rows: str
     cols: str
@@ -49,7 +52,7 @@ class Factor(NamedTuple):
 
     @property
     def T(self) -> Factor:
-        if self.gram or self.kind in (Kind.DIAGONAL, Kind.INVERSE) or (self.rows, self.cols) == SCALAR:
+        if self.gram or self.kind in (FactorKind.DIAGONAL, FactorKind.INVERSE) or (self.rows, self.cols) == SCALAR:
             return self
         return self._replace(rows=self.cols, cols=self.rows, transposed=not self.transposed)
 
@@ -60,7 +63,7 @@ class Factor(NamedTuple):
 
     @property
     def unknown(self) -> bool:
-        return self.kind >= Kind.MULTIPLIER
+        return self.kind >= FactorKind.MULTIPLIER
 
 
 Chain = tuple[Factor, ...]
@@ -235,12 +238,12 @@ def identity(size: str) -> Expr:
 
 
 def ones(size: str) -> Expr:
-    return identity("1") if size == "1" else product([Factor(Kind.ONES, "1", size, "1", positive=True)])
+    return identity("1") if size == "1" else product([Factor(FactorKind.ONES, "1", size, "1", positive=True)])
 
 
 def count(size: str) -> Factor:
     """A size, such as n, as a scalar."""
-    return Factor(Kind.DATA, size, "1", "1", positive=True)
+    return Factor(FactorKind.DATA, size, "1", "1", positive=True)
 
 
 def raised(base: Expr, power: int) -> Expr:
@@ -254,7 +257,7 @@ def inverse(matrix: Expr) -> Expr:
     """The inverse of a symmetric expression that the caller knows to be invertible."""
     if len(matrix) == 1:
         ((term, coefficient),) = matrix.terms.items()
-        if all(factor.kind == Kind.DIAGONAL for factor in term.chain):
+        if all(factor.kind == FactorKind.DIAGONAL for factor in term.chain):
             scalars = tuple((atom, -power) for atom, power in term.scalars)
             chain = tuple(factor._replace(power=-factor.power) for factor in term.chain)
             return Expr(matrix.shape, [(_normal(scalars, chain), 1 / coefficient)])
@@ -264,7 +267,7 @@ def inverse(matrix: Expr) -> Expr:
     atoms = sorted({atom for term in matrix.terms for atom, _ in term.scalars})
     lowest = [(atom, min(dict(term.scalars).get(atom, 0) for term in matrix.terms)) for atom in atoms]
     shared = inverse(Expr(SCALAR, [(_normal(lowest, ()), abs(matrix.terms[min(matrix.terms)]))]))
-    return shared * product([Factor(Kind.INVERSE, "", *matrix.shape, inverted=shared * matrix)])
+    return shared * product([Factor(FactorKind.INVERSE, "", *matrix.shape, inverted=shared * matrix)])
 
 
 def split_prefix(column: Expr) -> tuple[Expr, Expr]:
@@ -280,10 +283,6 @@ def split_prefix(column: Expr) -> tuple[Expr, Expr]:
     return product(prefix), Expr((prefix[-1].cols, column.shape[1]), rest)
 
 
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
 def _normal(scalars: Iterable[tuple[Chain, int]], chain: Chain) -> Term:
     """The normal form of a product: diagonals merged, and every 1×1 stretch moved out among the scalars."""
     powers: dict[Chain, int] = {}
@@ -295,7 +294,7 @@ def _normal(scalars: Iterable[tuple[Chain, int]], chain: Chain) -> Term:
         starts = [i for i, earlier in enumerate(kept) if earlier.rows == "1"]
         if factor.cols == "1" and starts:
             atom, kept = tuple(kept[starts[-1] :]), kept[: starts[-1]]
-            if [f.kind for f in atom] == [Kind.ONES, Kind.ONES]:
+            if [f.kind for f in atom] == [FactorKind.ONES, FactorKind.ONES]:
                 atom = (count(atom[0].cols),)
             atom = min(atom, _merge_diagonals(transpose(atom)))
             powers[atom] = powers.get(atom, 0) + 1
@@ -306,12 +305,13 @@ def _merge_diagonals(chain: Chain) -> Chain:
     merged: list[Factor] = []
     run: dict[Factor, int] = {}
     for factor in (*chain, None):
-        if factor is not None and factor.kind == Kind.DIAGONAL:
+        if factor is not None and factor.kind == FactorKind.DIAGONAL:
             base = factor._replace(power=1)
             run[base] = run.get(base, 0) + factor.power
             continue
         for base in sorted(run, key=lambda diagonal: (not diagonal.labels, diagonal)):
-            if power := run[base] % 2 if base.labels else run[base]:
+            power = run[base] % 2 if base.labels else run[base]  # Diag(y)² = I
+            if power:
                 merged.append(base._replace(power=power))
         run = {}
         if factor is not None:
@@ -322,7 +322,7 @@ def _merge_diagonals(chain: Chain) -> Chain:
 def _chain_value(chain: Chain, values: Mapping[str, Any]) -> Any:
     result = None
     for factor in reversed(chain):
-        if factor.kind == Kind.DIAGONAL:
+        if factor.kind == FactorKind.DIAGONAL:
             entries = np.asarray(values[factor.name], dtype=float) ** factor.power
             if isinstance(result, np.ndarray):
                 result = entries[:, None] * result
@@ -330,9 +330,9 @@ def _chain_value(chain: Chain, values: Mapping[str, Any]) -> Any:
             value = sparse.diags_array(entries, format="csr")
         elif factor.inverted:
             matrix = dense(factor.inverted.evaluate(values))
-            value = np.linalg.inv(matrix) if np.linalg.cond(matrix) < 1e14 else np.full(matrix.shape, np.nan)
+            value = np.linalg.inv(matrix) if np.linalg.cond(matrix) < SINGULAR else np.full(matrix.shape, np.nan)
         else:
-            entries = np.ones(values[factor.upright.rows]) if factor.kind == Kind.ONES else values[factor.name]
+            entries = np.ones(values[factor.upright.rows]) if factor.kind == FactorKind.ONES else values[factor.name]
             value = np.asarray(entries, dtype=float)
             value = value if value.ndim == 2 else value.reshape(-1, 1)
             value = value.T if factor.transposed else value

@@ -10,19 +10,21 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.comparison import Comparison, compare_terms
-from svmqp.derivation.derivation import Derivation, quietly
+from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
+from svmqp.derivation.checking.comparison import Comparison, compare_terms
+from svmqp.derivation.checking.experiment import Experiment, Trial
+from svmqp.derivation.checking.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
+from svmqp.derivation.checking.verdict import Counterexample, Verdict
+from svmqp.derivation.derivation import Derivation
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.experiment import Experiment, Trial
-from svmqp.derivation.inputs import LABELS, TARGETS, Input, Inputs, ProblemFunction, arguments
 from svmqp.derivation.optimum import TOLERANCE, Optimum
-from svmqp.derivation.program import Program
-from svmqp.derivation.reading import read_dual, read_primal
-from svmqp.derivation.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
-from svmqp.derivation.verdict import Counterexample, Verdict
+from svmqp.derivation.parsing.calling import quietly
+from svmqp.derivation.parsing.inputs import LABELS, TARGETS, Input, InputTable, ProblemFunction, arguments, data_name
+from svmqp.derivation.parsing.parser import parse_dual, parse_primal
 from svmqp.errors import DataError
+from svmqp.primal import soft_margin_primal
 
-ROUNDS_WITHOUT_PROOF = 3
+ROUNDS_WITHOUT_PROOF = 3  # when numbers are the only evidence, there are more of them
 MOST_NAMED = 3  # more differences than this suggest another form of the dual, in which they would mislead
 
 
@@ -63,9 +65,11 @@ def check_dual(
     if primal is None:
         weighted = any(argument.name == "sample_weight" for argument in arguments(dual))
         primal = _weighted_soft_margin if weighted else _soft_margin
-    if recover is not None:
-        arguments(recover)
-    stated = Inputs.of([primal, dual], params)
+    if recover is not None and not callable(recover):
+        raise DataError(
+            f"recover must be a function, but it is a {type(recover).__name__}. Pass it without calling it."
+        )
+    stated = InputTable.of([primal, dual], params)
     with quietly():
         inputs, comparison, obstacle = _compare_terms(dual, primal, stated, params or {})
         rounds = 1 if comparison and not comparison.differences else ROUNDS_WITHOUT_PROOF
@@ -82,42 +86,41 @@ def check_dual(
         return _refuted(experiment.counterexample, comparison, (primal, dual))
 
 
-def _weighted_soft_margin(X: np.ndarray, y: np.ndarray, C: float, sample_weight: np.ndarray) -> cp.Problem:
-    w, b, s = cp.Variable(X.shape[1], name="w"), cp.Variable(name="b"), cp.Variable(len(y), name="s")
-    value = cp.sum_squares(w) / 2 + C * (sample_weight @ s)
-    return cp.Problem(cp.Minimize(value), [cp.multiply(y, X @ w + b) >= 1 - s, s >= 0])
-
-
 def _soft_margin(X: np.ndarray, y: np.ndarray, C: float) -> cp.Problem:
-    return _weighted_soft_margin(X, y, C, np.ones(len(y)))
+    """The default primal, whose points a counterexample lists as X."""
+    return soft_margin_primal(X, y, C)
+
+
+def _weighted_soft_margin(X: np.ndarray, y: np.ndarray, C: float, sample_weight: np.ndarray) -> cp.Problem:
+    return soft_margin_primal(X, y, C * sample_weight)
 
 
 @lru_cache(maxsize=8)
-def _built_in_dual(primal: ProblemFunction, inputs: tuple[Input, ...]) -> Program:
+def _built_in_dual(primal: ProblemFunction, inputs: tuple[Input, ...]) -> SymbolicQP:
     """Only svmqp's own primals are remembered: a user's function can change with the globals that it reads."""
-    return Derivation(read_primal(primal, Inputs({item.name: item for item in inputs}), {}))._dual
+    return Derivation(parse_primal(primal, InputTable({item.name: item for item in inputs}), {})).symbolic_dual
 
 
 def _compare_terms(
-    dual: ProblemFunction, primal: ProblemFunction, inputs: Inputs, declared: Mapping[str, Any]
-) -> tuple[Inputs, Comparison | None, str]:
+    dual: ProblemFunction, primal: ProblemFunction, inputs: InputTable, declared: Mapping[str, Any]
+) -> tuple[InputTable, Comparison | None, str]:
     """The inputs as the primal uses them, and the comparison, or else why there is none."""
     side = "primal"
     try:
         if primal in (_soft_margin, _weighted_soft_margin):
             derived = _built_in_dual(primal, tuple(inputs.values()))
         else:
-            reading = read_primal(primal, inputs, declared)
-            inputs = reading.inputs
-            derived = Derivation(reading)._dual
+            parsed = parse_primal(primal, inputs, declared)
+            inputs = parsed.inputs
+            derived = Derivation(parsed).symbolic_dual
         side = "dual"
-        written = read_dual(dual, inputs)
+        written = parse_dual(dual, inputs)
     except (NotDerivableError, DataError) as error:
         return inputs, None, f"The {side} could not be put in symbols. {str(error).split('. ')[0].rstrip('.')}."
     return inputs, compare_terms(written, derived, inputs), "It differs in form from the derived dual."
 
 
-def _holds_for_labels(failure: Trial, primal: ProblemFunction, dual: ProblemFunction, inputs: Inputs) -> bool:
+def _holds_for_labels(failure: Trial, primal: ProblemFunction, dual: ProblemFunction, inputs: InputTable) -> bool:
     """Whether a dual that fails on real targets is right for labels, on the same points too."""
     relabelled = failure.data | {"y": np.where(failure.data["y"] > 0, 1.0, -1.0)}
     with suppress(DataError):
@@ -130,7 +133,7 @@ def _accepted(
     experiment: Experiment,
     comparison: Comparison | None,
     obstacle: str,
-    inputs: Inputs,
+    inputs: InputTable,
     functions: tuple[ProblemFunction, ...],
 ) -> Verdict:
     matches = f"{len(experiment.agreeing)} of {experiment.size} test instances"
@@ -199,6 +202,7 @@ def _with_recovery(
 
 
 def _counterexample(trial: Trial, functions: tuple[Callable[..., Any], ...]) -> Counterexample:
-    asked = {argument.name for function in functions for argument in arguments(function)}
-    names = sorted(asked & set(trial.data), key=lambda name: (-np.ndim(trial.data[name]), name != "X", name))
-    return Counterexample({name: trial.data[name] for name in names}, trial.primal.value, trial.dual.value)
+    sources = {a.name: data_name(a, trial.data) for function in functions for a in arguments(function)}
+    data = {name: trial.data[source] for name, source in sources.items() if source in trial.data}
+    names = sorted(data, key=lambda name: (-np.ndim(data[name]), sources[name] != "X", name))
+    return Counterexample({name: data[name] for name in names}, trial.primal.value, trial.dual.value)

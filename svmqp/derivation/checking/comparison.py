@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 from itertools import islice, permutations
 from itertools import product as every
 
-from svmqp.derivation.algebra import SCALAR, Expr, Factor, identity, inverse, product
-from svmqp.derivation.elimination import Elimination
-from svmqp.derivation.inputs import Inputs
-from svmqp.derivation.kernel_trick import grams_of, kernelized
-from svmqp.derivation.notation import show, spell
-from svmqp.derivation.program import Constraint, Program, bare, scale_of, unknowns
-from svmqp.derivation.recognition import TOLERANCE
-from svmqp.derivation.steps import relation
+from svmqp.derivation.algebra.expressions import SCALAR, Expr, Factor, identity, inverse, product
+from svmqp.derivation.algebra.printing import relation, show
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, bare, scale_of, unknowns
+from svmqp.derivation.parsing.inputs import InputTable
+from svmqp.derivation.parsing.recognition import FORMULA_TOLERANCE
+from svmqp.derivation.steps.elimination import Elimination
+from svmqp.derivation.steps.kernel_trick import grams_of, kernelized
+from svmqp.display.typesetting import spell
 
 DEGREES = {2: "quadratic", 1: "linear", 0: "constant"}
-MOST_CHANGES = 100
+MOST_CHANGES = 100  # changes of variables that are tried, simplest first
+MOST_ORDERS = 720  # every order of up to six variables
+NEGLIGIBLE = 1e-4  # a coefficient this small suggests a ridge that was added only to please CVXPY
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Comparison:
     negligible: bool  # the objectives differ only by tiny multiples of some terms
 
 
-def compare_terms(written: Program, derived: Program, inputs: Inputs) -> Comparison | None:
+def compare_terms(written: SymbolicQP, derived: SymbolicQP, inputs: InputTable) -> Comparison | None:
     """The closest match between two duals, or ``None`` if their variables do not correspond."""
     grams = grams_of(inputs, inputs.values())
     derived = kernelized(replace(derived, rest=derived.objective, squares=()), grams).opposed(written.maximize)
@@ -43,18 +45,18 @@ def compare_terms(written: Program, derived: Program, inputs: Inputs) -> Compari
             if best is None or len(found) < len(best.differences):
                 excess = [abs(coefficient) for coefficient in (mine.objective - objective).terms.values()]
                 change = (f"{spell(old.name).text} → {show(new).text}" for old, new in values.items())
-                best = Comparison(found, "" if plain else ", ".join(change), bool(excess) and max(excess) < 1e-4)
+                best = Comparison(found, "" if plain else ", ".join(change), bool(excess) and max(excess) < NEGLIGIBLE)
             if not found:
                 return best
     return best
 
 
-def _changes(derived: Program, mine: Program, inputs: Inputs) -> Iterator[tuple[dict[Factor, Expr], bool]]:
+def _changes(derived: SymbolicQP, mine: SymbolicQP, inputs: InputTable) -> Iterator[tuple[dict[Factor, Expr], bool]]:
     """Invertible substitutions for the derived variables, simplest first, and whether each is a mere renaming."""
     sizes = [unknown.rows for unknown in derived.unknowns]
     if sorted(sizes) != sorted(unknown.rows for unknown in mine.unknowns):
         return
-    orders = [order for order in islice(permutations(mine.unknowns), 720) if [u.rows for u in order] == sizes]
+    orders = [order for order in islice(permutations(mine.unknowns), MOST_ORDERS) if [u.rows for u in order] == sizes]
     one = identity("1")
     linear = [program.objective.of_degree(1) for program in (mine, derived)]
     scales = [one, *(scale_of(p) * inverse(scale_of(q)) for p in linear[0] for q in linear[1])]
@@ -76,7 +78,7 @@ def _changes(derived: Program, mine: Program, inputs: Inputs) -> Iterator[tuple[
 def _rounded_to(mine: Expr, right: Expr) -> Expr:
     """``right``, with each coefficient that matches ``mine`` as closely as constants are read made equal to it."""
     pairs = ((term, c, mine.terms.get(term, c)) for term, c in right.terms.items())
-    return Expr(SCALAR, [(term, own if abs(own - c) <= TOLERANCE * abs(c) else c) for term, c, own in pairs])
+    return Expr(SCALAR, [(term, own if abs(own - c) <= FORMULA_TOLERANCE * abs(c) else c) for term, c, own in pairs])
 
 
 def _objective_differences(mine: Expr, right: Expr) -> Iterator[str]:
@@ -105,7 +107,7 @@ def _objective_differences(mine: Expr, right: Expr) -> Iterator[str]:
             yield f"the {name} term is {show(has).text}, and should be {show(wants).text}"
 
 
-def _constraint_differences(mine: Program, right: list[Constraint]) -> Iterator[str]:
+def _constraint_differences(mine: SymbolicQP, right: list[Constraint]) -> Iterator[str]:
     has, wants = (
         {_normalized(c): Constraint.arranged(c.surplus, c.equality) for c in side} for side in (mine.constraints, right)
     )

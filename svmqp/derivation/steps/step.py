@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from svmqp.derivation.algebra import SCALAR, Expr, Kind
-from svmqp.derivation.notation import COMMA, RELATIONS, Math, Signed, quadratic, show, spell, terms, total, verbatim
-from svmqp.derivation.program import Constraint, Program
+from svmqp.derivation.algebra.printing import quadratic, relation, relations, terms
+from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
+from svmqp.display.typesetting import COMMA, Math, Signed, spell, total, words
 
 WIDEST = 72  # characters of a sum on one line
 
@@ -36,20 +35,20 @@ class Step:
 
     title: str
     explanation: str
-    _lines: tuple[Line, ...] = field(default=())
+    lines: tuple[Line, ...] = ()
 
     def latex(self) -> str:
         """The formulas of the step as an ``aligned`` environment, or an empty string if it has none."""
         rows = [
             (rf"{a.latex}\quad " if a else "") + f"& {b.latex}" + (f" && {c.latex}" if c else "")
-            for a, b, c in self._lines
+            for a, b, c in self.lines
         ]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}" if rows else ""
 
     def __repr__(self) -> str:
-        lead = max((len(line.lead.text) for line in self._lines), default=0)
-        width = max((len(line.formula.text) for line in self._lines if line.note), default=0)
-        rows = [f"    {a.text:>{lead}}  {b.text:<{width}}   {c.text}".rstrip() for a, b, c in self._lines]
+        lead = max((len(line.lead.text) for line in self.lines), default=0)
+        width = max((len(line.formula.text) for line in self.lines if line.note), default=0)
+        rows = [f"    {a.text:>{lead}}  {b.text:<{width}}   {c.text}".rstrip() for a, b, c in self.lines]
         return "\n".join(
             [self.title, *textwrap.wrap(self.explanation, 100, initial_indent="  ", subsequent_indent="  "), *rows]
         )
@@ -58,15 +57,11 @@ class Step:
         return f"$${self.latex() or words(self.explanation).latex}$$"
 
     def _repr_markdown_(self) -> str:
-        return f"**{self.title}.** {self.explanation}" + (f"\n\n$$\n{self.latex()}\n$$" if self._lines else "")
-
-
-def words(text: str) -> Math:
-    """Words of svmqp's own, inside a formula."""
-    return Math(text, rf"\text{{{text}}}")
+        return f"**{self.title}.** {self.explanation}" + (f"\n\n$$\n{self.latex()}\n$$" if self.lines else "")
 
 
 def tag(name: str | None) -> Math:
+    """A name in square brackets."""
     return Math("[", r"\left[") + spell(name) + Math("]", r"\right]") if name else Math()
 
 
@@ -81,31 +76,12 @@ def summed(lead: Math, parts: list[Signed], start: Math = Math()) -> list[Line]:
     return [Line(lead, start + total(rows[0])), *(Line(Math(), formula) for formula in more)]
 
 
-def objective_terms(program: Program) -> list[Signed]:
+def objective_terms(program: SymbolicQP) -> list[Signed]:
     squares = [part for square in program.squares for part in quadratic(*square)]
     return terms(program.rest) + squares if program.maximize else squares + terms(program.rest)
 
 
-def relation(constraint: Constraint) -> Math:
-    return _side(constraint.left, constraint) + RELATIONS[constraint.relation] + _side(constraint.right, constraint)
-
-
-def relations(constraints: Iterable[Constraint]) -> list[tuple[Math, str | None]]:
-    """Each constraint with its label. Two bounds on one expression are joined, as in 0 ≤ λ ≤ C."""
-    waiting, shown = list(constraints), []
-    while waiting:
-        first = waiting.pop(0)
-        other = next((c for c in waiting if c.left == first.left and {c.relation, first.relation} == {"≥", "≤"}), None)
-        if other is None:
-            shown.append((relation(first), first.label))
-            continue
-        waiting.remove(other)
-        lower, upper = (first, other) if first.relation == "≥" else (other, first)
-        shown.append((_side(lower.right, lower) + RELATIONS["≤"] + relation(upper), None))
-    return shown
-
-
-def program_lines(program: Program, notes: list[Math] | None = None) -> list[Line]:
+def program_lines(program: SymbolicQP, notes: list[Math] | None = None) -> list[Line]:
     """A whole program. With ``notes``, each constraint has its own line and note."""
     over = COMMA.join(spell(unknown.name) for unknown in program.unknowns)
     sense = "max" if program.maximize else "min"
@@ -118,13 +94,6 @@ def program_lines(program: Program, notes: list[Math] | None = None) -> list[Lin
     return summed(lead, objective_terms(program)) + constraints
 
 
-def labelled(note: Math, label: str | None) -> Math:
-    return note + Math(" ", r"\ ") + verbatim(label) if label else note
-
-
-def _side(side: Expr, constraint: Constraint) -> Math:
-    """In a bound, a multiple of the vector of ones is written as the number."""
-    uniform = all([factor.kind for factor in term.chain] == [Kind.ONES] for term in side.terms)
-    if uniform and not constraint.equality and side == side.constant():
-        return show(Expr(SCALAR, [(term._replace(chain=()), c) for term, c in side.terms.items()]))
-    return show(side)
+def noted(note: Math, label: str | None) -> Math:
+    """A note, followed by a constraint's label if it has one."""
+    return note + Math(" ", r"\ ") + words(label) if label else note

@@ -4,31 +4,44 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import numpy as np
 
-from svmqp.derivation.inputs import Data, Inputs, ProblemFunction, Statement, state
-from svmqp.derivation.instances import SMALL_TRIALS, smaller, trials
-from svmqp.derivation.optimum import SMALLEST_SCALE, Optimum, Outcome, best_feasible, compare, optimum
+from svmqp.derivation.optimum import SMALLEST_SCALE, Agreement, Optimum, best_feasible, compare, optimum
+from svmqp.derivation.parsing.calling import BuiltProblem, build
+from svmqp.derivation.parsing.inputs import Data, InputTable, ProblemFunction
+from svmqp.derivation.parsing.instances import SMALL_TRIALS, smaller, trials
 from svmqp.errors import DataError
 
 FEWEST_TELLING = 6  # instances with a finite optimum that is not zero
 MOST_UNDECIDED = 0.15  # as a share of the instances
 MOST_SHRINKS = 60
+NEARLY_ZERO = 1e-6  # an optimum below this would agree with almost any dual
+VISIBLE_GAP = 1e-3  # a relative difference that shows in the first few digits
+
+
+class Clarity(IntEnum):
+    """How well an instance serves as a counterexample."""
+
+    NONE = 0
+    FAINT = 1  # the values differ only in late digits
+    INFINITE = 2  # one problem has no optimum
+    PLAIN = 3  # both values are finite, and visibly apart
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Both problems on one instance. The statements hold their solutions."""
+    """Both problems on one instance. The built problems hold their solutions."""
 
     data: Data
-    statements: tuple[Statement, Statement]
+    built: tuple[BuiltProblem, BuiltProblem]
     primal: Optimum
     dual: Optimum
 
     @classmethod
     def run(cls, primal: ProblemFunction, dual: ProblemFunction, data: Data) -> Trial:
-        first, second = state(primal, data), state(dual, data)
+        first, second = build(primal, data), build(dual, data)
         P, D = optimum(first.problem), optimum(second.problem)
         if np.isnan(D.value) and np.isfinite(P.value):
             bound = best_feasible(second.problem, D.trouble)
@@ -36,18 +49,17 @@ class Trial:
         return cls(data, (first, second), P, D)
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Agreement:
         return compare(self.primal, self.dual)
 
     @property
-    def clarity(self) -> int:
-        """As a counterexample: 0 if it is none, 3 if the values are finite and visibly apart, and between otherwise."""
+    def clarity(self) -> Clarity:
         if self.outcome != "different":
-            return 0
+            return Clarity.NONE
         P, D = self.primal.minimized(), -self.dual.minimized()
         if np.isinf(P - D):
-            return 2
-        return 3 if abs(P - D) > 1e-3 * max(abs(P), abs(D), SMALLEST_SCALE) else 1
+            return Clarity.INFINITE
+        return Clarity.PLAIN if abs(P - D) > VISIBLE_GAP * max(abs(P), abs(D), SMALLEST_SCALE) else Clarity.FAINT
 
 
 @dataclass
@@ -59,12 +71,14 @@ class Experiment:
     counterexample: Trial | None = None
 
     @classmethod
-    def run(cls, primal: ProblemFunction, dual: ProblemFunction, inputs: Inputs, rounds: int) -> Experiment:
+    def run(cls, primal: ProblemFunction, dual: ProblemFunction, inputs: InputTable, rounds: int) -> Experiment:
         result = cls()
         errors = []
         for index, data in enumerate(trials(inputs, rounds)):
             found = result.counterexample
-            if found and (found.clarity == 3 or (found.clarity == 2 and index >= len(SMALL_TRIALS))):
+            if found and (
+                found.clarity == Clarity.PLAIN or (found.clarity == Clarity.INFINITE and index >= len(SMALL_TRIALS))
+            ):
                 break
             try:
                 result._record(Trial.run(primal, dual, data))
@@ -79,7 +93,7 @@ class Experiment:
 
     @property
     def telling(self) -> list[Trial]:
-        return [trial for trial in self.agreeing if 1e-6 < abs(trial.primal.value) < np.inf]
+        return [trial for trial in self.agreeing if NEARLY_ZERO < abs(trial.primal.value) < np.inf]
 
     @property
     def size(self) -> int:
@@ -104,7 +118,7 @@ class Experiment:
             self.counterexample = trial
 
 
-def _shrunk(trial: Trial, primal: ProblemFunction, dual: ProblemFunction, inputs: Inputs) -> Trial:
+def _shrunk(trial: Trial, primal: ProblemFunction, dual: ProblemFunction, inputs: InputTable) -> Trial:
     """Take any simpler instance that is as clear a counterexample, until there is none."""
     candidates = smaller(inputs, trial.data)
     for _ in range(MOST_SHRINKS):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, Literal
 
-from svmqp.derivation.recovery import numbers
+from svmqp.derivation.checking.recovery import numbers
 
 Status = Literal["proved", "agrees", "refuted", "inconclusive"]
 COLOURS = {"proved": "#2e8540", "agrees": "#2e8540", "refuted": "#d0342c", "inconclusive": "#b36b00"}

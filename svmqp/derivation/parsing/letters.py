@@ -12,14 +12,16 @@ from fractions import Fraction
 
 import numpy as np
 
-from svmqp.derivation.algebra import Expr, Factor, Kind, Shape, ones, product
-from svmqp.derivation.blocks import Key
+from svmqp.derivation.algebra.expressions import Expr, Factor, FactorKind, Shape, ones, product
+from svmqp.derivation.algebra.symbolic_qp import fresh
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.inputs import ProblemFunction
-from svmqp.derivation.notation import Math
-from svmqp.derivation.program import fresh
+from svmqp.derivation.parsing.blocks import BlockKey
+from svmqp.derivation.parsing.inputs import ProblemFunction
+from svmqp.display.typesetting import Math
 
 WORST_CONDITION = 1e6  # of a Hessian that the dual inverts
+SAME_BLOCK = 1e-14  # two blocks that are this close, relatively, differ by the rounding of one product
+LARGEST_RATIO_DENOMINATOR = 100
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Letter:
     """The block at ``key`` is ``scale`` times this matrix or vector, or times its transpose."""
 
     factor: Factor
-    key: Key
+    key: BlockKey
     scale: Fraction
     transposed: bool
     meaning: Math
@@ -35,13 +37,13 @@ class Letter:
     @property
     def symbol(self) -> Expr:
         matrix = product([self.factor])
-        return matrix * ones(self.factor.rows) if self.factor.kind == Kind.DIAGONAL else matrix
+        return matrix * ones(self.factor.rows) if self.factor.kind == FactorKind.DIAGONAL else matrix
 
     def value(self, block: np.ndarray) -> np.ndarray:
         if self.factor.definite and not _is_definite(block):
             raise NotDerivableError(f"{self.factor.name} is singular, or nearly so.")
         value = (block.T if self.transposed else block) / float(self.scale)
-        return value.ravel() if self.factor.kind == Kind.DIAGONAL else value
+        return value.ravel() if self.factor.kind == FactorKind.DIAGONAL else value
 
 
 class Letters:
@@ -53,9 +55,9 @@ class Letters:
         self._taken = list(taken)
         self._arrays = dict(_closed_over(function))
 
-    def formula(self, key: Key, shape: Shape, blocks: Sequence[np.ndarray], meaning: Math) -> Expr:
+    def formula(self, key: BlockKey, shape: Shape, blocks: Sequence[np.ndarray], meaning: Math) -> Expr:
         """A multiple of an earlier letter, or else of a new one."""
-        hessian = key[0] == "objective" and key[1] == key[2] != 0
+        hessian = key[0] == "objective" and key[1] == key[2] and key[1] > 0
         for letter, values in zip(self.given, self._values, strict=True):
             for symbol, flipped in ((letter.symbol, values), (letter.symbol.T, [value.T for value in values])):
                 if symbol.shape == shape and letter.factor.gram == hessian and (ratio := _ratio(blocks, flipped)):
@@ -63,32 +65,42 @@ class Letters:
         wishes, scale, transposed = self._wish(key, shape, blocks, hessian)
         name = fresh(wishes, [*self._taken, *(letter.factor.name for letter in self.given)])
         rows, cols = shape[::-1] if transposed else shape
-        if cols == "1" != rows:
-            factor = Factor(Kind.DIAGONAL, name, rows, rows)
+        if cols == "1" and rows != "1":
+            factor = Factor(FactorKind.DIAGONAL, name, rows, rows)
         else:
             definite = hessian and _ratio(blocks, [blocks[0]] * len(blocks)) == 1 and _is_definite(blocks[0])
-            factor = Factor(Kind.DATA, name, rows, cols, gram=hessian, definite=definite)
+            factor = Factor(FactorKind.DATA, name, rows, cols, gram=hessian, definite=definite)
         letter = Letter(factor, key, scale, transposed, meaning)
         self.given.append(letter)
         self._values.append([(block.T if transposed else block) / float(scale) for block in blocks])
         return (letter.symbol.T if transposed else letter.symbol) * scale
 
     def _wish(
-        self, key: Key, shape: Shape, blocks: Sequence[np.ndarray], hessian: bool
+        self, key: BlockKey, shape: Shape, blocks: Sequence[np.ndarray], hessian: bool
     ) -> tuple[list[str], Fraction, bool]:
         """Names for a block, and its scale and orientation. The usual ones make ½xᵀPx + qᵀx and Ax ≤ h."""
-        row = shape[0] == "1" != shape[1]
+        row = shape[0] == "1" and shape[1] != "1"
         for name, array in self._arrays.items():
             for transposed in (row,) if "1" in shape else (False, True):
                 ratio = _ratio(blocks, [array.T if transposed else array] * len(blocks))
                 if ratio and (ratio > 0 or not hessian):
                     return [name], ratio, transposed
-        if key[0] == "objective":
-            usual = ["P", "Q"] if hessian else ["R", "S"] if key[1] else ["q", "p"] if key[2] else ["r"]
-        else:
-            usual = ["h", "g"] if not key[2] else ["a", "c"] if "1" in shape else ["A", "B", "G"]
+        usual = _usual_letters(key, shape, hessian)
         unused = [name for name in usual if name not in self._arrays] or [f"{usual[0]}0"]
         return unused, Fraction(1, 2 if key[0] == "objective" and key[2] else 1), row
+
+
+def _usual_letters(key: BlockKey, shape: Shape, hessian: bool) -> list[str]:
+    place, row, column = key  # block 0 of the columns is the constant
+    if place != "objective":
+        if column == 0:
+            return ["h", "g"]
+        return ["a", "c"] if "1" in shape else ["A", "B", "G"]
+    if hessian:
+        return ["P", "Q"]
+    if row > 0:
+        return ["R", "S"]
+    return ["q", "p"] if column > 0 else ["r"]
 
 
 def _closed_over(function: ProblemFunction) -> Iterator[tuple[str, np.ndarray]]:
@@ -106,8 +118,10 @@ def _ratio(blocks: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> Fracti
     pairs = list(zip(blocks, values, strict=True))
     if any(block.shape != value.shape for block, value in pairs) or not 0 < np.vdot(values[0], values[0]) < np.inf:
         return None
-    ratio = Fraction(float(np.vdot(*pairs[0]) / np.vdot(values[0], values[0]))).limit_denominator(100)
-    same = all(np.abs(block - float(ratio) * value).max() <= 1e-14 * np.abs(block).max() for block, value in pairs)
+    ratio = Fraction(float(np.vdot(*pairs[0]) / np.vdot(values[0], values[0]))).limit_denominator(
+        LARGEST_RATIO_DENOMINATOR
+    )
+    same = all(np.abs(block - float(ratio) * value).max() <= SAME_BLOCK * np.abs(block).max() for block, value in pairs)
     return ratio if same else None
 
 

@@ -13,26 +13,35 @@ from itertools import combinations_with_replacement, islice
 
 import numpy as np
 
-from svmqp.derivation.algebra import (
+from svmqp.derivation.algebra.expressions import (
     SCALAR,
     Expr,
-    Kind,
+    FactorKind,
     Shape,
     Term,
     count,
-    dense,
     identity,
     inverse,
     ones,
     product,
 )
-from svmqp.derivation.inputs import Data, Input
-from svmqp.derivation.instances import GENERIC_SIZES
+from svmqp.derivation.parsing.inputs import Data, Input
+from svmqp.derivation.parsing.instances import GENERIC_SIZES
+from svmqp.numerics.arrays import dense
 
-TOLERANCE = 1e-11  # relative to the largest entry of the constant
+FORMULA_TOLERANCE = 1e-11  # relative to the largest entry of the constant
 FITTED = len(GENERIC_SIZES)
 MOST_PRODUCTS = 1000
 LONGEST_PRODUCT = 7
+LARGEST_BASIS = 200
+SPARE_ENTRIES = (
+    3  # a constant must have this many entries more than the products that explain it, or anything would fit
+)
+NEW_DIRECTION = 1e-6  # the share of a product that must lie outside the span of the earlier ones
+ROUNDING = 1e-13  # of a constant that NumPy multiplied out, relative to its size
+PARALLEL = 1e-8  # two monomials with a smaller squared sine between them cannot be told apart
+TINY = 1e-300  # stands in for a divisor of zero
+SIMPLE_DENOMINATOR = 1000
 
 
 class Recognizer:
@@ -42,11 +51,11 @@ class Recognizer:
         self.instances = instances
         arrays = [item.factor for item in inputs if item.sizes]
         self.letters = [product([factor]) for factor in dict.fromkeys([*arrays, *(factor.T for factor in arrays)])]
-        self.letters += [inverse(product([f])) for f in arrays if f.kind == Kind.DIAGONAL and f.positive]
-        self.letters += [ones(rows) * ones(cols).T for rows in sizes for cols in sizes if rows == cols]
+        self.letters += [inverse(product([f])) for f in arrays if f.kind == FactorKind.DIAGONAL and f.positive]
+        self.letters += [ones(size) * ones(size).T for size in sizes]
         varying = [item.factor for item in inputs if not item.sizes and len(item.choices) != 1]
         self.scalars = [product([factor]) for factor in (*varying, *map(count, sizes))]
-        for vector in (product([f]) * ones(f.rows) for f in arrays if f.kind == Kind.DIAGONAL):
+        for vector in (product([f]) * ones(f.rows) for f in arrays if f.kind == FactorKind.DIAGONAL):
             self.scalars += [ones(vector.shape[0]).T * vector, vector.T * vector]
         self.scalars = list(dict.fromkeys(self.scalars))
         self.scalar_values = np.array([[self._number(s, data) for data in instances[:FITTED]] for s in self.scalars])
@@ -79,7 +88,7 @@ class Recognizer:
             return
         sizes = dict.fromkeys([rows, *(letter.shape[1] for letter in self.letters)])
         queue = [ones(size) for size in sizes] if cols == "1" else [identity(cols)]
-        if "1" != cols != rows:
+        if cols not in ("1", rows):
             queue.append(ones(rows) * ones(cols).T)
         seen = {term.chain for word in queue for term in word.terms}
         for word in islice(queue, MOST_PRODUCTS):
@@ -102,16 +111,15 @@ class Recognizer:
             column = dense(word.evaluate(data)).ravel()
             new = column - basis.T @ (basis @ column)
             new -= basis.T @ (basis @ new)
-            if np.linalg.norm(new) <= 1e-6 * np.linalg.norm(column):
+            if np.linalg.norm(new) <= NEW_DIRECTION * np.linalg.norm(column):
                 continue
             basis = np.vstack([basis, new / np.linalg.norm(new)])
             words.append(word)
-            if np.abs(target - basis.T @ (basis @ target)).max() <= 1e-13 * np.abs(target).max():
+            if np.abs(target - basis.T @ (basis @ target)).max() <= ROUNDING * np.abs(target).max():
                 coefficients, noise = self._fit(words, values[0], data)
-                return [
-                    word for word, needed in zip(words, np.abs(coefficients) > noise, strict=True) if needed
-                ] or None
-            if len(words) >= min(target.size - 3, 200):
+                needed = np.flatnonzero(np.abs(coefficients) > noise)
+                return [words[i] for i in needed] or None
+            if len(words) >= min(target.size - SPARE_ENTRIES, LARGEST_BASIS):
                 break
         return None
 
@@ -119,13 +127,13 @@ class Recognizer:
     def _fit(words: list[Expr], value: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """The coefficient of each product, and how far rounding may have moved it."""
         columns = np.array([dense(word.evaluate(data)).ravel() for word in words]).T
-        scale = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+        scale = np.maximum(np.linalg.norm(columns, axis=0), TINY)
         solver = np.linalg.pinv(columns / scale) / scale[:, None]
-        return solver @ value.ravel(), 1e-13 * np.linalg.norm(solver, axis=1) * np.linalg.norm(value)
+        return solver @ value.ravel(), ROUNDING * np.linalg.norm(solver, axis=1) * np.linalg.norm(value)
 
     def _scalar(self, numbers: np.ndarray, noise: np.ndarray) -> Expr | None:
         """A monomial in the scalars, a sum of two, or a monomial over such a sum."""
-        noise = np.maximum(noise, 1e-300)
+        noise = np.maximum(noise, TINY)
         found = self._monomial(numbers, noise) or self._binomial(numbers, noise)
         if found is None and numbers.all():
             reciprocal = self._binomial(1 / numbers, noise / numbers**2)
@@ -154,7 +162,7 @@ class Recognizer:
         for degree in (0, 2, 4):
             picks, table = self._monomials(degree)
             weighted = table / noise
-            squares = np.maximum((weighted**2).sum(axis=1), 1e-300)
+            squares = np.maximum((weighted**2).sum(axis=1), TINY)
             fitted = weighted @ (numbers / noise) / squares
             for i in np.flatnonzero((np.abs(fitted[:, None] * table - numbers) <= 2 * noise).all(axis=1)):
                 return self._expression(picks[i], fitted[i], 2 / np.sqrt(squares[i]))
@@ -163,13 +171,13 @@ class Recognizer:
     def _binomial(self, numbers: np.ndarray, noise: np.ndarray) -> Expr | None:
         picks, table = self._monomials(3)
         weighted, target = table / noise, numbers / noise
-        units = weighted / np.maximum(np.linalg.norm(weighted, axis=1, keepdims=True), 1e-300)
+        units = weighted / np.maximum(np.linalg.norm(weighted, axis=1, keepdims=True), TINY)
         for j in range(1, len(picks)):
             others = units[:j] - np.outer(units[:j] @ units[j], units[j])
             rest = target - (target @ units[j]) * units[j]
             squares = (others**2).sum(axis=1)
-            misfit = rest - others * (others @ rest / np.maximum(squares, 1e-300))[:, None]
-            for i in np.flatnonzero((np.abs(misfit).max(axis=1) <= 2) & (squares > 1e-8)):
+            misfit = rest - others * (others @ rest / np.maximum(squares, TINY))[:, None]
+            for i in np.flatnonzero((np.abs(misfit).max(axis=1) <= 2) & (squares > PARALLEL)):
                 scale = np.linalg.norm(weighted[[i, j]], axis=1)
                 solver = np.linalg.pinv(units[[i, j]].T) / scale[:, None]
                 fitted, errors = solver @ target, 2 * np.linalg.norm(solver, axis=1)
@@ -187,10 +195,13 @@ def holds(formula: Expr, value: np.ndarray, data: Data) -> bool:
     with np.errstate(all="ignore"):
         terms = [dense(term.evaluate(data)) for term in formula]
     scale = max(np.abs(array).max() for array in [value, *terms])
-    return bool(np.isfinite(scale) and np.abs(sum(terms) - value).max() <= TOLERANCE * scale)
+    return bool(np.isfinite(scale) and np.abs(sum(terms) - value).max() <= FORMULA_TOLERANCE * scale)
 
 
 def _rational(number: float, noise: float) -> Fraction:
     """The simplest fraction, or else the shortest decimal, within ``noise`` of a number."""
-    candidates = [Fraction(number).limit_denominator(1000), *(Fraction(f"{number:.{k}e}") for k in range(16))]
+    candidates = [
+        Fraction(number).limit_denominator(SIMPLE_DENOMINATOR),
+        *(Fraction(f"{number:.{k}e}") for k in range(16)),
+    ]
     return next((c for c in candidates if abs(c - Fraction(number)) <= noise), Fraction(number))

@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import NamedTuple
 
-from svmqp.derivation.algebra import Expr, Factor, Kind, inverse, product
-from svmqp.derivation.notation import COMMA, Math, show, spell
-from svmqp.derivation.program import Constraint, Program, bare, fresh, scale_of, unknowns
-from svmqp.derivation.steps import Line, Step, relation, relations, words
+from svmqp.derivation.algebra.expressions import Expr, Factor, FactorKind, inverse, product
+from svmqp.derivation.algebra.printing import relation, relations, show
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, bare, fresh, scale_of, unknowns
+from svmqp.derivation.steps.step import Line, Step
+from svmqp.display.typesetting import COMMA, Math, spell, symbols, words
 
-IMPLIES = Math("  ⇒  ", r"\quad\Longrightarrow\quad ")
+IMPLIES = symbols("  ⇒  ")
 
 
 class Move(NamedTuple):
     """One application of a rule. ``values`` is what to put for the old multipliers in the recovery map."""
 
-    program: Program
+    program: SymbolicQP
     values: dict[Factor, Expr]
     explanation: str
     lines: list[Line]
@@ -28,11 +29,11 @@ class Move(NamedTuple):
 class Elimination:
     """A program after every rule has been applied for as long as one applies."""
 
-    program: Program
+    program: SymbolicQP
     moves: tuple[Move, ...]
 
     @classmethod
-    def of(cls, program: Program, taken: Collection[str]) -> Elimination:
+    def of(cls, program: SymbolicQP, taken: Collection[str]) -> Elimination:
         moves = []
         while move := next(_moves(program, taken), None):
             program = move.program
@@ -53,7 +54,7 @@ class Elimination:
         return Step("Elimination", explanation or "No multiplier can be eliminated.", tuple(lines))
 
 
-def _moves(program: Program, taken: Collection[str]) -> Iterator[Move]:
+def _moves(program: SymbolicQP, taken: Collection[str]) -> Iterator[Move]:
     squared = [program.rest.of_degree(2), *(square.inner for square in program.squares)]
     curved = {unknown for part in squared for unknown in unknowns(part)}
     slack = [u for u in program.unknowns if u not in curved and u not in unknowns(program.rest)]
@@ -66,7 +67,7 @@ def _moves(program: Program, taken: Collection[str]) -> Iterator[Move]:
     yield from _solve_for(others, program, "An equality determines one of the unknowns: substitute for it.")
 
 
-def _solve_for(candidates: list[Factor], program: Program, explanation: str) -> Iterator[Move]:
+def _solve_for(candidates: list[Factor], program: SymbolicQP, explanation: str) -> Iterator[Move]:
     """λ + μ = C·1 and μ ≥ 0 become λ ≤ C."""
     for mu in reversed(candidates):
         for equation in program.constraints:
@@ -80,7 +81,7 @@ def _solve_for(candidates: list[Factor], program: Program, explanation: str) -> 
                 yield Move(after, {mu: value}, explanation, [Line(Math(), given + IMPLIES + found)])
 
 
-def _drop_harmful(program: Program) -> Iterator[Move]:
+def _drop_harmful(program: SymbolicQP) -> Iterator[Move]:
     """μ = 0 is optimal when μ ≥ 0 is its only constraint and raising it can only worsen the objective."""
     for mu in reversed(program.nonnegative):
         if sum(mu in unknowns(constraint.surplus) for constraint in program.constraints) == 1:
@@ -91,7 +92,7 @@ def _drop_harmful(program: Program) -> Iterator[Move]:
                 yield Move(_without(program, zero), zero, explanation, [Line(Math(), spell(mu.name) + " = 0")])
 
 
-def _merge_pair(program: Program, taken: Collection[str]) -> Iterator[Move]:
+def _merge_pair(program: SymbolicQP, taken: Collection[str]) -> Iterator[Move]:
     """Two multipliers u, v ≥ 0 with a·u + b·v = c, that otherwise occur only as t = u + k·v, become bounds on t."""
     for equation in (constraint for constraint in program.constraints if constraint.equality):
         pair = unknowns(equation.surplus)
@@ -106,7 +107,7 @@ def _merge_pair(program: Program, taken: Collection[str]) -> Iterator[Move]:
             if not (a and b and (k := next(ratios, None)) and (sign := (b - a * k).sign())):
                 continue
             name = fresh(["lam", "alpha", "beta"], [*taken, *(unknown.name for unknown in program.unknowns)])
-            t = Factor(Kind.MULTIPLIER, name, u.rows, "1")
+            t = Factor(FactorKind.MULTIPLIER, name, u.rows, "1")
             values = {u: product([t]) - k * product([v])}
             after = _without(remainder, values)
             if any(v in unknowns(part) for part in [*after.expressions(), *(square.inner for square in after.squares)]):
@@ -125,7 +126,7 @@ def _coefficient(constraint: Constraint, unknown: Factor) -> Expr | None:
     return scale if scale is not None and len(scale) == 1 and scale.sign() else None
 
 
-def _without(program: Program, values: dict[Factor, Expr], dropped: Collection[Constraint] = ()) -> Program:
+def _without(program: SymbolicQP, values: dict[Factor, Expr], dropped: Collection[Constraint] = ()) -> SymbolicQP:
     """Substitute for some unknowns, and leave out the constraints that then hold by themselves."""
     constraints = []
     nonnegative = [unknown for unknown in program.nonnegative if unknown not in values]

@@ -4,7 +4,8 @@ L is a convex quadratic in them, so it is least where each gradient H·v + r van
 
 - H = 0: the condition r = 0 is a constraint on the multipliers.
 - H·v = −r can be solved for v: that is the recovery map, and L gains −½vᵀHv.
-- Otherwise v stays in the dual, with its condition as a constraint (Dorn's dual).
+- Otherwise v stays in the dual, with its condition as a constraint. This is the dual of Dorn, "Duality in
+  quadratic programming" (1960).
 """
 
 from __future__ import annotations
@@ -12,11 +13,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fractions import Fraction
 
-from svmqp.derivation.algebra import Expr, Factor, Kind, Term, inverse, product, transpose
-from svmqp.derivation.lagrangian import Lagrangian
-from svmqp.derivation.notation import Math, show, spell
-from svmqp.derivation.program import Constraint, Program, Square, scale_of, unknowns
-from svmqp.derivation.steps import Line, Step, words
+from svmqp.derivation.algebra.expressions import Expr, Factor, FactorKind, Term, inverse, product, transpose
+from svmqp.derivation.algebra.printing import show
+from svmqp.derivation.algebra.symbolic_qp import Constraint, Square, SymbolicQP, scale_of, unknowns
+from svmqp.derivation.steps.lagrangian import Lagrangian
+from svmqp.derivation.steps.step import Line, Step
+from svmqp.display.typesetting import Math, spell, words
 
 HALF = Fraction(1, 2)
 
@@ -28,7 +30,7 @@ class Stationarity:
     gradients: dict[Factor, Expr]
     recovery: dict[Factor, Expr]
     not_unique: bool
-    dual: Program
+    dual: SymbolicQP
 
     @classmethod
     def of(cls, lagrangian: Lagrangian) -> Stationarity:
@@ -54,7 +56,7 @@ class Stationarity:
                     rest = rest - product([v]).T * curved * HALF
         constraints += [Constraint.arranged(product([multiplier])) for multiplier in lagrangian.nonnegative]
         factored = tuple(square.factored() for square in squares if square.inner)
-        dual = Program(True, (*lagrangian.multipliers, *kept), rest, tuple(constraints), factored)
+        dual = SymbolicQP(True, (*lagrangian.multipliers, *kept), rest, tuple(constraints), factored)
         return cls(gradients, recovery, not_unique, dual)
 
     def step(self) -> Step:
@@ -62,7 +64,7 @@ class Stationarity:
         for v, gradient in self.gradients.items():
             symbol = spell(v.name)
             lead = Math(f"∂L/∂{symbol.text}:", rf"\partial\mathcal{{L}}/\partial {symbol.latex}:")
-            own = gradient.where(lambda term: any(u.kind == Kind.VARIABLE for u in term.unknowns()))
+            own = gradient.where(lambda term: any(u.kind == FactorKind.VARIABLE for u in term.unknowns()))
             lines.append(Line(lead, show(own + (gradient - own)) + " = 0"))
         return Step("Stationarity", "Set the gradient in each primal variable to zero.", tuple(lines))
 
@@ -95,7 +97,7 @@ def _is_definite(H: Expr) -> bool:
 
 
 def _is_positive_diagonal(factor: Factor) -> bool:
-    return factor.kind == Kind.DIAGONAL and factor.positive
+    return factor.kind == FactorKind.DIAGONAL and factor.positive
 
 
 def _cancel(H: Expr, column: Expr) -> Expr | None:

@@ -12,23 +12,22 @@ from typing import Any, Literal
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import MulExpression
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.quad_form import QuadForm
 from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
 
-from svmqp.derivation.algebra import dense
 from svmqp.derivation.errors import NotDerivableError
+from svmqp.display.labelling import label_of
+from svmqp.numerics.arrays import dense
+from svmqp.solvers.cvxpy_internals import AddExpression, AffAtom, MulExpression, Power, QuadForm
 
+NEGATIVE_CURVATURE = 1e-12  # a negative eigenvalue up to this share of the largest is rounding
+CANCELLED = 1e-14  # a sum this small, relative to its terms, is rounding
 SUPPORTED = (
     "affine atoms, sum_squares, square, quad_form, norm(x)**2, pos, maximum, minimum, abs, norm1, norm_inf, huber"
 )
 
 
 @dataclass(eq=False)
-class Column:
+class ColumnBlock:
     """A block of unknowns. Scalar blocks with one ``key`` come from one line of a loop."""
 
     role: Literal["one", "variable", "maximum", "residual", "product"]
@@ -37,13 +36,13 @@ class Column:
     variable: cp.Variable | None = None
 
 
-Residuals = Literal["none", "sums", "shifts"]  # sums of unknowns, as in y − Xᵀw, or also shifted ones, as in w − w₀
-ONE = Column("one", 1)
-Affine = dict[Column, np.ndarray]  # the entries of an expression in C order, as a sum of matrices times blocks
+ResidualRule = Literal["none", "sums", "shifts"]  # sums of unknowns, as in y − Xᵀw, or also shifted ones, as in w − w₀
+ONE = ColumnBlock("one", 1)
+Affine = dict[ColumnBlock, np.ndarray]  # the entries of an expression in C order, as a sum of matrices times blocks
 
 
 @dataclass
-class Row:
+class RowBlock:
     """The constraints ``small <= large``, or ``small == large``."""
 
     small: Affine
@@ -52,11 +51,11 @@ class Row:
     key: Hashable
     equality: bool = False
     label: str | None = None
-    defines: Column | None = None
+    defines: ColumnBlock | None = None
 
 
 @dataclass
-class Product:
+class Bilinear:
     """Stands for products of entries of two expressions: with weights ω on it, it is leftᵀ·middle(ω)·right."""
 
     left: Affine
@@ -69,8 +68,8 @@ class Product:
 class BlockQP:
     """Minimize zᵀHz over z = (1, x), subject to ``rows``. A maximization has been negated."""
 
-    columns: list[Column]
-    rows: list[Row]
+    columns: list[ColumnBlock]
+    rows: list[RowBlock]
     maximize: bool
     H: np.ndarray = field(init=False)
 
@@ -81,11 +80,11 @@ class BlockQP:
         if not np.isfinite(self.H).all():
             raise NotDerivableError("The objective is not finite.")
         eigenvalues = np.linalg.eigvalsh(self.H[1:, 1:])
-        if eigenvalues[0] < -1e-12 * np.abs(eigenvalues).max():
+        if eigenvalues[0] < -NEGATIVE_CURVATURE * np.abs(eigenvalues).max():
             raise NotDerivableError("The problem is not convex: its quadratic term curves the wrong way.")
 
 
-def flatten(problem: cp.Problem, residuals: Residuals = "none") -> BlockQP:
+def flatten(problem: cp.Problem, residuals: ResidualRule = "none") -> BlockQP:
     """The problem as a block QP, with a new variable for each squared expression of the kind that is asked for."""
     walk = _Walk()
     for variable in sorted(problem.variables(), key=lambda variable: variable.id):
@@ -94,7 +93,7 @@ def flatten(problem: cp.Problem, residuals: Residuals = "none") -> BlockQP:
     objective = _scaled(walk.affine(problem.objective.expr), -1 if maximize else 1)
     bounds, walk.rows = walk.rows, []
     for constraint in problem.constraints:
-        walk.constrain(constraint)
+        walk.constrain(constraint, label_of(constraint))
     walk.rows += bounds
     walk.check_convex_use(objective)
 
@@ -126,9 +125,9 @@ def grouped(items: Iterable[Any]) -> list[list[Any]]:
 
 class _Walk:
     def __init__(self) -> None:
-        self.columns: list[Column] = []
-        self.rows: list[Row] = []
-        self.products: dict[Column, Product] = {}
+        self.columns: list[ColumnBlock] = []
+        self.rows: list[RowBlock] = []
+        self.products: dict[ColumnBlock, Bilinear] = {}
         self._seen: dict[int, tuple[cp.Expression, Affine]] = {}  # holding the node keeps its id from being reused
 
     def affine(self, node: cp.Expression) -> Affine:
@@ -136,7 +135,7 @@ class _Walk:
             self._seen[id(node)] = node, self._visit(node)
         return self._seen[id(node)][1]
 
-    def constrain(self, constraint: cp.Constraint) -> None:
+    def constrain(self, constraint: cp.Constraint, label: str | None) -> None:
         if isinstance(constraint, Inequality | Equality):
             small, large = constraint.args
         elif isinstance(constraint, NonPos | Zero):
@@ -152,11 +151,11 @@ class _Walk:
             and (pieces := _pieces(small))
         ):
             for piece in pieces:  # |λ| ≤ C is two bounds, and needs no new variable
-                self.constrain((piece <= large).set_label(constraint.label))
+                self.constrain(piece <= large, label)
             return
         sides = self._spread(small, constraint.shape), self._spread(large, constraint.shape)
         equality = isinstance(constraint, Equality | Zero)
-        self.rows.append(Row(*sides, constraint.size, _key(constraint), equality, constraint.label))
+        self.rows.append(RowBlock(*sides, constraint.size, _key(constraint), equality, label))
 
     def residual(self, affine: Affine, key: Hashable, shifts: bool) -> Affine:
         """A new variable equal to ``affine``, unless each entry is a single term already."""
@@ -164,13 +163,13 @@ class _Walk:
         if np.count_nonzero(np.hstack(matrices), axis=1).max() <= 1:
             return affine
         size = len(matrices[0])
-        new = self._new(Column("residual", size, ("residual", key)))
-        self.rows.insert(0, Row(affine, new, size, ("residual", key), equality=True))
+        new = self._new(ColumnBlock("residual", size, ("residual", key)))
+        self.rows.insert(0, RowBlock(affine, new, size, ("residual", key), equality=True))
         return new
 
     def check_convex_use(self, objective: Affine) -> None:
         """An upper bound can stand for a maximum only where making it smaller never hurts."""
-        uses: list[tuple[Affine, bool, Column | None]] = [(objective, False, None)]
+        uses: list[tuple[Affine, bool, ColumnBlock | None]] = [(objective, False, None)]
         uses += [(_sum(row.small, _scaled(row.large, -1)), row.equality, row.defines) for row in self.rows]
         for affine, equality, defines in uses:
             for column, matrix in affine.items():
@@ -243,7 +242,7 @@ class _Walk:
         return None
 
     def _variable(self, node: cp.Variable) -> Affine:
-        new = self._new(Column("variable", node.size, node.id, node))
+        new = self._new(ColumnBlock("variable", node.size, node.id, node))
         for attribute, setting in node.attributes.items():
             if setting is None or setting is False:
                 continue
@@ -254,7 +253,7 @@ class _Walk:
                 values = np.broadcast_to(_value(cp.Constant(0) + bound), node.shape).reshape(-1, 1)
                 if np.isfinite(values).any():
                     small, large = (new, {ONE: values}) if side else ({ONE: values}, new)
-                    self.rows.append(Row(small, large, node.size, (node.id, attribute, side)))
+                    self.rows.append(RowBlock(small, large, node.size, (node.id, attribute, side)))
         return new
 
     def _linear(self, node: AffAtom) -> Affine:
@@ -275,11 +274,11 @@ class _Walk:
         return result
 
     def _maximum(self, node: cp.Expression, pieces: list[Affine], size: int, sign: int = 1) -> Affine:
-        column = Column("maximum", node.size, _key(node))
+        column = ColumnBlock("maximum", node.size, _key(node))
         new = self._new(column)
         bound = new if node.size == size else {column: np.ones((size, 1))}
         for index, piece in enumerate(pieces):
-            self.rows.append(Row(_scaled(piece, sign), bound, size, (column.key, index), defines=column))
+            self.rows.append(RowBlock(_scaled(piece, sign), bound, size, (column.key, index), defines=column))
         return _scaled(new, sign)
 
     def _square(self, node: cp.Expression, x: cp.Expression, middle: Callable[[np.ndarray], np.ndarray]) -> Affine:
@@ -296,11 +295,11 @@ class _Walk:
     ) -> Affine:
         if not monotone and any(column.role == "maximum" for column in (*left, *right)):
             raise NotDerivableError("A maximum is multiplied or squared in a way that CVXPY cannot show to be convex.")
-        column = Column("product", node.size)
-        self.products[column] = Product(left, right, middle, _key(node))
+        column = ColumnBlock("product", node.size)
+        self.products[column] = Bilinear(left, right, middle, _key(node))
         return self._new(column)
 
-    def _new(self, column: Column) -> Affine:
+    def _new(self, column: ColumnBlock) -> Affine:
         self.columns.append(column)
         return {column: np.eye(column.size)}
 
@@ -339,7 +338,7 @@ def _value(node: cp.Expression) -> np.ndarray:
 def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The matrix product, exactly zero if it cancels to rounding, as the sum of a centred vector does."""
     result = left @ right
-    return result if (np.abs(result) > 1e-14 * (np.abs(left) @ np.abs(right))).any() else np.zeros_like(result)
+    return result if (np.abs(result) > CANCELLED * (np.abs(left) @ np.abs(right))).any() else np.zeros_like(result)
 
 
 def _scaled(affine: Affine, factor: float) -> Affine:

@@ -13,13 +13,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.experiment import Trial
-from svmqp.derivation.inputs import Data, Statement, arguments, call
-from svmqp.derivation.optimum import Outcome, optimum, settle
+from svmqp.derivation.checking.experiment import Trial
+from svmqp.derivation.optimum import Agreement, optimum, settle
+from svmqp.derivation.parsing.calling import BuiltProblem, call
+from svmqp.derivation.parsing.inputs import Data, arguments, data_name
 from svmqp.errors import DataError
 
 LEEWAY = 1e-4  # how far a recovered value may be from an optimal one, relative to its size
-FEWEST_CONFIRMED = 4
+FEWEST_CONFIRMED = 4  # fewer instances could all lack the case in which a formula fails
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Recovered:
     values: dict[str, np.ndarray]
     optimal: dict[str, np.ndarray]
 
-    def outcome(self, names: list[str]) -> Outcome:
-        statement, best = self.trial.statements[0], self.trial.primal
-        variables, problem = _variables(statement), statement.problem
+    def outcome(self, names: list[str]) -> Agreement:
+        built, best = self.trial.built[0], self.trial.primal
+        variables, problem = _variables(built), built.problem
         held = []
         for name in names:
             value = self.values[name]
@@ -68,14 +69,14 @@ class RecoveryCheck:
         errors = []
         usable = [trial for trial in trials if trial.dual.clear_cut]
         for trial in usable:
-            solution = {name: _number(v.value) for name, v in _variables(trial.statements[1]).items()}
+            solution = {name: _number(v.value) for name, v in _variables(trial.built[1]).items()}
             _check_arguments(recover, solution, trial.data)
             try:
                 returned = call(recover, trial.data | solution)
             except Exception as error:
                 errors.append(error)
                 continue
-            variables = _variables(trial.statements[0])
+            variables = _variables(trial.built[0])
             values = _values(returned, variables)
             result.names = list(values)
             defined = {name: value for name, value in values.items() if np.isfinite(value).all()}
@@ -104,16 +105,16 @@ def _number(value: np.ndarray) -> np.ndarray | float:
     return np.array(value) if np.ndim(value) else float(value)
 
 
-def _variables(statement: Statement) -> dict[str, cp.Variable]:
+def _variables(built: BuiltProblem) -> dict[str, cp.Variable]:
     """Each variable, under its own name and under the name of the local that held it."""
-    variables = statement.problem.variables()
-    local = {statement.local_names[v.id]: v for v in variables if v.id in statement.local_names}
-    return local | {statement.name(v) or v.name(): v for v in variables}
+    variables = built.problem.variables()
+    local = {built.local_names[v.id]: v for v in variables if v.id in built.local_names}
+    return local | {built.name(v) or v.name(): v for v in variables}
 
 
 def _check_arguments(recover: Callable[..., Any], solution: Data, data: Data) -> None:
     for argument in arguments(recover):
-        if argument.name not in solution | data and argument.default is argument.empty:
+        if data_name(argument, solution | data) not in solution | data and argument.default is argument.empty:
             raise DataError(
                 f"recover asks for {argument.name!r}, which is neither a variable of the dual ({', '.join(solution)}) "
                 f"nor data ({', '.join(data)}). Name the variable, as in cp.Variable(n, name={argument.name!r})."

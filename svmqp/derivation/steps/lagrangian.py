@@ -1,14 +1,18 @@
-"""Give each constraint a multiplier, and form the Lagrangian L = f − Σ λᵢᵀgᵢ for constraints gᵢ ≥ 0 or gᵢ = 0."""
+"""Give each constraint a multiplier, and form the Lagrangian L = f − Σ λᵢᵀgᵢ for constraints gᵢ ≥ 0 or gᵢ = 0.
+
+See Boyd and Vandenberghe, Convex Optimization (2004), section 5.1.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from svmqp.derivation.algebra import SCALAR, Expr, Factor, Kind, product
-from svmqp.derivation.notation import COMMA, RELATIONS, Math, operand, spell, terms, times
-from svmqp.derivation.program import Constraint, Program, fresh, unknowns
-from svmqp.derivation.steps import Line, Step, labelled, program_lines, summed, tag, words
+from svmqp.derivation.algebra.expressions import SCALAR, Expr, Factor, FactorKind, product
+from svmqp.derivation.algebra.printing import operand, terms
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, fresh, unknowns
+from svmqp.derivation.steps.step import Line, Step, noted, program_lines, summed, tag
+from svmqp.display.typesetting import COMMA, Math, spell, symbols, times, words
 
 NAMES = {
     "main": ["lam", "alpha", "beta"],
@@ -22,15 +26,15 @@ NAMES = {
 class Lagrangian:
     """The Lagrangian of a minimization. ``surpluses[i]`` is the gᵢ that ``multipliers[i]`` multiplies."""
 
-    primal: Program
+    primal: SymbolicQP
     multipliers: tuple[Factor, ...]
     surpluses: tuple[Expr, ...]
 
     @classmethod
-    def of(cls, primal: Program, taken: Collection[str]) -> Lagrangian:
+    def of(cls, primal: SymbolicQP, taken: Collection[str]) -> Lagrangian:
         names = _names(primal, [*taken, *(variable.name for variable in primal.unknowns)])
         surpluses = tuple(_surplus(constraint) for constraint in primal.constraints)
-        multipliers = (Factor(Kind.MULTIPLIER, name, *g.shape) for name, g in zip(names, surpluses, strict=True))
+        multipliers = (Factor(FactorKind.MULTIPLIER, name, *g.shape) for name, g in zip(names, surpluses, strict=True))
         return cls(primal.opposed(maximize=False), tuple(multipliers), surpluses)
 
     @property
@@ -49,13 +53,13 @@ class Lagrangian:
             parts.append((True, times([symbol if g.shape == SCALAR else symbol.transposed(), operand(g)])))
         lines = summed(Math(), parts, start=Math("L = ", r"\mathcal{L} = "))
         if self.nonnegative:
-            signs = (spell(multiplier.name) + RELATIONS["≥"] + "0" for multiplier in self.nonnegative)
+            signs = (spell(multiplier.name) + symbols(" ≥ ") + "0" for multiplier in self.nonnegative)
             lines.append(Line(words("with"), COMMA.join(signs)))
         start = "Negate the objective, to minimize it. " if negated else ""
         return Step("Lagrangian", f"{start}Subtract each constraint, times its multiplier.", tuple(lines))
 
 
-def primal_step(primal: Program, lagrangian: Lagrangian, introduced: Collection[str], has_points: bool) -> Step:
+def primal_step(primal: SymbolicQP, lagrangian: Lagrangian, introduced: Collection[str], has_points: bool) -> Step:
     """The problem as it was read, with the multiplier of each constraint beside it."""
     sentences = ["The points are the columns of the data matrix."] if has_points else []
     if "maximum" in introduced:
@@ -65,7 +69,7 @@ def primal_step(primal: Program, lagrangian: Lagrangian, introduced: Collection[
     if primal.constraints:
         sentences.append("The multiplier of each constraint is in brackets.")
     pairs = zip(lagrangian.multipliers, primal.constraints, strict=True)
-    notes = [labelled(tag(multiplier.name), constraint.label) for multiplier, constraint in pairs]
+    notes = [noted(tag(multiplier.name), constraint.label) for multiplier, constraint in pairs]
     return Step("Primal", " ".join(sentences) or "There are no constraints.", tuple(program_lines(primal, notes)))
 
 
@@ -76,7 +80,7 @@ def _surplus(constraint: Constraint) -> Expr:
     return -g if constraint.equality and leading < 0 else g
 
 
-def _names(primal: Program, taken: list[str]) -> list[str]:
+def _names(primal: SymbolicQP, taken: list[str]) -> list[str]:
     """λ for a constraint on each point, μ for bounds, ν for equalities and π for the rest, numbered if need be."""
 
     def role(constraint: Constraint) -> str:

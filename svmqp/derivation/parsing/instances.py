@@ -7,7 +7,7 @@ from itertools import count, cycle, islice
 
 import numpy as np
 
-from svmqp.derivation.inputs import Data, Input, Inputs
+from svmqp.derivation.parsing.inputs import Data, Input, InputTable
 
 # The first size of each row is n. In the first row, no size is a small multiple of another.
 GENERIC_SIZES = [(31, 13, 17, 19, 23), (11, 7, 5, 13, 6), (13, 5, 11, 7, 9), (7, 11, 13, 5, 8)]
@@ -45,9 +45,11 @@ LARGE_TRIALS = [
     for flip, C in enumerate(penalties)
 ]
 POSITIONS = (0.5, 0.25, 0.75, 0.1, 0.98, 0.4, 0.02, 0.6, 0.2, 0.9, 0.33)  # where in its range a parameter is tried
+WIDE_RANGE = 50  # a range whose ends are this many times apart is sampled on a logarithmic scale
+MOST_DELETIONS = 16  # ways to shorten one size that are tried on a counterexample
 
 
-def generic(inputs: Inputs) -> Iterator[Data]:
+def generic(inputs: InputTable) -> Iterator[Data]:
     """Data with no accidental relation among its parts: first at moderate values, then at extreme ones."""
     rng = np.random.default_rng(0)
     for index, row in enumerate(GENERIC_SIZES + EXTREME_SIZES):
@@ -73,7 +75,7 @@ def generic(inputs: Inputs) -> Iterator[Data]:
         yield data
 
 
-def trials(inputs: Inputs, rounds: int = 1) -> Iterator[Data]:
+def trials(inputs: InputTable, rounds: int = 1) -> Iterator[Data]:
     """Instances on which every constraint of an SVM matters somewhere. The first few have small integer entries.
 
     Each further round repeats the large instances, with new points and another pairing of geometry and C.
@@ -111,12 +113,12 @@ def trials(inputs: Inputs, rounds: int = 1) -> Iterator[Data]:
         yield with_grams(inputs, data)
 
 
-def smaller(inputs: Inputs, data: Data) -> Iterator[Data]:
+def smaller(inputs: InputTable, data: Data) -> Iterator[Data]:
     """Simpler versions of an instance: half of the points, one point or one feature fewer, or rounder numbers."""
     for size in inputs.sizes:
         index = np.arange(data[size])
         halves = [index[::2], index[1::2]] if len(index) > 5 else []
-        for keep in islice([*halves, *(np.delete(index, i) for i in index)], 16):
+        for keep in islice([*halves, *(np.delete(index, i) for i in index)], MOST_DELETIONS):
             candidate: Data = data | {size: len(keep)}
             for item in inputs.values():
                 for axis in (axis for axis, name in enumerate(item.sizes) if name == size):
@@ -125,7 +127,9 @@ def smaller(inputs: Inputs, data: Data) -> Iterator[Data]:
             if len(keep) >= (2 if size == "n" else 1) and every_class:
                 yield with_grams(inputs, candidate)
     for item in inputs.values():
-        for decimals in (0, 1, 2) if item.sizes and not item.choices and not item.gram_of else ():
+        if not item.sizes or item.choices or item.gram_of:
+            continue
+        for decimals in (0, 1, 2):
             rounder = np.round(data[item.name], decimals) + 0.0
             if not np.array_equal(rounder, data[item.name]) and (not item.positive or rounder.min() > 0):
                 inside = item.open_ended or item.low <= rounder.min() <= rounder.max() <= item.high
@@ -133,14 +137,14 @@ def smaller(inputs: Inputs, data: Data) -> Iterator[Data]:
                     yield with_grams(inputs, data | {item.name: rounder})
 
 
-def with_grams(inputs: Inputs, data: Data) -> Data:
+def with_grams(inputs: InputTable, data: Data) -> Data:
     """Set each Gram matrix to that of its points under the linear kernel."""
     return data | {item.name: data[item.gram_of] @ data[item.gram_of].T for item in inputs.values() if item.gram_of}
 
 
 def _within(item: Input, position: float) -> float:
     """The value at a position from 0 to 1 in the range, on a logarithmic scale if the range is wide."""
-    if item.low > 0 and item.high >= 50 * item.low:
+    if item.low > 0 and item.high >= WIDE_RANGE * item.low:
         return item.low * (item.high / item.low) ** position
     return item.low + position * (item.high - item.low)
 

@@ -9,41 +9,41 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from svmqp.derivation.algebra import SCALAR, Expr, Factor, Kind, Shape, identity, product
-from svmqp.derivation.blocks import IRREGULAR, Key, Layout
+from svmqp.derivation.algebra.expressions import SCALAR, Expr, Factor, FactorKind, Shape, identity, product
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, fresh, unknowns
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.inputs import LABELS, Data, Inputs, ProblemFunction, Statement, state
-from svmqp.derivation.instances import generic
-from svmqp.derivation.notation import Math, spell, verbatim
-from svmqp.derivation.program import Constraint, Program, fresh, unknowns
-from svmqp.derivation.recognition import Recognizer, holds
-from svmqp.derivation.steps import words
-from svmqp.derivation.tree import BlockQP, Column, Residuals, flatten
-from svmqp.derivation.unrecognized import Letter, Letters
+from svmqp.derivation.parsing.blocks import IRREGULAR, BlockKey, Layout
+from svmqp.derivation.parsing.calling import BuiltProblem, build
+from svmqp.derivation.parsing.inputs import LABELS, Data, InputTable, ProblemFunction
+from svmqp.derivation.parsing.instances import generic
+from svmqp.derivation.parsing.letters import Letter, Letters
+from svmqp.derivation.parsing.recognition import Recognizer, holds
+from svmqp.derivation.parsing.tree import BlockQP, ColumnBlock, ResidualRule, flatten
+from svmqp.display.typesetting import Math, spell, words
 from svmqp.errors import DataError
 
-ATTEMPTS: tuple[Residuals, ...] = ("sums", "none", "shifts")
+ATTEMPTS: tuple[ResidualRule, ...] = ("sums", "none", "shifts")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedPrimal:
     """A function's symbolic ``program``, with the formula of each block, so that other data can confirm it."""
 
     function: ProblemFunction
-    inputs: Inputs
-    program: Program
+    inputs: InputTable
+    program: SymbolicQP
     layout: Layout
-    formulas: dict[Key, Expr]
-    residuals: Residuals
+    formulas: dict[BlockKey, Expr]
+    residuals: ResidualRule
     letters: tuple[Letter, ...]
 
-    def confirm(self, inputs: Inputs) -> None:
+    def confirm(self, inputs: InputTable) -> None:
         """Check that the problem is still convex, and has the same formulas, when the inputs take other values."""
         self.constants(next(generic(inputs)))
 
     def constants(self, data: Data) -> Data:
         """The values of the letters on some data, on which the problem must be convex and have the same formulas."""
-        qp = flatten(state(self.function, data).problem, self.residuals)
+        qp = flatten(build(self.function, data).problem, self.residuals)
         qp.require_convex()
         blocks = self.layout.cut(qp, data)
         constants: Data = {letter.factor.name: letter.value(blocks[letter.key]) for letter in self.letters}
@@ -53,30 +53,30 @@ class Reading:
         return constants
 
 
-def read_primal(
-    function: ProblemFunction, inputs: Inputs, declared: Mapping[str, object], lettered: bool = False
-) -> Reading:
+def parse_primal(
+    function: ProblemFunction, inputs: InputTable, declared: Mapping[str, object], lettered: bool = False
+) -> ParsedPrimal:
     """Read a primal. Unless it is declared, y holds real targets if it never multiplies a variable's coefficients.
 
     If ``lettered``, a length may be a fixed number, and a constant with no formula gets a letter.
     """
-    reading = _read(function, inputs, Kind.VARIABLE, lettered)
+    parsed = _parse(function, inputs, FactorKind.VARIABLE, lettered)
     if "y" in declared or inputs.get("y") != LABELS:
-        return reading
-    varying = [c.surplus - c.surplus.constant() for c in reading.program.constraints]
-    varying.append(reading.program.objective.of_degree(2))
+        return parsed
+    varying = [c.surplus - c.surplus.constant() for c in parsed.program.constraints]
+    varying.append(parsed.program.objective.of_degree(2))
     if any(LABELS.factor in expression.factors() for expression in varying):
-        return reading
+        return parsed
     try:
-        return _read(function, inputs.with_targets(), Kind.VARIABLE, lettered)
+        return _parse(function, inputs.with_targets(), FactorKind.VARIABLE, lettered)
     except (NotDerivableError, DataError):
-        return reading
+        return parsed
 
 
-def read_dual(function: ProblemFunction, inputs: Inputs) -> Program:
+def parse_dual(function: ProblemFunction, inputs: InputTable) -> SymbolicQP:
     """Read a claimed dual, convex or not, with its squares multiplied out."""
-    reading = _read(function, inputs, Kind.MULTIPLIER)
-    program, layout = reading.program, reading.layout
+    parsed = _parse(function, inputs, FactorKind.MULTIPLIER)
+    program, layout = parsed.program, parsed.layout
     residuals = [
         u for u, (column, _) in zip(program.unknowns, layout.columns, strict=True) if column.role == "residual"
     ]
@@ -87,16 +87,16 @@ def read_dual(function: ProblemFunction, inputs: Inputs) -> Program:
     return program.map(lambda expression: expression.substitute(values))
 
 
-def _read(function: ProblemFunction, inputs: Inputs, kind: Kind, lettered: bool = False) -> Reading:
+def _parse(function: ProblemFunction, inputs: InputTable, kind: FactorKind, lettered: bool = False) -> ParsedPrimal:
     """Try each way of cutting the problem into blocks, until every block has a formula that holds on all instances."""
     instances = list(generic(inputs))
-    first = state(function, instances[0])
+    first = build(function, instances[0])
     for variable in first.problem.variables():
         if sum(size > 1 for size in variable.shape) > 1:
             name = first.name(variable) or variable.name()
             raise NotDerivableError(f"The variable {name} is a matrix. derive handles vectors and scalars.")
-    flatten(first.problem)  # refuses an unsupported atom before more problems are built
-    problems = [first.problem, *(state(function, data).problem for data in instances[1:])]
+    flatten(first.problem)  # so that an unsupported atom is refused before more problems are built
+    problems = [first.problem, *(build(function, data).problem for data in instances[1:])]
     sizes = inputs.sizes_in(function)
     refusals = []
     tried = set()
@@ -105,8 +105,9 @@ def _read(function: ProblemFunction, inputs: Inputs, kind: Kind, lettered: bool 
             continue
         tried.add(width)
         qps = [flatten(problem, residuals) for problem in problems]
-        for qp in qps if kind == Kind.VARIABLE else ():
-            qp.require_convex()
+        if kind == FactorKind.VARIABLE:
+            for qp in qps:
+                qp.require_convex()
         for layout in Layout.candidates(qps[0], {size: instances[0][size] for size in sizes}, qps if lettered else ()):
             variables = _variables(first, layout, kind, [*inputs, *inputs.sizes])
             symbols = [inputs.symbols(data) | layout.fixed_sizes for data in instances]
@@ -118,7 +119,7 @@ def _read(function: ProblemFunction, inputs: Inputs, kind: Kind, lettered: bool 
             except NotDerivableError as refusal:
                 refusals.append(refusal)
             else:
-                return Reading(
+                return ParsedPrimal(
                     function, inputs, program, layout, formulas, residuals, tuple(letters.given if letters else ())
                 )
     raise refusals[0]
@@ -131,12 +132,12 @@ def _program(
     instances: list[Data],
     recognizer: Recognizer,
     letters: Letters | None,
-) -> tuple[Program, dict[Key, Expr]]:
+) -> tuple[SymbolicQP, dict[BlockKey, Expr]]:
     samples = [layout.cut(qp, data) for qp, data in zip(qps, instances, strict=True)]
     columns = [identity("1"), *(product([variable]) for variable in variables)]
-    formulas: dict[Key, Expr] = {}
+    formulas: dict[BlockKey, Expr] = {}
 
-    def formula(key: Key, shape: Shape, place: Math, involved: Sequence[int]) -> Expr:
+    def formula(key: BlockKey, shape: Shape, place: Math, involved: Sequence[int]) -> Expr:
         blocks = [sample[key] for sample in samples]
         found = recognizer.formula(shape, blocks)
         if found is None:
@@ -162,7 +163,7 @@ def _program(
     constraints = []
     for i, (row, size) in enumerate(layout.rows):
         small, large = Expr((size, "1")), Expr((size, "1"))
-        place = words("the constraint ") + verbatim(row.label) if row.label else words("a constraint or a loss")
+        place = words("the constraint ") + words(row.label) if row.label else words("a constraint or a loss")
         for j, v in enumerate(columns):
             small = small + formula(("small", i, j), (size, v.shape[0]), place, [j]) * v
             large = large + formula(("large", i, j), (size, v.shape[0]), place, [j]) * v
@@ -171,28 +172,29 @@ def _program(
             constraints.append(Constraint(small, "=" if row.equality else "≤", large, row.label))
         else:
             constraints.append(Constraint(large, "=" if row.equality else "≥", small, row.label))
-    return Program(False, tuple(variables), objective, tuple(constraints)).opposed(layout.maximize), formulas
+    return SymbolicQP(False, tuple(variables), objective, tuple(constraints)).opposed(layout.maximize), formulas
 
 
-def _variables(statement: Statement, layout: Layout, kind: Kind, taken: list[str]) -> list[Factor]:
+def _variables(built: BuiltProblem, layout: Layout, kind: FactorKind, taken: list[str]) -> list[Factor]:
     """A symbol for each block of columns, under the user's own name where there is one."""
     columns = [column for column, _ in layout.columns]
-    given = [statement.name(column.variable) if column.variable is not None else None for column in columns]
+    given = [built.name(column.variable) if column.variable is not None else None for column in columns]
     variables = []
     for index, (column, size) in enumerate(layout.columns):
         wish = given[index] or fresh(_usual_names(column, size, kind), [*taken, *filter(None, given)])
-        part = columns[: index + 1].count(column) if columns.count(column) > 1 else ""
-        name = fresh([f"{wish}{part}"], taken)
+        if columns.count(column) > 1:  # one variable was cut into several blocks, which are numbered
+            wish += str(columns[: index + 1].count(column))
+        name = fresh([wish], taken)
         taken = [*taken, name]
         variables.append(Factor(kind, name, size, "1"))
     return variables
 
 
-def _usual_names(column: Column, size: str, kind: Kind) -> list[str]:
+def _usual_names(column: ColumnBlock, size: str, kind: FactorKind) -> list[str]:
     if column.role == "residual":
         return ["e", "r"]
     if column.role == "maximum":
         return ["s", "t", "u"] if size == "n" else ["t", "u"]
-    if kind == Kind.MULTIPLIER:
+    if kind == FactorKind.MULTIPLIER:
         return ["lam", "mu", "nu"]
     return {"1": ["b", "rho"], "n": ["s", "xi", "t"]}.get(size, ["w", "v"])

@@ -1,26 +1,30 @@
-"""Replace XᵀX by the Gram matrix K. The trick applies when that leaves no X in the dual."""
+"""Replace XᵀX by the Gram matrix K. The trick applies when that leaves no X in the dual.
+
+See Boser, Guyon and Vapnik, "A training algorithm for optimal margin classifiers" (1992).
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from svmqp.derivation.algebra import Chain, Expr, Factor, Term, product
-from svmqp.derivation.inputs import Input, Inputs
-from svmqp.derivation.notation import Math, operand, show, spell, times
-from svmqp.derivation.program import Program
-from svmqp.derivation.steps import Line, Step, program_lines, relation, words
+from svmqp.derivation.algebra.expressions import Chain, Expr, Factor, Term, product
+from svmqp.derivation.algebra.printing import operand, relation, show
+from svmqp.derivation.algebra.symbolic_qp import SymbolicQP, bare
+from svmqp.derivation.parsing.inputs import Input, InputTable
+from svmqp.derivation.steps.step import Line, Step, program_lines
+from svmqp.display.typesetting import Math, spell, symbols, times, words
 
 Grams = Mapping[Factor, Factor]  # from a matrix of points to its Gram matrix
 
 
-def grams_of(inputs: Inputs, points: Iterable[Input]) -> dict[Factor, Factor]:
+def grams_of(inputs: InputTable, points: Iterable[Input]) -> dict[Factor, Factor]:
     names = {item.name for item in points}
     return {
         inputs[item.gram_of].factor: item.factor for item in inputs.values() if item.gram_of and item.gram_of in names
     }
 
 
-def kernelized(program: Program, grams: Grams) -> Program:
+def kernelized(program: SymbolicQP, grams: Grams) -> SymbolicQP:
     def replace(chain: Chain) -> Expr:
         result: list[Factor] = []
         for factor in chain:
@@ -33,7 +37,7 @@ def kernelized(program: Program, grams: Grams) -> Program:
     return program.map(lambda expression: expression.rewrite(replace))
 
 
-def factors_of(program: Program) -> set[Factor]:
+def factors_of(program: SymbolicQP) -> set[Factor]:
     parts = [
         program.rest,
         *(c.surplus for c in program.constraints),
@@ -42,21 +46,19 @@ def factors_of(program: Program) -> set[Factor]:
     return set().union(*(part.factors() for part in parts))
 
 
-def replaceable(dual: Program, grams: Grams) -> dict[Factor, Factor]:
+def replaceable(dual: SymbolicQP, grams: Grams) -> dict[Factor, Factor]:
     """The matrices of points that occur in the dual, and only through their inner products."""
     gone = factors_of(dual) - factors_of(kernelized(dual, grams))
     return {X: K for X, K in grams.items() if X in gone}
 
 
-def kernel_step(dual: Program, grams: Grams, recovery: Mapping[Factor, Expr]) -> Step:
+def kernel_step(dual: SymbolicQP, grams: Grams, recovery: Mapping[Factor, Expr]) -> Step:
     replaced = replaceable(dual, grams)
     stuck = [X for X in grams if X in factors_of(dual) and X not in replaced]
     sentences, lines = [], []
     if replaced:
         sentences.append("The points occur only in inner products, so any kernel can supply them.")
-        lines += [
-            Line(Math(), show(product([X.T, X])) + Math(" → ", r" \to ") + spell(K.name)) for X, K in replaced.items()
-        ]
+        lines += [Line(Math(), show(product([X.T, X])) + symbols(" → ") + spell(K.name)) for X, K in replaced.items()]
         lines += program_lines(kernelized(dual, replaced))
         scores = [line for v, value in recovery.items() if (line := _score(v, value, replaced))]
         if scores:
@@ -79,16 +81,15 @@ def _score(variable: Factor, value: Expr, grams: Grams) -> Line | None:
     if X is None:
         return None
     u = Expr((X.cols, "1"), [(Term(term.scalars, term.chain[1:]), c) for term, c in value.terms.items()])
-    weights = (
-        show(u) if len(u) == 1 and next(iter(u.terms.values())) == 1 and not next(iter(u.terms)).scalars else operand(u)
-    )
+    is_plain_product = len(u) == 1 and bare(u) == u and not any(term.scalars for term in u.terms)
+    weights = show(u) if is_plain_product else operand(u)
     kernel_values = Math("k(x)", "k(x)").transposed()
     return Line(
         words("and"), spell(variable.name).transposed() + Math("x = ", " x = ") + times([kernel_values, weights])
     )
 
 
-def _obstacles(dual: Program, grams: Grams, stuck: list[Factor]) -> list[Math]:
+def _obstacles(dual: SymbolicQP, grams: Grams, stuck: list[Factor]) -> list[Math]:
     after = kernelized(dual, grams)
     terms = [show(single) for single in after.objective if single.factors() & set(stuck)]
     return terms + [relation(c) for c in after.constraints if c.surplus.factors() & set(stuck)]

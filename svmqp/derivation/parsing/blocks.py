@@ -10,12 +10,12 @@ from typing import TypeVar
 import numpy as np
 
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.inputs import Data
-from svmqp.derivation.tree import BlockQP, Column, Row, grouped
+from svmqp.derivation.parsing.inputs import Data
+from svmqp.derivation.parsing.tree import BlockQP, ColumnBlock, RowBlock, grouped
 
-Key = tuple[str, int, int]  # the objective or a side of the constraints, a block of rows, and a block of columns
-Part = TypeVar("Part", Column, Row)
-MOST_PARTS = 4
+BlockKey = tuple[str, int, int]  # the objective or a side of the constraints, a block of rows, and a block of columns
+Part = TypeVar("Part", ColumnBlock, RowBlock)
+MOST_PARTS = 4  # a length is at most this many blocks and this many scalars, or else any length would fit
 IRREGULAR = (
     "The problem changes its form with the data, as it does when points are selected by label or a value is tested "
     "in an `if`. Write it with whole arrays, such as cp.multiply(y, X @ w + b) >= 1."
@@ -26,8 +26,8 @@ IRREGULAR = (
 class Layout:
     """Each block of columns and of rows, as what it is a part of on the first instance, and the name of its size."""
 
-    columns: list[tuple[Column, str]]
-    rows: list[tuple[Row, str]]
+    columns: list[tuple[ColumnBlock, str]]
+    rows: list[tuple[RowBlock, str]]
     maximize: bool
 
     @classmethod
@@ -46,7 +46,7 @@ class Layout:
     def fixed_sizes(self) -> dict[str, int]:
         return {size: int(size) for _, size in (*self.columns, *self.rows) if size.isdigit()}
 
-    def cut(self, qp: BlockQP, data: Data) -> dict[Key, np.ndarray]:
+    def cut(self, qp: BlockQP, data: Data) -> dict[BlockKey, np.ndarray]:
         """The blocks of the QP on an instance. Block 0 of the columns is the constant."""
         data = data | self.fixed_sizes
         columns = [slice(0, 1), *_slices(qp.columns, self.columns, data, start=1)]
@@ -58,8 +58,11 @@ class Layout:
             raise NotDerivableError(IRREGULAR)
         pairs = combinations_with_replacement(enumerate(columns), 2)
         blocks = {("objective", i, j): qp.H[u, v] for (i, u), (j, v) in pairs}
-        for side in ("small", "large") if rows else ():
-            matrix = np.vstack([qp.matrix(getattr(row, side), row.size) for row in rows])
+        if not rows:
+            return blocks
+        small = np.vstack([qp.matrix(row.small, row.size) for row in rows])
+        large = np.vstack([qp.matrix(row.large, row.size) for row in rows])
+        for side, matrix in (("small", small), ("large", large)):
             blocks |= {(side, i, j): matrix[u, v] for i, u in enumerate(cuts) for j, v in enumerate(columns)}
         return blocks
 
@@ -72,7 +75,7 @@ def _parts(
     lengths = [[sum(item.size for item in group) for group in grouped(other)] for other in others]
     for index, group in enumerate(grouped(items)):
         total = sum(item.size for item in group)
-        if lengths and all(other[index : index + 1] == [total] for other in lengths):
+        if lengths and all(index < len(other) and other[index] == total for other in lengths):
             parts.append((group[0], str(total)))
             continue
         fits = [(total % size, total // size, name) for name, size in sizes.items()]

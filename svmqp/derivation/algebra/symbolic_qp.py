@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Literal, NamedTuple
 
-from svmqp.derivation.algebra import SCALAR, Expr, Factor, Term, inverse, product, split_prefix
-from svmqp.derivation.notation import spell
+from svmqp.derivation.algebra.expressions import SCALAR, Expr, Factor, Term, inverse, product, split_prefix
+from svmqp.display.typesetting import spell
 
 Relation = Literal["≥", "≤", "="]
 
@@ -47,7 +47,9 @@ class Constraint:
     def signed(self) -> Factor | None:
         """The unknown u, if this constraint is u ≥ 0."""
         found = unknowns(self.surplus)
-        return found[0] if not self.equality and found and self.surplus == product(found[:1]) else None
+        if self.equality or len(found) != 1:
+            return None
+        return found[0] if self.surplus == product(found) else None
 
     def map(self, change: Callable[[Expr], Expr]) -> Constraint:
         return replace(self, left=change(self.left), right=change(self.right))
@@ -76,7 +78,7 @@ class Square(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class SymbolicQP:
     """Optimize ``rest`` plus the ``squares`` over the ``unknowns``, subject to the ``constraints``."""
 
     maximize: bool
@@ -96,13 +98,13 @@ class Program:
     def expressions(self) -> list[Expr]:
         return [self.objective, *(constraint.surplus for constraint in self.constraints)]
 
-    def map(self, change: Callable[[Expr], Expr]) -> Program:
+    def map(self, change: Callable[[Expr], Expr]) -> SymbolicQP:
         squares = (Square(change(square.inner), change(square.middle)) for square in self.squares)
         constraints = tuple(constraint.map(change) for constraint in self.constraints)
         kept = tuple(square for square in squares if square.inner)
         return replace(self, rest=change(self.rest), constraints=constraints, squares=kept)
 
-    def opposed(self, maximize: bool) -> Program:
+    def opposed(self, maximize: bool) -> SymbolicQP:
         """The same problem in the given sense: the objective is negated if that is not its own."""
         if maximize == self.maximize:
             return self

@@ -1,0 +1,1 @@
+"""Matrices and quadratic programs in symbols, and how they are printed."""

@@ -1,0 +1,1 @@
+"""Judge a dual that was derived by hand."""

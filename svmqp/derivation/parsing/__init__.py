@@ -1,0 +1,1 @@
+"""From a user's CVXPY function to a quadratic program in symbols."""

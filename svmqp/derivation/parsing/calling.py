@@ -1,0 +1,87 @@
+"""Call a user's function with the data that it asks for, and keep what it built."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import FrameType
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.derivation.parsing.inputs import Data, ProblemFunction, arguments, data_name
+from svmqp.errors import DataError
+from svmqp.solvers.cvxpy_internals import vouch_for_semidefinite
+
+
+class BuiltProblem(NamedTuple):
+    """What a user's function returned, with the local name under which it held each variable."""
+
+    problem: cp.Problem
+    local_names: dict[int, str]
+
+    def name(self, variable: cp.Variable) -> str | None:
+        given = variable.name()
+        return self.local_names.get(variable.id) if given == f"var{variable.id}" else given
+
+
+def call(function: Callable[..., Any], data: Data) -> Any:
+    """Call a function with its own copy of the data that it asks for."""
+    positional, named = [], {}
+    for argument in arguments(function):
+        value = data.get(data_name(argument, data), argument.default)
+        value = value.copy() if isinstance(value, np.ndarray) else value
+        if argument.kind == argument.POSITIONAL_ONLY:
+            positional.append(value)
+        else:
+            named[argument.name] = value
+    return function(*positional, **named)
+
+
+def build(function: ProblemFunction, data: Data) -> BuiltProblem:
+    """Build the user's problem on some data. Any failure of the function becomes a ``DataError``."""
+    inner = function.func if isinstance(function, partial) else function
+    title = getattr(inner, "__name__", "The function")
+    code = getattr(inspect.unwrap(inner), "__code__", None)
+    frames: list[FrameType] = []
+
+    def keep_frame(frame: FrameType, event: str, _: object) -> None:
+        if frame.f_code is code:  # its locals outlive the call, and name the variables that have no name=
+            frames.append(frame)
+            sys.setprofile(None)
+
+    watching = sys.getprofile() is None
+    try:
+        if watching:
+            sys.setprofile(keep_frame)
+        problem = call(function, data)
+    except Exception as error:
+        raise DataError(
+            f"{title} raised {type(error).__name__} on {data.get('n', 'no')} points: {error}. It must build its "
+            "problem for data of any size, given as NumPy arrays with one point a row."
+        ) from error
+    finally:
+        if watching:
+            sys.setprofile(None)
+    if not isinstance(problem, cp.Problem):
+        raise DataError(f"{title} must return a cvxpy.Problem, but it returned a {type(problem).__name__}.")
+    if not problem.variables():
+        raise DataError(f"{title} returned a problem with no variables.")
+    if any(parameter.value is None for parameter in problem.parameters()):
+        raise DataError(f"{title} holds a cvxpy.Parameter with no value. Take it as an argument, named in params.")
+    vouch_for_semidefinite(problem)
+    held = frames[0].f_locals if frames else {}
+    return BuiltProblem(problem, {value.id: name for name, value in held.items() if isinstance(value, cp.Variable)})
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The user's function runs dozens of times on data that they never see, and so would each of its warnings."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield

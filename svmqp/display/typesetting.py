@@ -1,0 +1,119 @@
+"""Build a formula piece by piece, in plain text and in LaTeX at once, from the symbols of `notation`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from svmqp.display.notation import GREEK, printable, text_in_latex, to_latex
+
+LETTERS = {name: letter for letter, name in GREEK.items()}
+LETTERS |= {"lam": "λ", "lamb": "λ", "lmbda": "λ", "lambd": "λ", "eps": "ε"}  # lambda is a keyword in Python
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+NAME = re.compile(r"(?P<base>[^\W\d_]+?)(?:_?(?P<number>\d+)|_(?!star)(?P<word>[A-Za-z]+))??(?P<star>_?star)?_?")
+
+
+@dataclass(frozen=True)
+class Math:
+    """A formula in both notations. A plain string added to it is the same in both."""
+
+    text: str = ""
+    latex: str = ""
+
+    def __add__(self, other: Math | str) -> Math:
+        other = Math(other, other) if isinstance(other, str) else other
+        return Math(self.text + other.text, self.latex + other.latex)
+
+    def __bool__(self) -> bool:
+        return bool(self.text)
+
+    def join(self, parts: Iterable[Math]) -> Math:
+        parts = list(parts)
+        return Math(self.text.join(part.text for part in parts), self.latex.join(part.latex for part in parts))
+
+    def bracketed(self) -> Math:
+        return Math(f"({self.text})", rf"\left({self.latex}\right)")
+
+    def raised(self, text: str, latex: str) -> Math:
+        base = "{" + self.latex + "}" if re.search(r"\^\{[^{}]*\}$", self.latex) else self.latex
+        return Math(self.text + text, f"{base}^{{{latex}}}")
+
+    def transposed(self) -> Math:
+        return self.raised("ᵀ", r"\top")
+
+    def power(self, exponent: int) -> Math:
+        return self if exponent == 1 else self.raised(str(exponent).translate(SUPERSCRIPTS), str(exponent))
+
+
+Signed = tuple[bool, Math]  # whether a term is negative, and its magnitude
+COMMA = Math(", ", r",\ ")
+
+
+def symbols(text: str) -> Math:
+    """Symbols of svmqp's own, such as " ≤ "."""
+    return Math(text, re.sub(" +", " ", to_latex(text)))
+
+
+def words(text: str) -> Math:
+    """Words or a user's name inside a formula, as text that neither LaTeX nor HTML will act on."""
+    return Math(printable(text), text_in_latex(text))
+
+
+def spell(name: str) -> Math:
+    """The symbol for a name: lam is λ, alpha_star is α*, s1 is s₁, and a longer word stays a word."""
+    match = NAME.fullmatch(name)
+    if match is None:
+        return words(name)
+    letter = LETTERS.get(match["base"], match["base"])
+    if letter not in GREEK and not (len(letter) == 1 and letter.isascii()):
+        return words(name)
+    symbol = Math(letter, to_latex(letter).strip())
+    if match["number"]:
+        symbol += Math(match["number"].translate(SUBSCRIPTS), f"_{{{match['number']}}}")
+    if match["word"]:
+        symbol += Math(f"_{match['word']}", rf"_{{\mathrm{{{match['word']}}}}}")
+    return symbol.raised("*", r"\ast") if match["star"] else symbol
+
+
+def total(parts: Iterable[Signed]) -> Math:
+    """A sum of signed terms."""
+    result = Math()
+    for negative, magnitude in parts:
+        if result:
+            result += symbols(" − ") if negative else " + "
+        elif negative:
+            result = symbols("−")
+        result += magnitude
+    return result or Math("0", "0")
+
+
+def times(factors: Iterable[Math]) -> Math:
+    """A product, with a dot or a thin space only where the factors would otherwise run together."""
+    factors = list(factors)
+    result = Math()
+    for index, factor in enumerate(factors):
+        if index:
+            before = factors[index - 1].text
+            transposed, opens = before.endswith("ᵀ"), factor.text.startswith("(")
+            number = (result.text == "½" or result.text.isdigit()) and not factor.text[0].isdigit()
+            two_letters = before in GREEK and _is_letter(factor.text)
+            closes_a_form = index == len(factors) - 1 and _closes_a_form(factors)
+            touching = transposed or number or two_letters or closes_a_form or (opens and before.endswith(")"))
+            spaced = transposed or number or opens or factor.text.startswith("Diag(")
+            result += Math("" if touching else "·", " " if spaced else r"\,")
+        result += factor
+    return result
+
+
+def _is_letter(text: str) -> bool:
+    """Whether a symbol is one letter, perhaps with a number or a star."""
+    return text.rstrip("₀₁₂₃₄₅₆₇₈₉*").isalpha() and len(text.rstrip("₀₁₂₃₄₅₆₇₈₉*")) == 1
+
+
+def _closes_a_form(factors: list[Math]) -> bool:
+    """Whether the last factor is the second v of vᵀMv, and can touch the matrix without forming a word."""
+    *earlier, matrix, vector = (factor.text for factor in factors)
+    is_form = vector + "ᵀ" in earlier
+    return is_form and (_is_letter(matrix) or matrix.endswith(")")) and (_is_letter(vector) or vector.startswith("("))
