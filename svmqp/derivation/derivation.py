@@ -25,7 +25,8 @@ from svmqp.derivation.steps.lagrangian import Lagrangian, primal_step
 from svmqp.derivation.steps.stationarity import Stationarity
 from svmqp.derivation.steps.step import Line, Step, program_lines
 from svmqp.display.typesetting import spell, words
-from svmqp.errors import DataError
+from svmqp.errors import DataError, warn
+from svmqp.kernels import Kernel, Linear
 
 FEWEST_CONFIRMATIONS = 2  # certified solves on which a derived dual must meet its primal
 SAME_GRAM = 1e-9  # how near, relatively, a K must be to XᵀX to count as the linear kernel
@@ -104,7 +105,7 @@ class Derivation:
             stationarity.recovery_step(),
             elimination.step(stationarity.recovery),
             Step("Dual", explanation, tuple(program_lines(dual))),
-            kernel_step(dual, grams, recovery),
+            kernel_step(dual, inputs, grams, recovery),
         )
         if parsed.letters:
             self.steps, grams = _with_letters(self.steps, parsed), {}
@@ -118,7 +119,8 @@ class Derivation:
         ----------
         **data
             The primal's arguments, by name. Sizes are inferred. If the kernel trick applies, ``K`` can replace ``X``.
-            Data that the primal does not ask for is ignored.
+            So can ``kernel``, one of ``svmqp.kernels``, given together with ``X``. Any other keyword is ignored, with
+            a ``DataWarning``.
 
         Returns
         -------
@@ -133,8 +135,16 @@ class Derivation:
             If a Gram matrix breaks Mercer's condition.
         """
         inputs = self._parsed.inputs
-        if "Phi" in data and "Phi" not in inputs and "X" not in data:
+        own = {argument.name for argument in arguments(self._parsed.function)}
+        if "Phi" in data and "Phi" not in inputs and "X" in inputs:
+            if "X" in data:
+                raise DataError("X and Phi are two names for the points. Pass only one.")
             data["X"] = data.pop("Phi")
+        kernel = None if "kernel" in own else data.pop("kernel", None)
+        if kernel is not None:
+            data = self._with_kernel(kernel, data)
+        if ignored := [name for name in data if name not in {*own, *inputs, *inputs.sizes}]:
+            warn(f"The primal does not ask for {', '.join(ignored)}, so the dual ignores that.")
         values = checked(inputs, data)
         for argument in arguments(self._parsed.function):
             name = argument.name
@@ -174,6 +184,30 @@ class Derivation:
     def _repr_latex_(self) -> str:
         rows = (rf"&\textbf{{{step.title}}} \\ &{step._repr_latex_().strip('$')}" for step in self.steps)
         return "$$\\begin{aligned}\n" + " \\\\[1ex]\n".join(rows) + "\n\\end{aligned}$$"
+
+    def _with_kernel(self, kernel: Any, data: Data) -> Data:
+        """The data, with the points' Gram matrix under a kernel. The points stay if the primal itself takes both."""
+        if not isinstance(kernel, Kernel):
+            raise DataError(f"kernel must be one of svmqp.kernels, such as kernels.RBF(gamma=0.5), but is {kernel!r}.")
+        inputs = self._parsed.inputs
+        grams = {item.gram_of: item for item in inputs.values() if item.gram_of}
+        if "X" not in grams and len(grams) != 1:
+            raise DataError("The primal takes no X or K, so it is not clear which points the kernel applies to.")
+        points = "X" if "X" in grams else next(iter(grams))
+        K, asked = grams[points], inputs.asked_by(self._parsed.function)
+        if points not in data or K.name in data:
+            raise DataError(f"Pass either {points} and kernel, or {K.name} alone.")
+        if K not in asked and inputs[points].factor not in self._grams:
+            if isinstance(kernel, Linear):
+                return data
+            raise DataError(
+                f"The derived dual has no kernel form, so it cannot use {kernel!r}. If that has a finite feature map, "
+                f"pass {points}=kernel.features({points})."
+            )
+        data = data | {K.name: kernel(data[points])}
+        if not (K in asked and inputs[points] in asked):
+            del data[points]
+        return data
 
     def _compile(self, data: Data) -> cp.Problem:
         inputs = self._parsed.inputs

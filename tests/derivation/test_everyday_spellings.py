@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from svmqp import DataError, check_dual, derive
+from svmqp.errors import DataWarning
 
 X = np.array([[0.0, 1], [2, 1], [1, 3], [3, 0], [1, 1]])
 y = np.array([-1, 1, 1, -1, 1])
@@ -39,9 +40,10 @@ def stated(bounds=lambda lam, C: [lam >= 0, lam <= C], sense=cp.Maximize, ridge=
     ("primal", "arguments"),
     [(one_class, (X, 0.4)), (regression, (X, y, 2, 1.5)), (regression, (X, y, 2, 0)), (pinball, (X, y, 2, 0.3))],
 )
-def test_usual_parameters_need_no_range_and_spare_data_is_ignored(primal, arguments):
+def test_usual_parameters_need_no_range_and_spare_data_is_ignored_with_a_warning(primal, arguments):
     last = arguments[-1]
-    dual = derive(primal).dual(X=X, y=y, C=2, n=5, nu=last, epsilon=last, tau=last, gamma=3)
+    with pytest.warns(DataWarning, match="gamma"):
+        dual = derive(primal).dual(X=X, y=y, C=2, n=5, nu=last, epsilon=last, tau=last, gamma=3)
     assert dual.solve(cp.CLARABEL) == pytest.approx(primal(*arguments).solve(cp.CLARABEL), abs=1e-6)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,13 +12,15 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
+from svmqp.derivation.checking.admissible import Assumption
 from svmqp.derivation.checking.comparison import Comparison, compare_terms
-from svmqp.derivation.checking.experiment import Experiment, Trial
+from svmqp.derivation.checking.defaults import varied_and_held, with_defaults_varied
+from svmqp.derivation.checking.experiment import DualityClaim, Experiment, Trial
 from svmqp.derivation.checking.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
 from svmqp.derivation.checking.verdict import Counterexample, Verdict
 from svmqp.derivation.derivation import Derivation
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.optimum import TOLERANCE, Optimum
+from svmqp.derivation.optimum import SMALLEST_SCALE, TOLERANCE, Optimum
 from svmqp.derivation.parsing.calling import quietly
 from svmqp.derivation.parsing.inputs import LABELS, TARGETS, Input, InputTable, ProblemFunction, arguments, data_name
 from svmqp.derivation.parsing.parser import parse_dual, parse_primal
@@ -33,6 +36,7 @@ def check_dual(
     primal: ProblemFunction | None = None,
     params: Mapping[str, Any] | None = None,
     recover: Callable[..., Any] | None = None,
+    assume: Callable[..., bool] | None = None,
 ) -> Verdict:
     """Check that a hand-written problem is the dual of a primal.
 
@@ -48,10 +52,14 @@ def check_dual(
         Likewise. By default it is min ½wᵀw + C·1ᵀs s.t. Diag(y)(Xᵀw + b·1) ≥ 1 − s, s ≥ 0, with the slacks weighted
         if ``dual`` asks for ``sample_weight``.
     params : dict, optional
-        The other arguments of either function, as in ``derive``.
+        The other arguments of either function, as in ``derive``. A number that both take, and that has a default, needs
+        no entry: it is varied around the default as far as both problems stay valid. ``{"lam": 1}`` holds it.
     recover : callable, optional
         Formulas for the primal variables, to be checked too. It asks for the dual's variables and for data by name,
         and returns ``w``, ``(w, b)``, or a dict such as ``{"w": w, "rho": rho}``.
+    assume : callable, optional
+        What the dual assumes of the data, such as ``lambda X: len(X) > 2 * X.shape[1]``. It asks for data by name, and
+        only instances on which it returns True are tested.
 
     Returns
     -------
@@ -69,21 +77,30 @@ def check_dual(
         raise DataError(
             f"recover must be a function, but it is a {type(recover).__name__}. Pass it without calling it."
         )
-    stated = InputTable.of([primal, dual], params)
+    assumption = Assumption(assume)
     with quietly():
-        inputs, comparison, obstacle = _compare_terms(dual, primal, stated, params or {})
-        rounds = 1 if comparison and not comparison.differences else ROUNDS_WITHOUT_PROOF
-        experiment = Experiment.run(primal, dual, inputs, rounds)
-        if experiment.counterexample is None:
-            verdict = _accepted(experiment, comparison, obstacle, inputs, (primal, dual))
-            return _with_recovery(verdict, recover, experiment, (primal, dual)) if verdict and recover else verdict
-        if inputs != stated and _holds_for_labels(experiment.counterexample, primal, dual, stated):
-            return Verdict(
-                "inconclusive",
-                "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "
-                'allows. Say which you mean, with params={"y": {-1, 1}} or params={"y": (-3, 3)}.',
-            )
-        return _refuted(experiment.counterexample, comparison, (primal, dual))
+        claim = DualityClaim(primal, dual, with_defaults_varied(primal, dual, params, assumption), assumption)
+        verdict = _judged(claim, params or {}, recover)
+    varied, held = varied_and_held({"primal": primal, "dual": dual}, claim.inputs)
+    return replace(verdict, varied=varied, held=held)
+
+
+def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable[..., Any] | None) -> Verdict:
+    functions = (stated.primal, stated.dual)
+    inputs, comparison, obstacle = _compare_terms(stated.dual, stated.primal, stated.inputs, declared)
+    claim = replace(stated, inputs=inputs)
+    rounds = 1 if comparison and not comparison.differences else ROUNDS_WITHOUT_PROOF
+    experiment = Experiment.run(claim, rounds)
+    if experiment.counterexample is None:
+        verdict = _accepted(experiment, comparison, obstacle, claim)
+        return _with_recovery(verdict, recover, experiment, functions) if verdict and recover else verdict
+    if inputs != stated.inputs and _holds_for_labels(experiment.counterexample, stated):
+        return Verdict(
+            "inconclusive",
+            "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "
+            'allows. Say which you mean, with params={"y": {-1, 1}} or params={"y": (-3, 3)}.',
+        )
+    return _refuted(experiment.counterexample, comparison, functions)
 
 
 def _soft_margin(X: np.ndarray, y: np.ndarray, C: float) -> cp.Problem:
@@ -120,47 +137,60 @@ def _compare_terms(
     return inputs, compare_terms(written, derived, inputs), "It differs in form from the derived dual."
 
 
-def _holds_for_labels(failure: Trial, primal: ProblemFunction, dual: ProblemFunction, inputs: InputTable) -> bool:
+def _holds_for_labels(failure: Trial, claim: DualityClaim) -> bool:
     """Whether a dual that fails on real targets is right for labels, on the same points too."""
     relabelled = failure.data | {"y": np.where(failure.data["y"] > 0, 1.0, -1.0)}
     with suppress(DataError):
-        if Trial.run(primal, dual, relabelled).outcome == "different":
+        if claim.assumption.holds(relabelled) and claim.trial(relabelled).outcome == "different":
             return False
-    return Experiment.run(primal, dual, inputs, rounds=1).agrees
+    return Experiment.run(claim, rounds=1).agrees
 
 
-def _accepted(
-    experiment: Experiment,
-    comparison: Comparison | None,
-    obstacle: str,
-    inputs: InputTable,
-    functions: tuple[ProblemFunction, ...],
-) -> Verdict:
-    matches = f"{len(experiment.agreeing)} of {experiment.size} test instances"
+def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: str, claim: DualityClaim) -> Verdict:
+    """The verdict on a dual that no instance has refuted."""
+    if not experiment.size:
+        return Verdict("inconclusive", "No test instance meets assume. They have 2 to 30 points and 1 to 14 features.")
     if comparison and not comparison.differences and experiment.agreeing:
         change = f", after the change of variables {comparison.change}" if comparison.change else ""
         return Verdict("proved", f"It equals the derived dual term by term{change}.")
-    rest = f" On the rest, {experiment.troubles.most_common(1)[0][0]}." if experiment.troubles else ""
+    matches = f"{len(experiment.agreeing)} of {experiment.size} test instances"
+    if claim.assumption.function is not None:
+        matches += " that meet assume"
+    rest = _skipped(experiment)
     if comparison and len(comparison.differences) <= MOST_NAMED:
         obstacle = (
             f"It would be proved with changes that made no difference on these: {'; '.join(comparison.differences)}."
         )
-    if experiment.agrees and not any(map(arguments, functions)):
+    if experiment.agrees and not any(map(arguments, (claim.primal, claim.dual))):
         return Verdict(
             "agrees", f"Its optimum is the primal's, to {TOLERANCE:g}. Neither takes data, so that is a single number."
         )
     if experiment.agrees:
-        kind = (
-            {LABELS: ", with labels ±1", TARGETS: ", with real targets"}.get(inputs["y"], "") if "y" in inputs else ""
-        )
-        return Verdict("agrees", f"Its optimum is the primal's, to {TOLERANCE:g}, on {matches}{kind}.{rest} {obstacle}")
-    if not experiment.agreeing:
+        if claim.inputs.get("y") == LABELS:
+            matches += ", with labels ±1"
+        elif claim.inputs.get("y") == TARGETS:
+            matches += ", with real targets"
+        return Verdict("agrees", f"Its optimum is the primal's, to {TOLERANCE:g}, on {matches}.{rest} {obstacle}")
+    if not experiment.agreeing and not experiment.broken:
         return Verdict("inconclusive", f"Nothing was certified, because {experiment.troubles.most_common(1)[0][0]}.")
     return Verdict(
         "inconclusive",
-        f"The optimal values agree on {matches}, of which {len(experiment.telling)} have a finite optimum other than "
-        f"zero. That is too few.{rest}",
+        f"The optimal values agree on {matches}, of which {len(experiment.sizeable)} have a finite optimum of size "
+        f"{SMALLEST_SCALE:g} or more. That is too few.{rest}",
     )
+
+
+def _skipped(experiment: Experiment) -> str:
+    """Why some instances showed nothing, in sentences that each start with a space."""
+    text = ""
+    if experiment.broken:
+        text += (
+            f" On {experiment.broken}, the functions' own arithmetic breaks down, as when a singular matrix is "
+            "inverted. To leave such data out, state what you assume of it with assume=."
+        )
+    if experiment.troubles:
+        text += f" On the rest, {experiment.troubles.most_common(1)[0][0]}."
+    return text
 
 
 def _refuted(trial: Trial, comparison: Comparison | None, functions: tuple[ProblemFunction, ...]) -> Verdict:

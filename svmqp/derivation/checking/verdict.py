@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any, Literal
 
@@ -58,20 +58,39 @@ class Verdict:
         The grounds, naming the wrong term or constraint where that is possible.
     counterexample : Counterexample or None
         A small instance, if the dual is refuted.
+    varied, held : dict
+        By name and in words, the values that each parameter was given, and the one value of each argument that was
+        not varied. The verdict says nothing of other values of those.
     """
 
     status: Status
     reason: str
     counterexample: Counterexample | None = None
+    varied: dict[str, str] = field(default_factory=dict)
+    held: dict[str, str] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"varied": {}, "held": {}} | state)  # the first release stored neither
 
     def __bool__(self) -> bool:
         return self.status in ("proved", "agrees")
 
     def __repr__(self) -> str:
-        text = textwrap.fill(f"{self.status}: {self.reason}", 100, break_long_words=False, break_on_hyphens=False)
+        paragraphs = [f"{self.status}: {self.reason}", *self._scope()]
+        text = "\n".join(textwrap.fill(p, 100, break_long_words=False, break_on_hyphens=False) for p in paragraphs)
         return f"{text}\n\n{textwrap.indent(repr(self.counterexample), '  ')}" if self.counterexample else text
 
     def _repr_html_(self) -> str:
         status = f'<strong style="color:{COLOURS[self.status]}">{self.status}</strong>'
         table = self.counterexample._repr_html_() if self.counterexample else ""
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{status}: {escape(self.reason)}</p>{table}</div>'
+        scope = "".join(f"<p>{escape(sentence)}</p>" for sentence in self._scope())
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{status}: {escape(self.reason)}</p>{scope}{table}</div>'
+
+    def _scope(self) -> list[str]:
+        """What the verdict covers. A counterexample shows its own values, so what was varied is then left out."""
+        sentences = []
+        if self.varied and not self.counterexample:
+            sentences.append("Varied: " + "; ".join(f"{name} {values}" for name, values in self.varied.items()) + ".")
+        if self.held:
+            sentences.append("Held: " + "; ".join(f"{name} at {value}" for name, value in self.held.items()) + ".")
+        return sentences

@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.parsing.block_qp import BlockQP, ColumnBlock, RowBlock, grouped
 from svmqp.derivation.parsing.inputs import Data
-from svmqp.derivation.parsing.tree import BlockQP, ColumnBlock, RowBlock, grouped
 
 BlockKey = tuple[str, int, int]  # the objective or a side of the constraints, a block of rows, and a block of columns
 Part = TypeVar("Part", ColumnBlock, RowBlock)

@@ -16,7 +16,7 @@ import numpy as np
 
 from svmqp.derivation.parsing.inputs import Data, ProblemFunction, arguments, data_name
 from svmqp.errors import DataError
-from svmqp.solvers.cvxpy_internals import vouch_for_semidefinite
+from svmqp.solvers.cvxpy_internals import asked_truth_of_constraint, vouch_for_semidefinite
 
 
 class BuiltProblem(NamedTuple):
@@ -61,6 +61,11 @@ def build(function: ProblemFunction, data: Data) -> BuiltProblem:
             sys.setprofile(keep_frame)
         problem = call(function, data)
     except Exception as error:
+        if asked_truth_of_constraint(error):
+            raise DataError(
+                f"{title} chains two comparisons, or uses one with `and` or `if`, which CVXPY cannot read. "
+                "Write 0 <= lam <= C as two constraints: [lam >= 0, lam <= C]."
+            ) from error
         raise DataError(
             f"{title} raised {type(error).__name__} on {data.get('n', 'no')} points: {error}. It must build its "
             "problem for data of any size, given as NumPy arrays with one point a row."

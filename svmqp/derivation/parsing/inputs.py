@@ -32,6 +32,7 @@ class Input:
     choices: tuple[float, ...] = ()
     gram_of: str | None = None
     open_ended: bool = False  # the range is only where it is usually tried
+    default: float | None = None  # the value that the functions give it, which is always among those tried
 
     @property
     def labels(self) -> bool:
@@ -76,8 +77,10 @@ class InputTable(dict[str, Input]):
     """The inputs of some functions, by name. Each matrix of points comes with its Gram matrix."""
 
     @classmethod
-    def of(cls, functions: Iterable[Callable[..., Any]], params: Mapping[str, Any] | None) -> InputTable:
-        """What the functions ask for. Any other argument keeps its default."""
+    def of(
+        cls, functions: Iterable[Callable[..., Any]], params: Mapping[str, Any] | None, more: Iterable[Input] = ()
+    ) -> InputTable:
+        """What the functions ask for, among the built-in, the declared and ``more``. The rest keep their defaults."""
         if not isinstance(params, Mapping | None):
             raise DataError(f'params must be a dict such as {{"tau": (0, 1)}}, not {params!r}.')
         functions = list(functions)
@@ -89,7 +92,8 @@ class InputTable(dict[str, Input]):
         asked = [argument for function in functions for argument in _unbound_arguments(function, declared)]
         names = list(dict.fromkeys([*(data_name(argument, declared) for argument in asked), *declared]))
         required = [data_name(argument, declared) for argument in asked if argument.default is argument.empty]
-        known = built_in | {item.name: item for item in USUAL if item.name in required} | declared
+        known = built_in | {item.name: item for item in USUAL if item.name in required}
+        known |= {item.name: item for item in more} | declared
         known = _with_gram_matrices(known, names)
         names += [item.gram_of for item in known.values() if item.gram_of and item.name in names]
         inputs = cls({name: item for name, item in known.items() if name in names or item.gram_of in names})

@@ -45,7 +45,9 @@ LARGE_TRIALS = [
     for flip, C in enumerate(penalties)
 ]
 POSITIONS = (0.5, 0.25, 0.75, 0.1, 0.98, 0.4, 0.02, 0.6, 0.2, 0.9, 0.33)  # where in its range a parameter is tried
+MOST_DECIMALS = 8
 WIDE_RANGE = 50  # a range whose ends are this many times apart is sampled on a logarithmic scale
+DEFAULT_EVERY = 5  # one trial in so many has each parameter at its default, where a function may take another branch
 MOST_DELETIONS = 16  # ways to shorten one size that are tried on a counterexample
 
 
@@ -99,6 +101,8 @@ def trials(inputs: InputTable, rounds: int = 1) -> Iterator[Data]:
             if shape:
                 values = _array(item, shape, rng, share)
                 data[item.name] = values if item.choices else _rounded(item, values, 0 if small else 2)
+            elif item.default is not None and index % DEFAULT_EVERY == DEFAULT_EVERY - 1:
+                data[item.name] = item.default
             elif item.choices:
                 data[item.name] = item.choices[int(rng.integers(len(item.choices)))]
             elif item.open_ended:
@@ -152,7 +156,7 @@ def _within(item: Input, position: float) -> float:
 def _rounded(item: Input, values: np.ndarray | float, decimals: int) -> np.ndarray:
     """Round each value as far as it can be without leaving the range. A bound of 0 is left out of it."""
     result = np.asarray(values, dtype=float)
-    for places in range(8, decimals - 1, -1):
+    for places in range(MOST_DECIMALS, decimals - 1, -1):
         rounder = np.round(values, places) + 0.0
         inside = (item.low < rounder) & (rounder < item.high)
         result = np.where(inside, rounder, result)

@@ -12,13 +12,14 @@ import numpy as np
 from svmqp.derivation.algebra.expressions import SCALAR, Expr, Factor, FactorKind, Shape, identity, product
 from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, fresh, unknowns
 from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.parsing.block_qp import BlockQP, ColumnBlock
 from svmqp.derivation.parsing.blocks import IRREGULAR, BlockKey, Layout
 from svmqp.derivation.parsing.calling import BuiltProblem, build
 from svmqp.derivation.parsing.inputs import LABELS, Data, InputTable, ProblemFunction
 from svmqp.derivation.parsing.instances import generic
 from svmqp.derivation.parsing.letters import Letter, Letters
 from svmqp.derivation.parsing.recognition import Recognizer, holds
-from svmqp.derivation.parsing.tree import BlockQP, ColumnBlock, ResidualRule, flatten
+from svmqp.derivation.parsing.tree import ResidualRule, flatten
 from svmqp.display.typesetting import Math, spell, words
 from svmqp.errors import DataError
 

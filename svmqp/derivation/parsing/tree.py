@@ -6,8 +6,8 @@ A maximum becomes a new variable that bounds its pieces. A product of two affine
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import cvxpy as cp
@@ -15,43 +15,19 @@ import numpy as np
 from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
 
 from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.parsing.block_qp import ONE, Affine, BlockQP, ColumnBlock, RowBlock, grouped
 from svmqp.display.labelling import label_of
 from svmqp.numerics.arrays import dense
 from svmqp.solvers.cvxpy_internals import AddExpression, AffAtom, MulExpression, Power, QuadForm
 
-NEGATIVE_CURVATURE = 1e-12  # a negative eigenvalue up to this share of the largest is rounding
 CANCELLED = 1e-14  # a sum this small, relative to its terms, is rounding
+NOT_PLAINLY_CONVEX = "The problem is not convex, or not written so that CVXPY can tell"
 SUPPORTED = (
     "affine atoms, sum_squares, square, quad_form, norm(x)**2, pos, maximum, minimum, abs, norm1, norm_inf, huber"
 )
 
 
-@dataclass(eq=False)
-class ColumnBlock:
-    """A block of unknowns. Scalar blocks with one ``key`` come from one line of a loop."""
-
-    role: Literal["one", "variable", "maximum", "residual", "product"]
-    size: int
-    key: Hashable = None
-    variable: cp.Variable | None = None
-
-
 ResidualRule = Literal["none", "sums", "shifts"]  # sums of unknowns, as in y − Xᵀw, or also shifted ones, as in w − w₀
-ONE = ColumnBlock("one", 1)
-Affine = dict[ColumnBlock, np.ndarray]  # the entries of an expression in C order, as a sum of matrices times blocks
-
-
-@dataclass
-class RowBlock:
-    """The constraints ``small <= large``, or ``small == large``."""
-
-    small: Affine
-    large: Affine
-    size: int
-    key: Hashable
-    equality: bool = False
-    label: str | None = None
-    defines: ColumnBlock | None = None
 
 
 @dataclass
@@ -62,26 +38,6 @@ class Bilinear:
     right: Affine
     middle: Callable[[np.ndarray], np.ndarray]
     key: Hashable
-
-
-@dataclass
-class BlockQP:
-    """Minimize zᵀHz over z = (1, x), subject to ``rows``. A maximization has been negated."""
-
-    columns: list[ColumnBlock]
-    rows: list[RowBlock]
-    maximize: bool
-    H: np.ndarray = field(init=False)
-
-    def matrix(self, affine: Affine, size: int) -> np.ndarray:
-        return np.hstack([affine.get(column, np.zeros((size, column.size))) for column in [ONE, *self.columns]])
-
-    def require_convex(self) -> None:
-        if not np.isfinite(self.H).all():
-            raise NotDerivableError("The objective is not finite.")
-        eigenvalues = np.linalg.eigvalsh(self.H[1:, 1:])
-        if eigenvalues[0] < -NEGATIVE_CURVATURE * np.abs(eigenvalues).max():
-            raise NotDerivableError("The problem is not convex: its quadratic term curves the wrong way.")
 
 
 def flatten(problem: cp.Problem, residuals: ResidualRule = "none") -> BlockQP:
@@ -113,14 +69,6 @@ def flatten(problem: cp.Problem, residuals: ResidualRule = "none") -> BlockQP:
         H += qp.matrix(left, len(middle)).T @ middle @ qp.matrix(right, len(middle))
     qp.H = (H + H.T) / 2
     return qp
-
-
-def grouped(items: Iterable[Any]) -> list[list[Any]]:
-    """Collect the scalar columns or rows that one line of a loop made. Anything else is a group by itself."""
-    groups: dict[Hashable, list[Any]] = {}
-    for item in items:
-        groups.setdefault(item.key if item.size == 1 else id(item), []).append(item)
-    return list(groups.values())
 
 
 class _Walk:
@@ -178,13 +126,13 @@ class _Walk:
                         "A square or a product lies in a constraint or a maximum, so this is no QP."
                     )
                 if column.role == "maximum" and column is not defines and (equality or matrix.min() < 0):
-                    raise NotDerivableError("The problem is not convex: it rewards making a maximum or a norm larger.")
+                    raise NotDerivableError(f"{NOT_PLAINLY_CONVEX}: it rewards making a maximum or a norm larger.")
         for column, item in self.products.items():
             roles = {inner.role for inner in (*item.left, *item.right)}
             if "product" in roles:
                 raise NotDerivableError("The objective has a degree above 2, so this is no QP.")
             if "maximum" in roles and column in objective and objective[column].min() < 0:
-                raise NotDerivableError("The problem is not convex: it rewards making a squared maximum larger.")
+                raise NotDerivableError(f"{NOT_PLAINLY_CONVEX}: it rewards making a squared maximum larger.")
 
     def _visit(self, node: cp.Expression) -> Affine:
         if node.is_complex():
@@ -207,10 +155,9 @@ class _Walk:
         if isinstance(node, cp.maximum | cp.minimum):
             pieces = [self._spread(arg, node.shape) for arg in node.args]
             return self._maximum(node, pieces, node.size, -1 if isinstance(node, cp.minimum) else 1)
-        if isinstance(node, cp.abs) and x.is_nonneg():
-            return self.affine(x)
         if isinstance(node, cp.abs):
-            return self._maximum(node, [self.affine(x), _scaled(self.affine(x), -1)], node.size)
+            pieces = self._magnitudes(x)
+            return pieces[0] if len(pieces) == 1 else self._maximum(node, pieces, node.size)
         if len(varying) == 1 and varying[0] is x and (found := self._of_one_argument(node, x)) is not None:
             return found
         name = type(node).__name__.removesuffix("Approx").lower()
@@ -226,7 +173,7 @@ class _Walk:
             return self._square(node, x, np.diag)
         if isinstance(node, cp.huber):
             inlier = cp.Variable(x.shape, name="u")
-            return self.affine(cp.square(inlier) + 2 * _value(node.M) * cp.abs(x - inlier))
+            return self.affine(cp.square(inlier) + 2 * _value(node.M) * _beyond(x, inlier))
         if node.size > 1:
             return None
         if isinstance(node, cp.quad_over_lin) and _value(node.args[1]) > 0:
@@ -236,10 +183,17 @@ class _Walk:
         if isinstance(node, cp.norm1):
             return self.affine(cp.sum(cp.abs(x)))
         if isinstance(node, cp.norm_inf):
-            return self._maximum(node, [self.affine(x), _scaled(self.affine(x), -1)], x.size)
+            return self._maximum(node, self._magnitudes(x), x.size)
         if isinstance(node, cp.max | cp.min):
             return self._maximum(node, [self.affine(x)], x.size, -1 if isinstance(node, cp.min) else 1)
         return None
+
+    def _magnitudes(self, x: cp.Expression) -> list[Affine]:
+        """The pieces whose maximum is |x|: x and −x, or only one of them if the sign of x is known."""
+        if x.is_nonneg():
+            return [self.affine(x)]
+        negated = _scaled(self.affine(x), -1)
+        return [negated] if x.is_nonpos() else [self.affine(x), negated]
 
     def _variable(self, node: cp.Variable) -> Affine:
         new = self._new(ColumnBlock("variable", node.size, node.id, node))
@@ -325,6 +279,23 @@ def _pieces(node: cp.Expression) -> list[cp.Expression]:
     if isinstance(node, cp.abs) or (isinstance(node, cp.norm_inf) and node.shape == ()):
         return [node.args[0], -node.args[0]]
     return [node.args[0]] if isinstance(node, cp.max) and node.shape == () else []
+
+
+def _beyond(x: cp.Expression, u: cp.Variable) -> cp.Expression:
+    """The part of x that u leaves to the linear branch, in huber(x) = min over u of u² + 2M·|x − u|.
+
+    If x has a known sign, only an excess on that side counts. This keeps the expression convex when x is a maximum.
+    """
+    if x.is_affine():
+        return cp.abs(x - u)
+    if isinstance(x, cp.abs):
+        return _beyond(x.args[0], u)
+    if isinstance(x, cp.maximum) and x.is_nonneg():
+        pieces = [piece for piece in x.args if not piece.is_zero()]
+        return cp.maximum(*(piece - u for piece in pieces), 0)
+    if x.is_nonneg():
+        return cp.pos(x - u)
+    return cp.pos(-x - u) if x.is_nonpos() else cp.abs(x - u)
 
 
 def _array(value: Any) -> np.ndarray:

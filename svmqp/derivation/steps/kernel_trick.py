@@ -52,9 +52,12 @@ def replaceable(dual: SymbolicQP, grams: Grams) -> dict[Factor, Factor]:
     return {X: K for X, K in grams.items() if X in gone}
 
 
-def kernel_step(dual: SymbolicQP, grams: Grams, recovery: Mapping[Factor, Expr]) -> Step:
+def kernel_step(dual: SymbolicQP, inputs: InputTable, grams: Grams, recovery: Mapping[Factor, Expr]) -> Step:
+    """The dual with K in place of XᵀX, and the terms in which points remain."""
     replaced = replaceable(dual, grams)
-    stuck = [X for X in grams if X in factors_of(dual) and X not in replaced]
+    # The rows of any oblong matrix may be points, such as a second class or unlabelled examples.
+    oblong = [item.factor for item in inputs.values() if len(set(item.sizes)) == 2]
+    stuck = [X for X in oblong if X in factors_of(dual) and X not in replaced]
     sentences, lines = [], []
     if replaced:
         sentences.append("The points occur only in inner products, so any kernel can supply them.")
@@ -65,13 +68,27 @@ def kernel_step(dual: SymbolicQP, grams: Grams, recovery: Mapping[Factor, Expr])
             sentences.append("For a new point x, k(x) holds its kernel values with the training points.")
         lines += scores
     if stuck:
-        start = "It does not apply to the other points" if replaced else "The kernel trick does not apply"
-        sentences.append(f"{start}: the dual needs their coordinates, and not only their inner products.")
-        lines += [Line(words("needs coordinates:"), formula) for formula in _obstacles(dual, grams, stuck)]
+        sentences.append(_why_stuck(dual, stuck, partly=bool(replaced)))
+        lines += [Line(words("holds points:"), formula) for formula in _obstacles(dual, grams, stuck)]
     if not sentences:
         has_gram = any(factor.gram for factor in factors_of(dual))
         sentences.append("The dual is already in terms of a Gram matrix." if has_gram else "The dual holds no points.")
     return Step("Kernel trick", " ".join(sentences), tuple(lines))
+
+
+def _why_stuck(dual: SymbolicQP, stuck: list[Factor], partly: bool) -> str:
+    """A kernel form exists if no rotation of the feature space changes the dual's value."""
+    subject = "the other points" if partly else "the points"
+    features = {X.rows if X.cols == "n" else X.cols for X in stuck}
+    on_features = [f for f in factors_of(dual) if {f.rows, f.cols} & features and not (f.unknown or f.inverted)]
+    bounds_coordinates = any(not c.equality and c.surplus.shape[0] in features for c in dual.constraints)
+    if len(features) == 1 and set(on_features) <= set(stuck) and not bounds_coordinates:
+        return (
+            f"The dual's value depends on {subject} only through their inner products, so it has a kernel form. But "
+            "putting one Gram matrix for the products within one set of points does not reach it. To use a kernel "
+            "here, pass its explicit features."
+        )
+    return f"The kernel trick does not apply to the dual as it stands: {subject} remain, outside any Gram matrix."
 
 
 def _score(variable: Factor, value: Expr, grams: Grams) -> Line | None:

@@ -21,6 +21,7 @@ from svmqp.numerics.arrays import largest
 
 RESIDUAL = 1e-8  # relative to the terms that should cancel
 RAY = 1e-9  # a ray this accurate rules out every solution of size below its reciprocal
+STRAY_ENTRY = 1e-4  # an entry of a ray below this share of the largest may be meant as zero
 CONE_ROUNDING = 1e-14  # how far outside a curved cone a vector may be, relative to its largest entry
 EIGENVALUE_ROUNDING = 1e-13  # a negative eigenvalue of P that counts as zero, for each row and relative to the largest
 SOLVER_TOLERANCE = 1e-13  # more than Clarabel can reach, so that it stops only when it no longer gains
@@ -64,6 +65,16 @@ class Cone(NamedTuple):
         a, b = (a / self.alpha, b / (1 - self.alpha)) if dual else (a, b)
         return bool(a >= 0 and b >= 0 and abs(c) <= a**self.alpha * b ** (1 - self.alpha) + slack)
 
+    def moved_inside(self, v: np.ndarray) -> np.ndarray:
+        """A vector of the cone near `v`, for the three simplest cones. For the others it is `v` itself."""
+        if self.kind == "zero":
+            return np.zeros_like(v)
+        if self.kind == "nonnegative":
+            return np.maximum(v, 0)
+        if self.kind == "second-order":
+            return np.concatenate([[max(v[0], np.linalg.norm(v[1:]))], v[1:]])
+        return v
+
 
 @dataclass(frozen=True)
 class ConicAnswer:
@@ -95,7 +106,10 @@ class ConicProgram:
         if eigenvalues[0] < -EIGENVALUE_ROUNDING * len(self.q) * eigenvalues[-1]:
             return best
         for settings in ATTEMPTS:
-            answer = self.certify(*self._run(settings))
+            x, s, z = self._run(settings)
+            answer = self.certify(x, s, z)
+            if np.isnan(answer.value):
+                answer = self.certify(*self._cleaned_ray(x), z)
             best = answer if answer.error < best.error else best
             if best.error <= GOOD_RELATIVE_ERROR * abs(best.value) + GOOD_ABSOLUTE_ERROR:
                 break
@@ -116,13 +130,33 @@ class ConicProgram:
         if z_inside and largest(A.T @ z) < -RAY * (b @ z) / max(1, largest(b)):
             return ConicAnswer(np.inf)
         if s_inside and max(largest(P @ x), largest(A @ x + s)) < -RAY * (q @ x) / max(1, largest(q)):
-            feasibility = ConicProgram(np.eye(len(q)), np.zeros(len(q)), A, b, self.cones).solve()
+            feasibility = self._feasibility()  # a ray shows unboundedness only if there is a point to start from
             return ConicAnswer(-np.inf) if np.isfinite(feasibility.value) else feasibility
         return ConicAnswer(np.nan, np.inf)
 
+    def _feasibility(self) -> ConicAnswer:
+        """The feasible point of least norm, or any feasible point if that one cannot be certified."""
+        n = len(self.q)
+        least_norm = ConicProgram(np.eye(n), np.zeros(n), self.A, self.b, self.cones).solve()
+        if not np.isnan(least_norm.value):
+            return least_norm
+        return ConicProgram(np.zeros((n, n)), np.zeros(n), self.A, self.b, self.cones).solve()
+
+    def _cleaned_ray(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A guess at a ray (x, s), for `certify` to judge, with the small entries of x set to zero.
+
+        Where a ray runs along the edge of a curved cone, a solver finds its zeros only to half of the digits.
+        """
+        ray = np.where(np.abs(x) > STRAY_ENTRY * largest(x), x, 0.0)
+        slacks = [cone.moved_inside(part) for cone, part in self._by_cone(-self.A @ ray)]
+        return ray, np.concatenate([np.empty(0), *slacks])
+
     def _inside(self, v: np.ndarray, dual: bool) -> bool:
+        return all(cone.contains(part, dual) for cone, part in self._by_cone(v))
+
+    def _by_cone(self, v: np.ndarray) -> list[tuple[Cone, np.ndarray]]:
         parts = np.split(v, np.cumsum([cone.rows for cone in self.cones], dtype=int))
-        return all(cone.contains(part, dual) for cone, part in zip(self.cones, parts, strict=False))
+        return list(zip(self.cones, parts, strict=False))
 
     def _run(self, changes: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         settings = clarabel.DefaultSettings()
