@@ -75,6 +75,8 @@ class Derivation:
     ----------
     steps : tuple of Step
         "Primal", "Lagrangian", "Stationarity", "Recovery", "Elimination", "Dual" and "Kernel trick".
+    symbolic_dual : SymbolicQP
+        The dual in symbols, before the kernel trick. It is for svmqp's own use, and may change.
     """
 
     def __init__(self, parsed: ParsedPrimal) -> None:
@@ -111,6 +113,10 @@ class Derivation:
             self.steps, grams = _with_letters(self.steps, parsed), {}
         self._parsed, self.symbolic_dual, self._grams = parsed, dual, replaceable(dual, grams)
         self._confirm(inputs, needed=FEWEST_CONFIRMATIONS)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        first_release = {"_reading": "_parsed", "_dual": "symbolic_dual"}
+        vars(self).update({first_release.get(name, name): value for name, value in state.items()})
 
     def dual(self, **data: Any) -> cp.Problem:
         """Compile the dual on some data. Its optimal value is the primal's.

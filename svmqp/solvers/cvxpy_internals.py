@@ -92,6 +92,7 @@ def vouch_for_semidefinite(problem: cp.Problem) -> None:
 
 def asked_truth_of_constraint(error: Exception) -> bool:
     """Whether `error` came from using a constraint as a bool, as Python does to evaluate 0 <= x <= 1."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    is_truth_test = frame.f_code.co_name in ("__bool__", "__nonzero__")
-    return is_truth_test and isinstance(frame.f_locals.get("self"), cp.Constraint)
+    return any(
+        frame.f_code.co_name == "__bool__" and isinstance(frame.f_locals.get("self"), cp.Constraint)
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )

@@ -52,6 +52,12 @@ def test_a_verdict_stored_without_those_lists_still_prints():
     assert str(verdict) == "proved: So it is."
 
 
+def test_a_number_that_partial_fixes_on_one_side_is_not_overridden():
+    assert check_dual(partial(regularized_dual, strength=2), regularized).status == "refuted"
+    verdict = check_dual(soft_margin_dual, partial(soft_margin_primal, C=np.inf))
+    assert (verdict.status, verdict.varied, verdict.held["C"]) == ("proved", {}, "inf")
+
+
 def test_a_declared_value_is_held():
     verdict = check_dual(partial(regularized_dual, inverted=False), regularized, {"strength": 1})
     assert verdict.status == "proved" and verdict.held["strength"] == "1"
@@ -63,6 +69,7 @@ def test_a_declared_value_is_held():
         (0.5, lambda p: p, 0.05, 0.95, ()),
         (-2.0, lambda p: -p, -20, -0.2, ()),
         (0.0, lambda p: 1 + p, 0, 0.9, ()),
+        (0.0, lambda p: 1 / p, 0, 0.9, ()),  # nothing can be built at the default itself
         (1.0, lambda p: 3 - p, 0.1, 2.125, ()),  # beyond 3 the primal is not convex
         (2, lambda p: len(range(p)), -2, 2, (1, 2, 3, 4)),
     ],
@@ -95,6 +102,22 @@ def test_a_singular_inverse_is_no_counterexample_and_an_assumption_leaves_it_out
     assert verdict.status == "inconclusive" and "assume=" in verdict.reason
     verdict = check_dual(through_an_inverse, ridgeless, params, assume=lambda X: len(X) > 2 * X.shape[1])
     assert verdict.status == "agrees" and "of 80 test instances that meet assume" in verdict.reason
+
+
+def test_a_singular_inverse_in_a_recovery_formula_is_no_counterexample():
+    def primal(X, y):
+        w = cp.Variable(X.shape[1])
+        return cp.Problem(cp.Minimize(cp.sum_squares(X @ w - y) / 2))
+
+    def dual(X, y):
+        lam = cp.Variable(len(y))
+        return cp.Problem(cp.Maximize(y @ lam - cp.sum_squares(lam) / 2), [X.T @ lam == 0])
+
+    def recover(X, y):
+        twice = np.column_stack([X, X / 3]) if len(X) == 10 else X  # singular on some instances
+        return (np.linalg.inv(twice.T @ twice) @ twice.T @ y)[: X.shape[1]]
+
+    assert check_dual(dual, primal, recover=recover).status == "proved"
 
 
 def test_a_counterexample_meets_the_assumption():

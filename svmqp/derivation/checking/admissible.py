@@ -58,16 +58,26 @@ def breaks_down(function: ProblemFunction, inputs: InputTable, data: Data, probl
     NumPy inverts a singular matrix without complaint, and a quotient of two rounded zeros looks like any other number.
     Either shows when the data is moved by a few units in its last place, and the problem's constants jump.
     """
-    constants = _constants(problem)
-    if any(np.isnan(constant).any() for constant in constants):
+
+    def constants_on(moved: Data) -> list[np.ndarray]:
+        return _constants(build(function, moved).problem)
+
+    try:
+        return is_rounding(_constants(problem), constants_on, inputs, data)
+    except DataError as error:
+        return is_arithmetic(error)
+
+
+def is_rounding(
+    arrays: list[np.ndarray], compute: Callable[[Data], list[np.ndarray]], inputs: InputTable, data: Data
+) -> bool:
+    """Whether the ``arrays`` that ``compute`` gave on ``data`` hold NaN, or jump when the data is nudged."""
+    if any(np.isnan(array).any() for array in arrays):
         return True
     rng = np.random.default_rng(0)
     for _ in range(NUDGES):
-        try:
-            moved = _constants(build(function, _nudged(inputs, data, rng)).problem)
-        except DataError as error:
-            return is_arithmetic(error)
-        if len(moved) == len(constants) and any(map(_jumped, constants, moved)):
+        moved = compute(_nudged(inputs, data, rng))
+        if len(moved) == len(arrays) and any(map(_jumped, arrays, moved)):
             return True
     return False
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 from svmqp.derivation.checking.admissible import MOST_ROUNDS, Assumption
 from svmqp.derivation.optimum import optimum
@@ -37,22 +37,24 @@ def with_defaults_varied(
     primal: ProblemFunction, dual: ProblemFunction, params: Mapping[str, Any] | None, assumption: Assumption
 ) -> InputTable:
     """The inputs of the two functions, with each number that both take and to which either gives a default."""
-    defaults = _shared_defaults(primal, dual, params if isinstance(params, Mapping) else {})
+    declared = params if isinstance(params, Mapping) else {}
+    defaults, fixed = _shared_defaults(primal, dual, declared), _fixed_on_one_side(primal, dual)
     at_default = [Input(name, choices=(value,)) for name, value in defaults.items()]
-    inputs = InputTable.of([primal, dual], params, at_default)
+    inputs = InputTable.of([primal, dual], params, fixed + at_default)
     assumption.check_arguments(inputs)
     if not defaults:
         return inputs
     probes = _probes(primal, dual, inputs, assumption)
 
     def is_valid(name: str, value: float) -> bool:
+        if not probes:  # the default itself is degenerate, as a penalty of 0 may be, so look for others at this value
+            moved = InputTable(inputs | {name: Input(name, choices=(value,))})
+            return any(dual_solved for _, dual_solved in _probes(primal, dual, moved, assumption))
         changed = [(data | {name: value}, dual_solved) for data, dual_solved in probes]
-        return bool(probes) and all(
-            _has_optimum(primal, data) and _can_be_solved(dual, data, dual_solved) for data, dual_solved in changed
-        )
+        return all(_has_optimum(primal, data) and _can_be_solved(dual, data, solved) for data, solved in changed)
 
     varied = [_varied(name, value, partial(is_valid, name)) for name, value in defaults.items()]
-    return InputTable.of([primal, dual], params, varied)
+    return InputTable.of([primal, dual], params, fixed + varied)
 
 
 def varied_and_held(
@@ -83,19 +85,31 @@ def varied_and_held(
 
 
 def _shared_defaults(primal: ProblemFunction, dual: ProblemFunction, params: Mapping[str, Any]) -> dict[str, float]:
-    """The primal's default comes first. A number that ``functools.partial`` fixes on both sides stays fixed."""
+    """The primal's default comes first. A number that ``functools.partial`` has fixed is no default."""
     has_range = {*params, *(item.name for item in BUILT_IN), "K", "n", "d"}
     in_dual = {argument.name: argument for argument in arguments(dual)}
     defaults = {}
     for argument in arguments(primal):
         name = argument.name
-        if name in has_range or name not in in_dual or all(name in bound_keywords(f) for f in (primal, dual)):
+        if name in has_range or name not in in_dual or name in bound_keywords(primal) or name in bound_keywords(dual):
             continue
         given = [a.default for a in (argument, in_dual[name]) if a.default is not a.empty]
         numbers = [value for value in given if _is_number(value)]
         if numbers:
             defaults[name] = numbers[0]
     return defaults
+
+
+def _fixed_on_one_side(primal: ProblemFunction, dual: ProblemFunction) -> list[Input]:
+    """A number that ``functools.partial`` fixes in one function goes to the other too, if that asks for it."""
+    fixed = []
+    for function, other in ((primal, dual), (dual, primal)):
+        for argument in arguments(other):
+            value = bound_keywords(function).get(argument.name)
+            asks = argument.default is argument.empty or argument.name == "C"  # C is supplied despite a default
+            if asks and isinstance(value, Real) and argument.name not in bound_keywords(other):
+                fixed.append(Input(argument.name, choices=(cast(float, value),)))
+    return fixed
 
 
 def _is_number(value: Any) -> bool:

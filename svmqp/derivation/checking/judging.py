@@ -93,7 +93,7 @@ def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable
     experiment = Experiment.run(claim, rounds)
     if experiment.counterexample is None:
         verdict = _accepted(experiment, comparison, obstacle, claim)
-        return _with_recovery(verdict, recover, experiment, functions) if verdict and recover else verdict
+        return _with_recovery(verdict, recover, experiment, claim) if verdict and recover else verdict
     if inputs != stated.inputs and _holds_for_labels(experiment.counterexample, stated):
         return Verdict(
             "inconclusive",
@@ -217,11 +217,12 @@ def _without_optimum(optimum: Optimum) -> str:
 
 
 def _with_recovery(
-    verdict: Verdict, recover: Callable[..., Any], experiment: Experiment, functions: tuple[ProblemFunction, ...]
+    verdict: Verdict, recover: Callable[..., Any], experiment: Experiment, claim: DualityClaim
 ) -> Verdict:
-    check = RecoveryCheck.run(recover, experiment.telling)
+    check = RecoveryCheck.run(recover, experiment.telling, claim.inputs)
     if check.wrong:
-        return Verdict("refuted", check.wrong.complaint(), _counterexample(check.wrong.trial, (*functions, recover)))
+        counterexample = _counterexample(check.wrong.trial, (claim.primal, claim.dual, recover))
+        return Verdict("refuted", check.wrong.complaint(), counterexample)
     if check.confirmed < FEWEST_CONFIRMED:
         only = f"But recover could be tested on only {check.confirmed} instances."
         return Verdict("inconclusive", f"{verdict.reason} {only}")

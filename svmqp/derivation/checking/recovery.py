@@ -13,10 +13,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from svmqp.derivation.checking.admissible import is_rounding
 from svmqp.derivation.checking.experiment import Trial
 from svmqp.derivation.optimum import Agreement, optimum, settle
 from svmqp.derivation.parsing.calling import BuiltProblem, call
-from svmqp.derivation.parsing.inputs import Data, arguments, data_name
+from svmqp.derivation.parsing.inputs import Data, InputTable, arguments, data_name
 from svmqp.errors import DataError
 
 LEEWAY = 1e-4  # how far a recovered value may be from an optimal one, relative to its size
@@ -43,6 +44,18 @@ class Recovered:
         found = optimum(cp.Problem(problem.objective, [*problem.constraints, *held]))
         return settle(found.minimized(), best.minimized(), found.error + best.error)
 
+    def breaks_down(self, recover: Callable[..., Any], inputs: InputTable) -> bool:
+        """Whether the values are made of rounding errors, as when the formula inverts a singular matrix."""
+
+        def values_on(data: Data) -> list[np.ndarray]:
+            values = _values(call(recover, data | _solution(self.trial)), _variables(self.trial.built[0]))
+            return [values[name] for name in self.values]
+
+        try:
+            return is_rounding(list(self.values.values()), values_on, inputs, self.trial.data)
+        except Exception:  # a formula that fails so near to this instance has no value to speak of on it
+            return True
+
     def complaint(self) -> str:
         wrong = [name for name in self.values if self.outcome([name]) == "different"] or list(self.values)
         found, optimal = (", ".join(f"{k} = {numbers(side[k])}" for k in wrong) for side in (self.values, self.optimal))
@@ -63,13 +76,13 @@ class RecoveryCheck:
     wrong: Recovered | None = None
 
     @classmethod
-    def run(cls, recover: Callable[..., Any], trials: list[Trial]) -> RecoveryCheck:
+    def run(cls, recover: Callable[..., Any], trials: list[Trial], inputs: InputTable) -> RecoveryCheck:
         """Only clear-cut solutions are used, so that no threshold in the formulas can trip on solver noise."""
         result = cls([])
         errors = []
         usable = [trial for trial in trials if trial.dual.clear_cut]
         for trial in usable:
-            solution = {name: _number(v.value) for name, v in _variables(trial.built[1]).items()}
+            solution = _solution(trial)
             _check_arguments(recover, solution, trial.data)
             try:
                 returned = call(recover, trial.data | solution)
@@ -83,6 +96,9 @@ class RecoveryCheck:
             asked = {a.name: solution[a.name] for a in arguments(recover) if a.name in solution}
             recovered = Recovered(trial, asked or solution, defined, {name: variables[name].value for name in defined})
             outcome = recovered.outcome(list(defined))
+            if outcome == "different" and recovered.breaks_down(recover, inputs):
+                result.undefined += 1
+                continue
             if outcome == "different":
                 result.wrong = recovered
                 break
@@ -99,6 +115,10 @@ def numbers(value: Any) -> str:
     if np.ndim(value):
         return "[" + ", ".join(map(numbers, value)) + "]"
     return f"{round(float(value), 10) + 0.0:.8g}".replace("inf", "∞")
+
+
+def _solution(trial: Trial) -> Data:
+    return {name: _number(variable.value) for name, variable in _variables(trial.built[1]).items()}
 
 
 def _number(value: np.ndarray) -> np.ndarray | float:

@@ -123,7 +123,7 @@ class InputTable(dict[str, Input]):
         return [size for size in self.sizes if size in known]
 
     def stretched(self, data: Data) -> InputTable | None:
-        """InputTable that take the extreme values in ``data``, if any of those is beyond its range or on a bound of 0."""
+        """Inputs that take the extreme values in ``data``, if any of those is beyond its range or on a bound of 0."""
         changed, beyond = {}, False
         for item in self.values():
             if item.name in data and not item.choices and not (item.open_ended and item.sizes):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from svmqp.derivation.algebra.printing import quadratic, relation, relations, terms
 from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
@@ -31,11 +31,16 @@ class Step:
         The name of the step, such as ``"Lagrangian"``.
     explanation : str
         What is done in it, in words.
+    lines : tuple of Line
+        Its formulas, as they are laid out. They are for svmqp's own use, and may change.
     """
 
     title: str
     explanation: str
     lines: tuple[Line, ...] = ()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name.removeprefix("_"): value for name, value in state.items()})  # `lines` was `_lines`
 
     def latex(self) -> str:
         """The formulas of the step as an ``aligned`` environment, or an empty string if it has none."""
