@@ -256,7 +256,7 @@ MISTAKES = {
     ),
     "a quarter": value(lambda v, K, y, C: cp.sum(v) - Q(v, K, y) / 4, "has coefficient 1/4, and should have 1/2"),
     "nearly a half": value(lambda v, K, y, C: cp.sum(v) - 0.5001 * Q(v, K, y), "has coefficient 0.5001"),
-    "no labels in Q": value(lambda v, K, y, C: cp.sum(v) - form(v, K) / 2, "should be −½λᵀDiag(y)·K·Diag(y)·λ"),
+    "no labels in Q": value(lambda v, K, y, C: cp.sum(v) - form(v, K) / 2, "should be −½λᵀDiag(y)·K·Diag(y)λ"),
     "K squared": value(lambda v, K, y, C: cp.sum(v) - Q(v, K @ K, y) / 2, "the quadratic term is"),
     "entries of K squared": value(lambda v, K, y, C: cp.sum(v) - Q(v, K * K, y) / 2, "the primal's optimum is"),
     "plus the quadratic": value(lambda v, K, y, C: cp.sum(v) + Q(v, K, y) / 2, "has the wrong sign"),
