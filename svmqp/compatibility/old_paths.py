@@ -8,6 +8,14 @@ from typing import Any
 _RETIRED = "compatibility.version_1"
 MOVED = {
     "data": "inputs.points",
+    "derivation.blocks": "derivation.parsing.blocks",
+    "derivation.inputs": "derivation.parsing.inputs",
+    "derivation.notation": "display.typesetting",
+    "derivation.program": "derivation.algebra.symbolic_qp",
+    "derivation.reading": "derivation.parsing.parser",
+    "derivation.tree": "derivation.parsing.block_qp",
+    "derivation.unrecognized": "derivation.parsing.letters",
+    "derivation.verdict": "derivation.checking.verdict",
     "duplicates": "routes.duplicates",
     "form": _RETIRED,
     "instance": _RETIRED,
@@ -33,6 +41,13 @@ MOVED = {
     "variants.squared_hinge": "formulations.squared_hinge",
     "variants.svr": "formulations.svr",
 }
+RENAMED = {
+    ("derivation.inputs", "Inputs"): "InputTable",
+    ("derivation.program", "Program"): "SymbolicQP",
+    ("derivation.reading", "Reading"): "ParsedPrimal",
+    ("derivation.tree", "Column"): "ColumnBlock",
+    ("derivation.tree", "Row"): "RowBlock",
+}
 
 
 class _Forwarder(ModuleType):
@@ -41,7 +56,8 @@ class _Forwarder(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # tools that walk through all modules ask for __file__ and the like
             raise AttributeError(name)
-        return getattr(import_module(f"svmqp.{MOVED[self.__name__.removeprefix('svmqp.')]}"), name)
+        old = self.__name__.removeprefix("svmqp.")
+        return getattr(import_module(f"svmqp.{MOVED[old]}"), RENAMED.get((old, name), name))
 
 
 def install() -> None:

@@ -1,1 +1,6 @@
 """Matrices and quadratic programs in symbols, and how they are printed."""
+
+from svmqp.derivation.algebra.expressions import Expr, Factor, Term
+from svmqp.derivation.algebra.expressions import FactorKind as Kind
+
+__all__ = ["Expr", "Factor", "Kind", "Term"]  # pickles of the first release look for these here
