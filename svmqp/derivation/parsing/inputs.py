@@ -1,22 +1,20 @@
-"""The data that a user's function can ask for by argument name, and how it is called with them."""
+"""The data that a user's function can ask for by argument name."""
 
 from __future__ import annotations
 
 import inspect
 import math
 import re
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
-from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.quad_form import QuadForm
 
-from svmqp.derivation.algebra import Factor, Kind, dense
+from svmqp.derivation.algebra.expressions import Factor, FactorKind
 from svmqp.errors import DataError
 
 Data = dict[str, Any]
@@ -34,6 +32,7 @@ class Input:
     choices: tuple[float, ...] = ()
     gram_of: str | None = None
     open_ended: bool = False  # the range is only where it is usually tried
+    default: float | None = None  # the value that the functions give it, which is always among those tried
 
     @property
     def labels(self) -> bool:
@@ -46,16 +45,16 @@ class Input:
     @property
     def points(self) -> bool:
         """Whether this has one point a row, and so is printed transposed."""
-        return len(self.sizes) == 2 and self.sizes[0] == "n" != self.sizes[1]
+        return len(self.sizes) == 2 and self.sizes[0] == "n" and self.sizes[1] != "n"
 
     @property
     def factor(self) -> Factor:
         """The symbol: a vector stands for its diagonal matrix."""
         if len(self.sizes) == 1:
             (size,) = self.sizes
-            return Factor(Kind.DIAGONAL, self.name, size, size, positive=self.positive, labels=self.labels)
+            return Factor(FactorKind.DIAGONAL, self.name, size, size, positive=self.positive, labels=self.labels)
         rows, cols = (self.sizes[::-1] if self.points else self.sizes) or ("1", "1")
-        return Factor(Kind.DATA, self.name, rows, cols, positive=self.positive, gram=self.gram_of is not None)
+        return Factor(FactorKind.DATA, self.name, rows, cols, positive=self.positive, gram=self.gram_of is not None)
 
 
 LABELS = Input("y", ("n",), choices=(-1, 1))
@@ -74,48 +73,37 @@ USUAL = (  # for an argument with neither a declaration nor a default
 )
 
 
-class Statement(NamedTuple):
-    """What a user's function returned, with the local name under which it held each variable."""
-
-    problem: cp.Problem
-    local_names: dict[int, str]
-
-    def name(self, variable: cp.Variable) -> str | None:
-        given = variable.name()
-        return self.local_names.get(variable.id) if given == f"var{variable.id}" else given
-
-
-class Inputs(dict[str, Input]):
+class InputTable(dict[str, Input]):
     """The inputs of some functions, by name. Each matrix of points comes with its Gram matrix."""
 
     @classmethod
-    def of(cls, functions: Iterable[Callable[..., Any]], params: Mapping[str, Any] | None) -> Inputs:
+    def of(
+        cls, functions: Iterable[Callable[..., Any]], params: Mapping[str, Any] | None, more: Iterable[Input] = ()
+    ) -> InputTable:
+        """What the functions ask for, among the built-in, the declared and ``more``. The rest keep their defaults."""
         if not isinstance(params, Mapping | None):
             raise DataError(f'params must be a dict such as {{"tau": (0, 1)}}, not {params!r}.')
-        asked = [argument for function in functions for argument in arguments(function)]
-        known = {item.name: item for item in BUILT_IN}
-        declared = {name: _declare(name, spec, known.get(name)) for name, spec in (params or {}).items()}
-        required = {argument.name for argument in asked if argument.default is argument.empty}
-        known |= {item.name: item for item in USUAL if item.name in required} | declared
-        for name in (argument.name for argument in asked):
-            match = re.fullmatch(r"[XK](_\w+|star|\d)", name)
-            if match and name not in known and name.removeprefix("K_") not in known:
-                known.setdefault("X" + match[1], Input("X" + match[1], ("n", "d" + match[1]), open_ended=True))
-        for item in [item for item in known.values() if item.points]:
-            name = "K" + item.name[1:] if item.name.startswith("X") else "K_" + item.name
-            known.setdefault(name, Input(name, ("n", "n"), gram_of=item.name, open_ended=True))
-        names = {argument.name for argument in asked}
-        if unused := [name for name in declared if name not in names]:
+        functions = list(functions)
+        built_in = {item.name: item for item in BUILT_IN}
+        declared = {name: _declare(name, spec, built_in.get(name)) for name, spec in (params or {}).items()}
+        taken = {argument.name for function in functions for argument in arguments(function)}
+        if unused := [name for name in declared if name not in taken]:
             raise DataError(f"params declares {unused[0]!r}, but no function has an argument of that name.")
-        names |= {item.gram_of or name for name, item in known.items() if name in names}
+        asked = [argument for function in functions for argument in _unbound_arguments(function, declared)]
+        names = list(dict.fromkeys([*(data_name(argument, declared) for argument in asked), *declared]))
+        required = [data_name(argument, declared) for argument in asked if argument.default is argument.empty]
+        known = built_in | {item.name: item for item in USUAL if item.name in required}
+        known |= {item.name: item for item in more} | declared
+        known = _with_gram_matrices(known, names)
+        names += [item.gram_of for item in known.values() if item.gram_of and item.name in names]
         inputs = cls({name: item for name, item in known.items() if name in names or item.gram_of in names})
         if clash := set(inputs) & set(inputs.sizes):
             raise DataError(f"{min(clash)!r} is the name of a size, so params cannot declare it. Choose another name.")
-        for argument in asked:
-            if argument.default is argument.empty and argument.name not in {*inputs, *inputs.sizes}:
+        for name in required:
+            if name not in inputs and name not in inputs.sizes:
                 raise DataError(
-                    f"A function asks for {argument.name!r}, which is none of X, y, K, C, n, d, nu, epsilon, tau and "
-                    f'sample_weight. Give its range, as in params={{"{argument.name}": (0.1, 0.9)}}.'
+                    f"A function asks for {name!r}, which is none of X, Phi, y, K, C, n, d, nu, epsilon, tau "
+                    f'and sample_weight. Give its range, as in params={{"{name}": (0.1, 0.9)}}.'
                 )
         return inputs
 
@@ -124,7 +112,8 @@ class Inputs(dict[str, Input]):
         return list(dict.fromkeys(["n", "d", *(size for item in self.values() for size in item.sizes)]))
 
     def asked_by(self, function: Callable[..., Any]) -> list[Input]:
-        names = {argument.name for argument in arguments(function)}
+        """The inputs that a function takes."""
+        names = {data_name(argument, self) for argument in arguments(function)}
         return [item for item in self.values() if item.name in names]
 
     def sizes_in(self, function: Callable[..., Any]) -> list[str]:
@@ -133,7 +122,7 @@ class Inputs(dict[str, Input]):
         known |= {size for item in self.asked_by(function) for size in item.sizes}
         return [size for size in self.sizes if size in known]
 
-    def stretched(self, data: Data) -> Inputs | None:
+    def stretched(self, data: Data) -> InputTable | None:
         """Inputs that take the extreme values in ``data``, if any of those is beyond its range or on a bound of 0."""
         changed, beyond = {}, False
         for item in self.values():
@@ -142,11 +131,11 @@ class Inputs(dict[str, Input]):
                 beyond |= low < item.low or high > item.high or low == item.low == 0
                 choices = tuple(sorted({low, high})) if len(item.sizes) < 2 else ()
                 changed[item.name] = replace(item, low=low, high=high, choices=choices)
-        return Inputs(self | changed) if beyond else None
+        return InputTable(self | changed) if beyond else None
 
-    def with_targets(self) -> Inputs:
+    def with_targets(self) -> InputTable:
         """The same inputs, with real targets in place of the labels."""
-        return Inputs(self | {"y": TARGETS})
+        return InputTable(self | {"y": TARGETS})
 
     def symbols(self, data: Data) -> Data:
         """The data as the formulas see it, with points in columns."""
@@ -154,6 +143,7 @@ class Inputs(dict[str, Input]):
 
 
 def arguments(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The named arguments of a function."""
     if not callable(function):
         raise DataError(
             f"Expected a function that builds the problem from data, such as `def f(X, y, C): ...`, but got a "
@@ -163,68 +153,41 @@ def arguments(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
-def call(function: Callable[..., Any], data: Data) -> Any:
-    """Call a function with its own copy of the data that it asks for."""
-    positional, named = [], {}
-    for argument in arguments(function):
-        value = data.get(argument.name, argument.default)
-        value = value.copy() if isinstance(value, np.ndarray) else value
-        if argument.kind == argument.POSITIONAL_ONLY:
-            positional.append(value)
-        else:
-            named[argument.name] = value
-    return function(*positional, **named)
+def data_name(argument: inspect.Parameter, declared: Collection[str]) -> str:
+    """The name of the data that an argument asks for. ``Phi`` means X, unless it is declared or has a default."""
+    means_points = argument.name == "Phi" and argument.default is argument.empty and "Phi" not in declared
+    return "X" if means_points else argument.name
 
 
-def state(function: ProblemFunction, data: Data) -> Statement:
-    """Build the user's problem on some data. Any failure of the function becomes a ``DataError``."""
-    title = getattr(function, "__name__", "The function")
-    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
-    frames: list[FrameType] = []
+def bound_keywords(function: Callable[..., Any]) -> Mapping[str, Any]:
+    """The arguments that ``functools.partial`` has fixed."""
+    return function.keywords if isinstance(function, partial) else {}
 
-    def keep_frame(frame: FrameType, event: str, _: object) -> None:
-        if frame.f_code is code:  # its locals outlive the call, and name the variables that have no name=
-            frames.append(frame)
-            sys.setprofile(None)
 
-    watching = sys.getprofile() is None
-    try:
-        if watching:
-            sys.setprofile(keep_frame)
-        problem = call(function, data)
-    except Exception as error:
+def _unbound_arguments(function: Callable[..., Any], declared: Collection[str]) -> list[inspect.Parameter]:
+    found = [argument for argument in arguments(function) if argument.name not in bound_keywords(function)]
+    if [data_name(argument, declared) for argument in found].count("X") > 1:
         raise DataError(
-            f"{title} raised {type(error).__name__} on {data.get('n', 'no')} points: {error}. It must build its "
-            "problem for data of any size, given as NumPy arrays with one point a row."
-        ) from error
-    finally:
-        if watching:
-            sys.setprofile(None)
-    if not isinstance(problem, cp.Problem):
-        raise DataError(f"{title} must return a cvxpy.Problem, but it returned a {type(problem).__name__}.")
-    if not problem.variables():
-        raise DataError(f"{title} returned a problem with no variables.")
-    if any(parameter.value is None for parameter in problem.parameters()):
-        raise DataError(f"{title} holds a cvxpy.Parameter with no value. Take it as an argument, named in params.")
-    for part in (problem.objective, *problem.constraints):
-        _vouch_for_semidefinite(part, set())
-    held = frames[0].f_locals if frames else {}
-    return Statement(problem, {value.id: name for name, value in held.items() if isinstance(value, cp.Variable)})
+            "A function asks for both X and Phi, which are two names for the points. Call other features X_name, or "
+            'declare them, as in params={"Phi": (-2, 2, "n", "m")}.'
+        )
+    return found
 
 
-def _vouch_for_semidefinite(node: Any, seen: set[int]) -> None:
-    """Mark each semidefinite matrix of a quad_form, since CVXPY's iterative test can fail on it, and print."""
-    if id(node) in seen:
-        return
-    seen.add(id(node))
-    if isinstance(node, QuadForm) and isinstance(node.args[1], cp.Constant):
-        matrix = dense(node.args[1].value)
-        if matrix.ndim == 2 and np.isfinite(matrix).all():
-            eigenvalues = np.linalg.eigvalsh(matrix)
-            if eigenvalues[0] >= -1e-13 * eigenvalues[-1] and eigenvalues[-1] > 0:
-                node.args[1] = cp.psd_wrap(node.args[1])
-    for argument in node.args:
-        _vouch_for_semidefinite(argument, seen)
+def _with_gram_matrices(known: dict[str, Input], names: Collection[str]) -> dict[str, Input]:
+    """Add the further features that are asked for, such as X_star, and a Gram matrix for each matrix of points."""
+    known = dict(known)
+    for name in names:
+        match = re.fullmatch(r"[XK](_\w+|star|\d)", name)
+        if match and name not in known and name.removeprefix("K_") not in known:
+            known.setdefault("X" + match[1], Input("X" + match[1], ("n", "d" + match[1]), open_ended=True))
+    if "K" in names and "X" not in names and "Phi" in known and known["Phi"].points:
+        known["K"] = Input("K", ("n", "n"), gram_of="Phi", open_ended=True)
+    for item in [item for item in known.values() if item.points]:
+        name = "K" + item.name[1:] if item.name.startswith("X") else "K_" + item.name
+        if name in names or all(other.gram_of != item.name for other in known.values()):
+            known.setdefault(name, Input(name, ("n", "n"), gram_of=item.name, open_ended=True))
+    return known
 
 
 def _declare(name: str, spec: Any, built_in: Input | None) -> Input:

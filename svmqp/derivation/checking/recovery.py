@@ -13,13 +13,15 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.experiment import Trial
-from svmqp.derivation.inputs import Data, Statement, arguments, call
-from svmqp.derivation.optimum import Outcome, optimum, settle
+from svmqp.derivation.checking.admissible import is_rounding
+from svmqp.derivation.checking.experiment import Trial
+from svmqp.derivation.optimum import Agreement, optimum, settle
+from svmqp.derivation.parsing.calling import BuiltProblem, call
+from svmqp.derivation.parsing.inputs import Data, InputTable, arguments, data_name
 from svmqp.errors import DataError
 
 LEEWAY = 1e-4  # how far a recovered value may be from an optimal one, relative to its size
-FEWEST_CONFIRMED = 4
+FEWEST_CONFIRMED = 4  # fewer instances could all lack the case in which a formula fails
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class Recovered:
     values: dict[str, np.ndarray]
     optimal: dict[str, np.ndarray]
 
-    def outcome(self, names: list[str]) -> Outcome:
-        statement, best = self.trial.statements[0], self.trial.primal
-        variables, problem = _variables(statement), statement.problem
+    def outcome(self, names: list[str]) -> Agreement:
+        built, best = self.trial.built[0], self.trial.primal
+        variables, problem = _variables(built), built.problem
         held = []
         for name in names:
             value = self.values[name]
@@ -41,6 +43,18 @@ class Recovered:
             held += [variables[name] >= value - leeway, variables[name] <= value + leeway]
         found = optimum(cp.Problem(problem.objective, [*problem.constraints, *held]))
         return settle(found.minimized(), best.minimized(), found.error + best.error)
+
+    def breaks_down(self, recover: Callable[..., Any], inputs: InputTable) -> bool:
+        """Whether the values are made of rounding errors, as when the formula inverts a singular matrix."""
+
+        def values_on(data: Data) -> list[np.ndarray]:
+            values = _values(call(recover, data | _solution(self.trial)), _variables(self.trial.built[0]))
+            return [values[name] for name in self.values]
+
+        try:
+            return is_rounding(list(self.values.values()), values_on, inputs, self.trial.data)
+        except Exception:  # a formula that fails so near to this instance has no value to speak of on it
+            return True
 
     def complaint(self) -> str:
         wrong = [name for name in self.values if self.outcome([name]) == "different"] or list(self.values)
@@ -62,26 +76,29 @@ class RecoveryCheck:
     wrong: Recovered | None = None
 
     @classmethod
-    def run(cls, recover: Callable[..., Any], trials: list[Trial]) -> RecoveryCheck:
+    def run(cls, recover: Callable[..., Any], trials: list[Trial], inputs: InputTable) -> RecoveryCheck:
         """Only clear-cut solutions are used, so that no threshold in the formulas can trip on solver noise."""
         result = cls([])
         errors = []
         usable = [trial for trial in trials if trial.dual.clear_cut]
         for trial in usable:
-            solution = {name: _number(v.value) for name, v in _variables(trial.statements[1]).items()}
+            solution = _solution(trial)
             _check_arguments(recover, solution, trial.data)
             try:
                 returned = call(recover, trial.data | solution)
             except Exception as error:
                 errors.append(error)
                 continue
-            variables = _variables(trial.statements[0])
+            variables = _variables(trial.built[0])
             values = _values(returned, variables)
             result.names = list(values)
             defined = {name: value for name, value in values.items() if np.isfinite(value).all()}
             asked = {a.name: solution[a.name] for a in arguments(recover) if a.name in solution}
             recovered = Recovered(trial, asked or solution, defined, {name: variables[name].value for name in defined})
             outcome = recovered.outcome(list(defined))
+            if outcome == "different" and recovered.breaks_down(recover, inputs):
+                result.undefined += 1
+                continue
             if outcome == "different":
                 result.wrong = recovered
                 break
@@ -100,20 +117,24 @@ def numbers(value: Any) -> str:
     return f"{round(float(value), 10) + 0.0:.8g}".replace("inf", "∞")
 
 
+def _solution(trial: Trial) -> Data:
+    return {name: _number(variable.value) for name, variable in _variables(trial.built[1]).items()}
+
+
 def _number(value: np.ndarray) -> np.ndarray | float:
     return np.array(value) if np.ndim(value) else float(value)
 
 
-def _variables(statement: Statement) -> dict[str, cp.Variable]:
+def _variables(built: BuiltProblem) -> dict[str, cp.Variable]:
     """Each variable, under its own name and under the name of the local that held it."""
-    variables = statement.problem.variables()
-    local = {statement.local_names[v.id]: v for v in variables if v.id in statement.local_names}
-    return local | {statement.name(v) or v.name(): v for v in variables}
+    variables = built.problem.variables()
+    local = {built.local_names[v.id]: v for v in variables if v.id in built.local_names}
+    return local | {built.name(v) or v.name(): v for v in variables}
 
 
 def _check_arguments(recover: Callable[..., Any], solution: Data, data: Data) -> None:
     for argument in arguments(recover):
-        if argument.name not in solution | data and argument.default is argument.empty:
+        if data_name(argument, solution | data) not in solution | data and argument.default is argument.empty:
             raise DataError(
                 f"recover asks for {argument.name!r}, which is neither a variable of the dual ({', '.join(solution)}) "
                 f"nor data ({', '.join(data)}). Name the variable, as in cp.Variable(n, name={argument.name!r})."
