@@ -98,8 +98,8 @@ def _steps(multipliers: ExactMultipliers, cost: Array) -> list[tuple[int, Fracti
     room = np.concatenate(multipliers.room())
     effect = np.sqrt(np.arange(len(E)) + np.pi) @ E  # different columns of E get different numbers
     effect, moves = np.concatenate([effect, -effect]), np.flatnonzero(room > 0)
-    rank = np.where(room >= 2 * float(size), -1 / (np.tile(cost, 2) + float(size)), 1 / room)
-    moves = moves[np.argsort(rank[moves])]
+    cramped = room[moves] < 2 * float(size)
+    moves = moves[np.lexsort((np.where(cramped, -room[moves], np.tile(cost, 2)[moves]), cramped))]
     moves = moves[np.unique(effect[moves], return_index=True)[1]]
     if not len(moves):
         return []

@@ -14,6 +14,7 @@ from svmqp.kernels.distances import EXP_ROUNDINGS
 from svmqp.numerics.arrays import TINY, Array, Points, blocks, dense
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
+from svmqp.numerics.exponential import exp_of_negative
 
 
 def _sum_over_bins(term: Callable[[Array, Array], Array], A: Points, B: Points) -> Array:
@@ -62,7 +63,7 @@ class ChiSquare(_OnHistograms):
         for a, b in zip(dense(A).T[:, :, None], dense(B).T[:, None, :], strict=True):
             difference, total = Ball.of(a) - b, Ball.of(a) + b
             distance = distance + difference * difference / total.replaced(a + b == 0, 1.0)
-        return (-float(self.gamma) * distance).exp()
+        return exp_of_negative(-float(self.gamma) * distance)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ c·(sᵢ + sⱼ), where c is a few roundings for each feature. That is poor for 
 subtracted directly.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,13 +13,16 @@ import scipy.sparse as sp
 
 from svmqp.kernels.base import RelativeRounding
 from svmqp.numerics.arrays import Array, Points, blocks, dense, squared_norms
-from svmqp.numerics.ball import SMALLEST_EXPONENT, Ball
+from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
+from svmqp.numerics.exponential import REACH
 from svmqp.numerics.products import inner_products
 
 SPARSE = 0.1
 """Below this share of nonzeros, a sparse product beats BLAS."""
 MAX_DENSE_COLUMNS = 4096
+SMALLEST_EXPONENT = -600
+"""Exponents are floored here, because exp is very slow where it underflows."""
 FAR = 16
 """A point of greater size is far from the centre."""
 NEIGHBOURS = 8
@@ -27,7 +31,7 @@ LARGEST_SIZE = 200
 """Past this size a pair is either subtracted directly or has a tiny value, so the relative error stops growing."""
 EXP_ROUNDINGS = 8
 """The one assumption about exp: it is within 4 units in the last place. Common libraries are within 1."""
-PRECISE = 1e-20
+PRECISE = 1e-19
 """The error in an exponent that the second pass aims for."""
 
 
@@ -70,9 +74,14 @@ def relative_rounding(A: Points, B: Points, gamma: float) -> RelativeRounding:
     """Bound the error of exp of `exponents`. An error δ in an exponent is a relative error δ in the kernel."""
     U, V = _centred(A, B)
     c = _product_rounding(U, V)
-    rows, columns = (c * np.minimum(gamma * squared_norms(M), LARGEST_SIZE) for M in (U, V))
+
+    def by_point(M: Points) -> Array:
+        sizes = gamma * squared_norms(M)
+        own = roundings(3 * _nonzeros(M) + 10)  # a zero is never rounded
+        return np.where(sizes > FAR, c, own) * np.minimum(sizes, LARGEST_SIZE)
+
     # Beyond a far point's neighbours, t > 8 + ln s and sⱼ ≤ 2s + 2t, so the error c·(s + sⱼ)·e⁻ᵗ is below c/100.
-    return RelativeRounding(rows + roundings(EXP_ROUNDINGS), columns, c / 100)
+    return RelativeRounding(by_point(U) + roundings(EXP_ROUNDINGS), by_point(V), c / 100)
 
 
 def absolute_rounding(X: Points) -> float:
@@ -81,14 +90,19 @@ def absolute_rounding(X: Points) -> float:
 
 
 def precise_exponents(A: Points, B: Points, gamma: float) -> Ball:
-    """Return −γ‖a − b‖² for all pairs of rows, to about 20 decimal places wherever its exp is not negligible."""
+    """Return −γ‖a − b‖² for all pairs of rows, to about 19 decimal places wherever its exp is not negligible."""
     if sp.issparse(A):
         used = np.union1d(A.indices, B.indices)
         A, B = dense(A[:, used]), dense(B[:, used])
-    lengths, other_lengths = ((Ball.of(M) * M).sum(axis=1) for M in (A, B))
-    exponent = gamma * (inner_products(2 * A, B) - lengths[:, None] - other_lengths)
-    cancelled = ~(exponent.radius <= PRECISE * np.exp(-np.clip(exponent.high, SMALLEST_EXPONENT, 0)))
-    i, j = np.nonzero(cancelled)
+    # The same product as in `exponents`, with each factor in two floats. A power of two balances their sizes.
+    scale = 2.0 ** (math.frexp(gamma)[1] // 2)
+    sizes, other_sizes = (gamma * (Ball.of(M) * M).sum(axis=1) for M in (A, B))
+    left = Ball.joined([Ball.of(A) * (2 * gamma / scale), sizes[:, None], Ball.of(np.ones((len(A), 1)))], axis=1)
+    right = Ball.joined([Ball.of(B * scale), Ball.of(-np.ones((len(B), 1))), -other_sizes[:, None]], axis=1)
+    exponent = inner_products(left, right)
+    if exponent.radius.max() <= PRECISE:
+        return exponent
+    i, j = np.nonzero(~((exponent.radius <= PRECISE) | (exponent.high < -REACH)))
     for some in blocks(len(i), 2**16 // max(A.shape[1], 1)):
         difference = Ball.of(A[i[some]]) - B[j[some]]
         exponent = exponent.replaced((i[some], j[some]), -gamma * (difference * difference).sum(axis=1))
@@ -105,8 +119,12 @@ def _centred(A: Points, B: Points) -> tuple[Points, Points]:
 
 def _product_rounding(U: Points, V: Points) -> float:
     """Return c: 4 roundings for the centring, d + 1 for a size, 1 for 2γb, and 2·(d + 2) for the product itself."""
-    d = max(np.diff(M.indptr).max() for M in (U, V)) if sp.issparse(U) else U.shape[1]
+    d = max(_nonzeros(U).max(), _nonzeros(V).max()) if sp.issparse(U) else U.shape[1]
     return roundings(3 * int(d) + 10)
+
+
+def _nonzeros(M: Points) -> Array:
+    return np.diff(M.indptr) if sp.issparse(M) else np.count_nonzero(M, axis=1)
 
 
 def _beside(A: Points, *columns: Array) -> Points:

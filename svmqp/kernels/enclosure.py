@@ -1,6 +1,6 @@
 """The scores Σⱼ uⱼ·k(xᵢ, xⱼ) of the training points, as balls that hold their true values.
 
-The first pass is the plain float64 sum, with a worst-case bound on its error. The second takes fifty times as long
+The first pass is the plain float64 sum, with a worst-case bound on its error. The second takes about fifty times as long
 for each kernel value, and is good to about 20 digits.
 """
 
@@ -24,7 +24,9 @@ GROUP = 768
 MAX_GROUPS = 30
 SYMMETRIC = 2_000
 """From this many support vectors on, it pays to use each block between them twice."""
-PRECISE_BLOCK = 128
+RUN = 64
+"""How many terms BLAS adds up at a time."""
+PRECISE_BLOCK = 120
 """The second pass makes many arrays of a block's size, and at this side they stay in the processor's cache."""
 
 
@@ -38,6 +40,7 @@ def first_pass(kernel: Kernel, X: Points, u: Array, radii: Array) -> Ball:
     if not len(support):
         return Ball.of(scores)
     pieces, count = _pieces(kernel, len(u), support), len(u) * len(support)
+    depth = min(math.ceil(len(support) / GROUP), MAX_GROUPS)  # the most pieces that add to one score
     normwise = kernel.rounding(X) if kernel.always_psd else 0.0
 
     def work(piece: tuple[Array, Array, bool]) -> list[tuple[Array, Array, Array]]:
@@ -51,9 +54,9 @@ def first_pass(kernel: Kernel, X: Points, u: Array, radii: Array) -> Ball:
                 down.add(block, some_rows, some_columns)
                 if both_ways:
                     across.add(block.T, some_columns, some_rows)
-            sums = [(rows, down.scores(), down.error(normwise, radii[rows], radii[columns]))]
+            sums = [(rows, down.scores(), down.error(normwise, radii[rows], radii[columns], depth))]
             if both_ways:
-                sums.append((columns, across.scores(), across.error(normwise, radii[columns], radii[rows])))
+                sums.append((columns, across.scores(), across.error(normwise, radii[columns], radii[rows], depth)))
         return sums
 
     threaded = kernel.is_own_formula and count > THREADED
@@ -106,15 +109,20 @@ class _Sum:
         self.width = 0
 
     def add(self, block: Array, rows: slice, columns: slice) -> None:
-        self.totals[rows] += block @ self.vectors[columns]
-        self.width = max(self.width, block.shape[1])
+        """Sum in short runs, since the error bound of a sum grows with its length."""
+        vectors, (height, width) = self.vectors[columns], block.shape
+        runs, even = width // RUN, width // RUN * RUN
+        in_runs = block[:, :even].reshape(height, runs, RUN).swapaxes(0, 1)
+        sums = in_runs @ vectors[:even].reshape(runs, RUN, vectors.shape[1])
+        self.totals[rows] += sums.sum(axis=0) + block[:, even:] @ vectors[even:]
+        self.width = max(self.width, width)
 
     def scores(self) -> Array:
         return self.totals[:, : self.outputs]
 
-    def error(self, normwise: float, row_radii: Array, column_radii: Array) -> Array:
-        """A term is rounded within its block, then as the blocks are added, and then as the pieces are."""
-        summing = roundings(self.width + math.ceil(len(self.size) / self.width) + MAX_GROUPS + 1)
+    def error(self, normwise: float, row_radii: Array, column_radii: Array, pieces: int) -> Array:
+        """A term is rounded within its run, and then as the runs, the blocks and the pieces are added."""
+        summing = roundings(RUN + self.width // RUN + math.ceil(len(self.size) / self.width) + pieces)
         if self.rounding is None:  # |k(x, z)| ≤ √(k(x, x)·k(z, z)), by the Cauchy–Schwarz inequality
             return (normwise + summing * (1 + normwise)) * np.outer(row_radii, column_radii @ self.size)
         _, sizes, from_columns = np.hsplit(self.totals, 3)

@@ -18,6 +18,7 @@ from svmqp.kernels.base import Kernel, RelativeRounding
 from svmqp.numerics.arrays import EPS, Array, Points, dense, squared_norms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
+from svmqp.numerics.exponential import exp_of_negative
 from svmqp.numerics.products import inner_products
 
 Gamma: TypeAlias = float | Literal["scale", "auto"]
@@ -200,7 +201,7 @@ class RBF(_WithGamma):
         return distances.relative_rounding(A, B, float(self.gamma))
 
     def precise_gram(self, A: Points, B: Points) -> Ball:
-        return distances.precise_exponents(A, B, float(self.gamma)).exp()
+        return exp_of_negative(distances.precise_exponents(A, B, float(self.gamma)))
 
 
 @dataclass(frozen=True, repr=False)

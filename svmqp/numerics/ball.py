@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Context, Decimal
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,6 @@ from svmqp.storage import Stored
 
 GROWTH = 1 + 2.0**-20
 """A radius is itself computed in float64. This factor covers that, for sums of up to 10⁹ terms."""
-SMALLEST_EXPONENT = -600
-"""Below this, eˣ is taken as 0 with a radius of `NEGLIGIBLE_EXP`."""
-NEGLIGIBLE_EXP = 1e-260
-EXP_STEPS = 1024
-"""How many values of eˣ are tabulated between two integers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,28 +145,3 @@ class Ball(Stored):
         count = self.middle.size if axis is None else self.middle.shape[axis]
         rounding = roundings(count + 1) * np.abs(rest).sum(axis)
         return Ball.of_sum(leading.sum(axis), rest.sum(axis), self.radius.sum(axis) + rounding)
-
-    def exp(self) -> "Ball":
-        """Return eˣ to about 22 digits, for true values x ≤ 0, as e⁻ᵏ·e^(−j/1024)·eʳ with the first two tabulated."""
-        negligible = self.high < SMALLEST_EXPONENT
-        x = self.replaced(negligible, 0.0)
-        steps = np.rint(-EXP_STEPS * np.clip(np.nan_to_num(x.middle), SMALLEST_EXPONENT, 0))
-        r = x + steps / EXP_STEPS
-        t = r.middle
-        higher = t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t / 720))))
-        # The series is cut after r⁶, and its terms from r² on are taken in float64 at the middle of r.
-        doubt = roundings(8) * higher + r.magnitude**7 + 2 * r.magnitude * r.error
-        series = (1 + r + higher).widened(np.where(r.magnitude < 1 / EXP_STEPS, doubt, np.inf))
-        whole, fraction = np.divmod(steps.astype(int), EXP_STEPS)
-        value = _powers_of_e(1, 1 - SMALLEST_EXPONENT)[whole] * _powers_of_e(EXP_STEPS, EXP_STEPS)[fraction] * series
-        return value.replaced(negligible, Ball.of(0.0, NEGLIGIBLE_EXP))
-
-
-@cache
-def _powers_of_e(denominator: int, count: int) -> Ball:
-    """Return e^(−j/denominator) for j below `count`. Python's decimal module rounds its exp correctly."""
-    digits = 50
-    context = Context(prec=digits)
-    powers = [Fraction(context.exp(context.divide(Decimal(-j), Decimal(denominator)))) for j in range(count)]
-    table = Ball.of_fractions(powers)
-    return table.widened(10.0 ** (1 - digits) * table.middle)

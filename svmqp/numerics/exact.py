@@ -6,6 +6,7 @@ S. Rump and S. Oishi, "Accurate sum and dot product", SIAM J. Sci. Comput. 26 (2
 
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ SPLITTER = 2.0**27 + 1
 """Multiplying by this cuts the 53 bits of a float in half."""
 
 
-def roundings(count: float) -> float:
+def roundings(count: Any) -> Any:
     """Return the largest relative error of `count` operations in a row, γₙ = nu/(1 − nu).
 
     A sum of n products, taken in any order, is within γₙ·Σ|terms| of the truth. See N. Higham, "Accuracy and

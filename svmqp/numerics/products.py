@@ -42,18 +42,21 @@ def accurate_product(A: Any, x: Array | Ball) -> Ball:
     return Ball.of_sum(exact, rest, roundings(count + 3) * rest_size + count * UNDERFLOW)
 
 
-def inner_products(A: Points, B: Points) -> Ball:
+def inner_products(A: Points | Ball, B: Points | Ball) -> Ball:
     """Return aᵢᵀbⱼ for all pairs of rows, to about 22 digits of ‖aᵢ‖·‖bⱼ‖."""
     if sp.issparse(A) and sp.issparse(B):
-        shared = np.intersect1d(A.indices, B.indices)
+        shared = np.intersect1d(A.indices, B.indices)  # type: ignore[union-attr]
         A, B = A[:, shared], B[:, shared]
-    A, B = dense(A), dense(B)
-    d = A.shape[1]
+    A, B = (M if isinstance(M, Ball) else Ball.of(dense(M)) for M in (A, B))
+    d = A.middle.shape[1]
     bits = (52 - d.bit_length()) // 2  # so that d products of two heads add up within 53 bits
-    A_head, B_head = (on_grid(M, np.abs(M).max(axis=1, keepdims=True, initial=0.0), bits) for M in (A, B))
-    left, right = np.hstack([A_head, A - A_head]), np.hstack([B - B_head, B])
-    rounding = roundings(2 * d) * (np.abs(left) @ np.abs(right).T) + d * UNDERFLOW
-    return Ball.of_sum(A_head @ B_head.T, left @ right.T, rounding)
+    A_head, B_head = (on_grid(M, np.abs(M).max(axis=1, keepdims=True, initial=0.0), bits) for M in (A.middle, B.middle))
+    A_tail, B_tail = (A.middle - A_head) + A.remainder, (B.middle - B_head) + B.remainder
+    rest = np.hstack([A_head, A_tail]) @ np.hstack([B_tail, B.middle]).T
+    # That is one sum of 2d terms, whose factors are each within two roundings of their true values.
+    A_doubt, B_doubt = (roundings(2 * d + 4) * np.abs(tail) + M.radius for tail, M in [(A_tail, A), (B_tail, B)])
+    doubt = np.hstack([np.maximum(np.abs(A_head), A.magnitude), A_doubt]) @ np.hstack([B_doubt, B.magnitude]).T
+    return Ball.of_sum(A_head @ B_head.T, rest, doubt + d * UNDERFLOW)
 
 
 def _small_product(A: Ball, x: Ball) -> Ball:

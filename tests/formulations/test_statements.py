@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cvxpy as cp
@@ -142,10 +143,9 @@ def test_an_unbounded_edit_is_an_error(side, name):
 
 @pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
 def test_the_finish_does_not_mend_a_wrong_statement(monkeypatch):
-    right = svmqp.formulations.soft_margin.soft_margin_dual
-    monkeypatch.setattr(
-        svmqp.formulations.soft_margin, "soft_margin_dual", lambda K, y, C, bias: right(K, y, 1.01 * C, bias)
-    )
+    right = SVM.statements
+    wrong = replace(right, dual=lambda K, y, C, bias: right.dual(K, y, 1.01 * C, bias))
+    monkeypatch.setattr(SVM, "statements", wrong)
     assert "0 ≤ λ ≤ C" in failed(SVM(X, y).cross_check())
 
 

@@ -88,7 +88,7 @@ def test_large_rbf_sums_match_direct_distances(d, form, monkeypatch):
     rng = np.random.default_rng(d)
     A, alpha = 9 * rng.normal(size=(900, d)) * (rng.random((900, d)) < 2 / d), rng.normal(size=800)
     expected = np.exp(-0.7 * cdist(A, A[:800], "sqeuclidean")) @ alpha
-    found = expansion.expand_on_itself(k.RBF(0.7), form(A), np.arange(800), alpha)
+    found = expansion.expand(k.RBF(0.7), form(A), form(A[:800]), alpha)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 

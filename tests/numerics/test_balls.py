@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import exact_sum, two_product, two_sum
+from svmqp.numerics.exponential import exp_of_negative
 from svmqp.numerics.products import accurate_product, inner_products
 
 exact = np.vectorize(Fraction, otypes=[object])
@@ -72,9 +73,9 @@ def test_root_and_exp(width):
     ball, truth = balls(np.random.default_rng(3), 600, width, decades=3)
     ball, truth = ball.replaced(truth < 0, -ball[truth < 0]), abs(truth)
     assert holds(ball.sqrt(), in_decimals(DIGITS.sqrt, truth))
-    assert holds((-ball).exp(), in_decimals(DIGITS.exp, -truth))
+    assert holds(exp_of_negative(-ball), in_decimals(DIGITS.exp, -truth))
     if not width:
-        assert np.all((-ball).exp().radius <= 2e-22 * np.exp(-ball.middle) + 1e-259)
+        assert np.all(exp_of_negative(-ball).radius <= 3e-21 * np.exp(-ball.middle) + 1e-27)
 
 
 def test_fractions():
@@ -98,6 +99,7 @@ def test_a_product_of_balls(width):
     rng = np.random.default_rng(5)
     (A, true_A), (x, true_x) = balls(rng, (20, 4), width), balls(rng, 4, width)
     assert holds(accurate_product(A, x), true_A @ true_x)
+    assert holds(inner_products(A, A), true_A @ true_A.T)
     assert holds(accurate_product(A.middle, x), exact(A.middle) @ true_x)
 
 

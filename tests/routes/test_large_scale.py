@@ -14,7 +14,6 @@ from sklearn.svm import SVC
 import svmqp
 from svmqp import SVM, kernels
 from svmqp.display.progress import Progress
-from svmqp.kernels.expansion import expand_on_itself
 from svmqp.solvers.box.working_set.gram import Cache
 from svmqp.solvers.box.working_set.panels import Panels
 from svmqp.solvers.box.working_set.tiles import Tiles, padded
@@ -36,13 +35,6 @@ def test_compiled_kernels_match_numpy(n, d, form):
             source.fill(rows, rows, block, np.arange(len(rows)))
             np.testing.assert_allclose(block[:, : len(rows)], K[np.ix_(rows, rows)], rtol=1e-12, atol=1e-100)
         np.testing.assert_allclose(tiles.apply(rows, rows + 1.0), K[:, rows] @ (rows + 1), rtol=1e-12, atol=1e-100)
-
-
-@pytest.mark.parametrize("count", [900, 1500])
-def test_the_symmetric_expansion_matches_the_gram_matrix(count):
-    support, kernel = np.sort(np.random.default_rng(0).permutation(1500)[:count]), kernels.RBF(0.3)
-    expected = np.exp(-0.3 * cdist(X, X[support], "sqeuclidean")) @ y[support]
-    np.testing.assert_allclose(expand_on_itself(kernel, X, support, y[support]), expected, atol=1e-11)
 
 
 def test_the_cache_evicts_within_its_size():
@@ -164,10 +156,10 @@ def test_agrees_with_the_primal(make):
 def test_the_solver_does_not_share_the_compiled_exp_of_the_certificate(distance, monkeypatch):
     svm = SVM(X[:200] + distance * (np.arange(200) % 3)[:, None], y[:200], 10, kernels.RBF(0.3))
     right = svm.solve().lam
-    monkeypatch.setattr("svmqp.kernels.expansion.COMPILED", 0)
+    monkeypatch.setattr("svmqp.kernels.enclosure.COMPILED", 0)
     monkeypatch.setattr("svmqp.kernels.exponential.exp", lambda x: 1.001 * np.exp(x))
     assert not svm.certify(lam=right).ok
-    monkeypatch.setattr("svmqp.kernels.expansion.COMPILED", np.inf)
+    monkeypatch.setattr("svmqp.kernels.enclosure.COMPILED", np.inf)
     solution = svm.solve()
     assert solution.certificate.ok and list(solution.stages) == ["working set"]
 
