@@ -83,23 +83,25 @@ def stationary_in_s(r: Residuals, allow: Tolerances) -> Iterator[Check]:
 
 
 def primal_feasibility(r: Residuals, allow: Tolerances) -> Iterator[Check]:
-    """margin ≥ 1 − s and s ≥ 0. Where λ may be negative, s is the shortfall itself."""
+    """margin ≥ 1 − s and s ≥ 0. Where λ's lower bound is not 0, s is the shortfall itself."""
     uncovered = r.shortfall - r.slack
-    miss = np.where(r.form.low < 0, np.abs(uncovered), np.maximum(np.maximum(uncovered, -r.slack), 0.0))
+    miss = np.where(r.form.low != 0, np.abs(uncovered), np.maximum(np.maximum(uncovered, -r.slack), 0.0))
     tolerance = allow.gap * allow.score_scale if r.form.hard.any() else allow.margin
     yield at_worst_point(r, "primal feasibility", miss, tolerance)
 
 
 def complementary_slackness(r: Residuals, allow: Tolerances) -> Iterator[Check]:
     """λ·(margin − 1 + s) = 0 and μ·s = 0: a constraint that is not tight has no price."""
-    form = r.form
+    form, signed = r.form, r.form.low != 0
+    surplus, slack = r.slack - r.shortfall, r.slack - form.per_slack(form.ridge * r.lam)
+    if signed.any():  # then s is the whole shortfall, and its sign says which bound λ must be on
+        surplus = np.where(signed, np.maximum(-slack, 0.0), surplus)
+        slack = np.where(signed, np.maximum(slack, 0.0), slack)
     if not form.equalities.any():
-        loose = (r.lam - form.lower) * (np.maximum(r.slack, 0.0) - r.shortfall)
         tolerance = allow.margin * form.multiplier_scale(r.lam)
-        yield at_worst_point(r, r.problem.notation.margin_slackness, np.abs(loose), tolerance)
+        yield at_worst_point(r, r.problem.notation.margin_slackness, np.abs((r.lam - form.lower) * surplus), tolerance)
     if form.price.any():
         mu = form.price - form.per_slack(r.lam)
-        slack = np.where(form.per_slack(form.low, np.min) < 0, np.maximum(r.slack, 0.0), r.slack)
         yield at_worst_point(r, "μ·s = 0", np.abs(mu * slack), form.per_slack(allow.margin, np.max) * form.price)
 
 

@@ -1,7 +1,7 @@
 """The scores Σⱼ uⱼ·k(xᵢ, xⱼ) of the training points, as balls that hold their true values.
 
-The first pass is the plain float64 sum, with a worst-case bound on its error. The second takes about fifty times as long
-for each kernel value, and is good to about 20 digits.
+The first pass is the plain float64 sum, with a worst-case bound on its error. The second takes about fifty times as
+long for each kernel value, and is good to about 20 digits.
 """
 
 import math

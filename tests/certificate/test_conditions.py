@@ -1,4 +1,4 @@
-"""Every check can fail, and reports read well."""
+"""Wrong answers to the soft-margin SVM are rejected, and reports read well."""
 
 import json
 from dataclasses import replace

@@ -88,6 +88,8 @@ def test_neither_side_is_stated_when_the_other_is_solved():
 
 @pytest.mark.parametrize("solver", ["clarabel", "SCS", "HIGHS"])
 def test_other_solvers(solver):
+    if solver.upper() not in cp.installed_solvers():
+        pytest.skip(f"This CVXPY does not bring {solver}.")
     report = SVM(X, y).cross_check(solver)
     assert report.ok
     assert solver.upper() in report.dual.stages and "OSQP" not in report.dual.stages

@@ -151,14 +151,13 @@ def test_weighted_statements_have_the_optimum_that_clarabel_finds(name, bias):
 
 @pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
 @pytest.mark.parametrize("name", FAMILY)
-def test_the_checks_can_fail(name):
+def test_the_dual_of_another_problem_fails(name):
     formulation = FAMILY[name](X, y, kernel=kernels.RBF(0.5))
     primal = formulation.primal().solve()
     moved = FAMILY[name](X + 1e-3 * np.sin(X), y, kernel=kernels.RBF(0.5)).dual().solve()
-    assert len(failed(svmqp.cross_check(primal, moved))) > 2
-    assert not svmqp.cross_check(
-        primal, formulation.dual().without("total" if name == "one class" else "balance").solve()
-    )
+    assert "both solve one problem" in failed(svmqp.cross_check(primal, moved))
+    loosened = formulation.dual().without("total" if name == "one class" else "balance").solve()
+    assert "relative duality gap" in failed(svmqp.cross_check(primal, loosened))
     assert not formulation.cross_check(refine=False, max_iter=3)
 
 
