@@ -119,7 +119,7 @@ class MulticlassSVM(Formulation):
 
     ::
 
-        primal   min ½‖W‖² + C·Σᵢ sᵢ       s.t. f_yᵢ(xᵢ) − fₖ(xᵢ) ≥ 1 − sᵢ for k ≠ yᵢ,  s ≥ 0
+        primal   min ½‖W‖² + C·Σᵢ sᵢ       s.t. f_yᵢ(xᵢ) − fₖ(xᵢ) ≥ 1 − sᵢ for k ≠ yᵢ,  s ≥ 0,  1ᵀb = 0
         dual     max ΣΛ − ½Σₖ αₖᵀKαₖ       s.t. αᵀ1 = 0,  Λ∘Y = 0,  Λ ≥ 0,  Λ1 ≤ C
         KKT      W = X·α,   where α = Diag(Λ1)·Y − Λ
 

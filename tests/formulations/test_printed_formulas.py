@@ -230,7 +230,7 @@ def test_the_class_docstring_is_the_statement(name, side):
     text = type(model).__doc__.replace("f_yᵢ(xᵢ)", "F(i, yᵢ)").replace("fₖ(xᵢ)", "F(i, k)")
     sense, objective, constraints = re.search(rf"{side} +(min|max) (.*?) +s\.t\. (.*)", text).groups()
     assert_same_objective(sense, objective, statement.problem, symbols)
-    stated = [c for label, c in statement.constraints.items() if label != "shift"]  # 1ᵀb = 0 is told in words
+    stated = list(statement.constraints.values())
     assert_same_constraints(constraints.split(",  "), stated, symbols)
 
 
