@@ -1,159 +1,135 @@
-"""Cross-check seeded random problems, and hunt for a false "ok".
+"""Solve seeded random problems of every formulation, and hunt for bounds that miss and for a false "ok".
 
-    python -m benchmarks.sweep [COUNT] [--start SEED] [--fast]
+    python -m benchmarks.sweep [COUNT] [--family NAME] [--formulation NAME] [--start SEED]
 
-Every answer that svmqp calls ok is judged by two references that share no code with it: its own duality gap in
-exact arithmetic, and the objective of Clarabel's answer. Exits with 1 on a false "ok" or under 99% certified.
+Each problem goes through ``cross_check()``, and through ``solve()`` if it has one. Every report and certificate, ok or
+not, is judged by an independent solve in at least 640 bits. A problem is certified if all of them are ok. Exits with 1
+on a miss, a false "ok", a crash, a problem that the reference cannot decide, or under 99.5% of the ordinary family
+certified. That share leaves out the hard margins that are rightly refused.
 """
 
 import argparse
 import sys
+import traceback
 import warnings
-from collections import Counter
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import Any
+from collections import Counter, defaultdict
+from itertools import count, islice
 
-import cvxpy as cp
-import numpy as np
+import pandas as pd
+from flint import ctx
 
 import svmqp
-from svmqp import kernels
+from benchmarks.sweep_families import FAMILIES, FORMULATIONS, Problem, formulation_of, random_problem
+from benchmarks.sweep_judge import PRECISIONS, Claim, judge
+from benchmarks.sweep_program import Program, fractions
 
-exact = np.vectorize(Fraction, otypes=[object])
+__all__ = ["lower_bound", "main", "outcome", "random_problem", "upper_bound"]
 
-
-@dataclass
-class Problem:
-    X: Any
-    y: Any
-    C: float
-    weights: Any
-    bias: bool
-    gamma: float | None
-
-    def svm(self) -> svmqp.SVM:
-        kernel = kernels.Linear() if self.gamma is None else kernels.RBF(self.gamma)
-        return svmqp.SVM(self.X, self.y, self.C, kernel, self.weights, self.bias)
+REQUIRED_SHARE = 0.995
+WITH_SOLVE = ("svm", "hard-margin", "svr", "one-class")
+RESULTS = ("certified", "uncertified", "not separable", "refused")
+"""A problem has one of these, unless it crashes. "refused" is a DataError, or a NotSeparableError despite a margin."""
+FAILURES = ("miss", "false ok", "crash", "undecided")
+COLUMNS = ("problems", *RESULTS, "zero", *FAILURES)
+"""A "zero" is an ok that says that the optimum is zero, and so is judged against the scale that it states."""
 
 
-def random_problem(seed: int) -> Problem:
-    """Draw C from 1e-4 to 1e4 and feature scales from 1e-3 to 1e3, with offsets, duplicates, ties and imbalance."""
-    rng = np.random.default_rng(seed)
-    n = int(rng.integers(4, 120))
-    d = int(rng.integers(n, 2 * n)) if n < 40 and rng.random() < 0.5 else int(rng.integers(1, 12))
-    y = np.where(rng.random(n) < rng.choice([0.5, 0.3, 0.08]), 1.0, -1.0)
-    y[:2] = 1, -1
-    X = rng.normal(size=(n, d)) + y[:, None] * rng.choice([0, 0.5, 1, 3]) * rng.normal(size=d)
-    if rng.random() < 0.15:
-        X = np.round(X)
-    if rng.random() < 0.3:
-        copies, originals = rng.integers(2, n, n // 3), rng.integers(0, n, n // 3)
-        X[copies] = X[originals]
-        y[copies] = y[originals] if rng.random() < 0.7 else y[copies]
-    bias = rng.random() < 0.9
-    if bias and rng.random() < 0.3:
-        X += 10 ** rng.uniform(0, 4) * rng.normal(size=d)
-    X *= 10 ** rng.uniform(-3, 3, d if rng.random() < 0.5 else 1)
-    weights = np.ones(n)
-    if rng.random() < 0.2:
-        weights[2:] = rng.choice([0, 0.1, 1, 2.5], n - 2)
-    gamma = 10 ** rng.uniform(-2, 1) / (X.var(axis=0).sum() or 1) if rng.random() < 0.25 else None
-    return Problem(X, y, 10 ** rng.uniform(-4, 4), weights, bias, gamma)
-
-
-def _gram(problem: Problem) -> Any:
-    X = problem.X.astype(np.longdouble)
-    return np.exp(-problem.gamma * ((X[:, None] - X) ** 2).sum(axis=2))
-
-
-def _primal_value(problem: Problem, scores: Any, squared_norm: Any, b: float) -> float:
-    hinge = np.maximum(1 - problem.y.astype(int) * (scores + (Fraction(b) if scores.dtype == object else b)), 0)
-    costs = problem.C * problem.weights
-    return float(squared_norm / 2 + (exact(costs) if scores.dtype == object else costs) @ hinge)
-
-
-def upper_bound(problem: Problem, w: Any, b: float) -> float:
+def upper_bound(problem: Problem, w, b: float) -> float:
     """Return the primal objective at (w, b). For the RBF kernel, `w` holds the coefficients of an expansion."""
-    if problem.gamma is None:
-        return _primal_value(problem, exact(problem.X) @ exact(w), exact(w) @ exact(w), b)
-    scores = _gram(problem) @ w
-    return _primal_value(problem, scores, w @ scores, b)
+    with ctx.workprec(PRECISIONS[0]):
+        return float(Program(problem).primal_value_of_answer(w, b))
 
 
-def lower_bound(problem: Problem, lam: Any) -> float:
+def lower_bound(problem: Problem, lam) -> float:
     """Return the dual objective at λ, once it is made exactly feasible."""
-    y, lam = problem.y.astype(int), exact(np.clip(lam, 0, problem.C * problem.weights))
-    if problem.bias and (excess := y @ lam):
-        heavy = y * excess > 0
-        lam[heavy] *= 1 - abs(excess) / lam[heavy].sum()
-    if problem.gamma is None:
-        v = (y * lam) @ exact(problem.X)
-        return float(lam.sum() - v @ v / 2)
-    alpha = (y * lam).astype(float)
-    return float(lam.sum()) - float(alpha @ _gram(problem) @ alpha) / 2
+    with ctx.workprec(PRECISIONS[0]):
+        program = Program(problem)
+        return float(program.dual_value(fractions(program.multipliers(lam))))
 
 
-def clarabel_bound(problem: Problem) -> float:
-    """Return the primal objective at Clarabel's answer, which no optimum can exceed."""
-    y, costs, points = problem.y, problem.C * problem.weights, problem.X
-    if problem.gamma is not None:
-        values, vectors = np.linalg.eigh(_gram(problem).astype(float))
-        points = vectors * np.sqrt(np.maximum(values, 0))
-    centre = points.mean(axis=0) * problem.bias
-    w, b, s = cp.Variable(points.shape[1]), cp.Variable(), cp.Variable(len(y), nonneg=True)
-    margin = cp.multiply(y, (points - centre) @ w + b * problem.bias) >= 1 - s
-    try:
-        cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + costs @ s), [margin]).solve(cp.CLARABEL, tol_gap_abs=1e-14)
-    except cp.SolverError:
-        return np.inf
-    if w.value is None:
-        return np.inf
-    weights = w.value if problem.gamma is None else y * margin.dual_value
-    return upper_bound(problem, weights, float(b.value - centre @ w.value) * problem.bias)
-
-
-def is_wrong(problem: Problem, solutions: list[Any]) -> bool:
-    """Tell whether any solution's objective, or the objective of its own w and b, is over 2e-8 from the optimum."""
-    low = max(lower_bound(problem, solution.lam) for solution in solutions)
-    highs = [upper_bound(problem, s.w if problem.gamma is None else s.alpha, s.b) for s in solutions]
-    high = min(*highs, clarabel_bound(problem))
-    claims = [solution.objective for solution in solutions] + (highs if problem.gamma is None else [min(highs)])
-    return any(max(claim - low, high - claim) > 2e-8 * high for claim in claims)
-
-
-def outcome(seed: int, fast: bool = False) -> str:
-    """Return "certified", "uncertified" or "false ok"."""
-    problem = random_problem(seed)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if fast:
-            solutions = [problem.svm().solve()]
-            ok = solutions[0].certificate.ok
+def outcome(problem: Problem) -> dict[str, list[str]]:
+    """Solve and judge one problem. Return those of `COLUMNS` that apply, each with the sentences that say why."""
+    found, claims, lam, said_not_separable = defaultdict(list), [], None, False
+    for route in ("solve", "cross_check") if problem.formulation in WITH_SOLVE else ("cross_check",):
+        try:
+            reports = _reports(problem, route)
+        except svmqp.NotSeparableError:
+            said_not_separable = True
+        except svmqp.DataError as error:
+            found["refused"].append(f"{route}: {error}")
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            found["crash"].append(f"{route}: {error!r} at {place.filename}:{place.lineno}")
         else:
-            report = problem.svm().cross_check()
-            solutions = [report.primal, report.dual]
-            ok = report.ok and all(solution.certificate.ok for solution in solutions)
-        certified = [solution for solution in solutions if solution.certificate.ok or ok]
-        if certified and is_wrong(problem, certified):
-            return "false ok"
-    return "certified" if ok else "uncertified"
+            for name, report, *solutions in reports:
+                claim = Claim.of(name, problem, report, *solutions)
+                claims.append(claim)
+                if lam is None or claim.ok:
+                    lam = solutions[-1].lam
+                if not claim.ok:
+                    failed = (f"{c.name} ({c.residual:.1e} > {c.tolerance:.1e})" for c in report.checks if not c.ok)
+                    found["uncertified"].append(f"{name}: {', '.join(failed)}")
+                elif claim.zero_scale is not None:
+                    found["zero"].append(f"{name}: relative to {claim.zero_scale:g}")
+    judgement = judge(problem, claims, lam)
+    if said_not_separable and not judgement.not_separable:
+        found["refused"].append(f"NotSeparableError, but the optimum is {float(judgement.upper):.3g}")
+    if "refused" in found or "crash" in found:
+        found.pop("uncertified", None)
+    elif "uncertified" not in found:
+        found["not separable" if said_not_separable else "certified"] = []
+    return dict(found) | judgement.findings
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", nargs="?", type=int, default=2000)
-    parser.add_argument("--start", type=int, default=0)
-    parser.add_argument("--fast", action="store_true", help="test svm.solve() rather than the cross-check")
-    args = parser.parse_args()
-    counts: Counter[str] = Counter()
-    for seed in range(args.start, args.start + args.count):
-        result = outcome(seed, args.fast)
-        counts[result] += 1
-        if result != "certified":
-            print(f"seed {seed}: {result}", flush=True)
-    print(", ".join(f"{counts[name]} {name}" for name in ("certified", "uncertified", "false ok")))
-    return int(counts["false ok"] > 0 or counts["certified"] < 0.99 * args.count)
+def _reports(problem: Problem, route: str) -> list[tuple]:
+    """Return the name, the report and the solutions of everything that a route gives."""
+    with warnings.catch_warnings(action="ignore"):
+        if route == "solve":
+            solution = problem.svm().solve(progress=False)
+            return [("solve", solution.certificate, solution)]
+        report = problem.svm().cross_check()
+        return [
+            ("primal", report.primal.certificate, report.primal),
+            ("dual", report.dual.certificate, report.dual),
+            ("cross-check", report, report.primal, report.dual),
+        ]
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("count", nargs="?", type=int, default=1000, help="how many problems of each family")
+    parser.add_argument("--family", choices=FAMILIES, help="by default, both")
+    parser.add_argument("--formulation", choices=FORMULATIONS, help="take only the seeds of this one")
+    parser.add_argument("--start", type=int, default=0, help="the first seed")
+    args = parser.parse_args(arguments)
+    if args.count < 1 or args.start < 0:
+        parser.error("the count must be 1 or more, and the first seed 0 or more")
+
+    counts = defaultdict(Counter)
+    for family in [args.family] if args.family else FAMILIES:
+        seeds = (seed for seed in count(args.start) if args.formulation in (None, formulation_of(seed)))
+        for seed in islice(seeds, args.count):
+            found = outcome(FAMILIES[family](seed))
+            for row in (formulation_of(seed), "all"):
+                counts[family, row].update(["problems", *found])
+            for kind, sentences in found.items():
+                if sentences and (kind != "uncertified" or family == "ordinary"):
+                    print(f"{kind}: {family} seed {seed}, {formulation_of(seed)}: {'; '.join(sentences)}", flush=True)
+    return _summarize(counts)
+
+
+def _summarize(counts: dict[tuple[str, str], Counter]) -> int:
+    """Print the table, and return the exit status."""
+    rows = [(family, row) for family in FAMILIES for row in (*FORMULATIONS, "all") if (family, row) in counts]
+    table = [[counts[row][column] for column in COLUMNS] for row in rows]
+    print(pd.DataFrame(table, pd.MultiIndex.from_tuples(rows), COLUMNS).to_string())
+    failed = any(counts[row][kind] for row in rows for kind in FAILURES)
+    ordinary = counts["ordinary", "all"]
+    if solvable := ordinary["problems"] - ordinary["not separable"]:
+        share = ordinary["certified"] / solvable
+        print(f"{share:.2%} of {solvable:,} ordinary problems are certified, and {REQUIRED_SHARE:.1%} must be.")
+        failed |= share < REQUIRED_SHARE
+    return int(failed)
 
 
 if __name__ == "__main__":

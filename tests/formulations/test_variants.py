@@ -9,7 +9,7 @@ from sklearn import svm as sk
 from sklearn.kernel_ridge import KernelRidge
 
 import svmqp
-from benchmarks.sweep import random_problem
+from benchmarks.sweep_families import random_problem
 from svmqp import EpsilonSVR, KernelLeastSquares, MulticlassSVM, NuSVM, OneClassSVM, SquaredHingeSVM, kernels
 
 CANCER, MALIGNANT = (part[:250] for part in datasets.load_breast_cancer(return_X_y=True))

@@ -1,4 +1,4 @@
-"""Small problems that break SVM code, by every route, and a slice of the random sweep."""
+"""Small problems that break SVM code, by every route."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ import scipy.sparse as sp
 from problems import CASES, ERRORS, SOLVABLE, case_svm
 
 import svmqp
-from benchmarks import sweep
 
 ROUTES = {
     "primal": lambda svm: svm.primal().solve(),
@@ -40,20 +39,6 @@ def test_case_cross_checks(name):
     assert report.ok, report
     assert svm.certify(report.dual.lam).ok
     assert svm.certify(report.dual.lam, report.primal.b, report.primal.w).ok
-
-
-@pytest.mark.parametrize("fast", [False, True])
-def test_sweep(fast):
-    assert {seed: result for seed in range(150) if (result := sweep.outcome(seed, fast)) != "certified"} == {}
-
-
-def test_the_sweep_would_notice_a_wrong_answer():
-    problem = sweep.random_problem(1)
-    assert not sweep.is_wrong(problem, [problem.svm().dual().solve()])
-    other = svmqp.SVM(problem.X, problem.y, problem.C * 1.001, problem.svm().kernel, problem.weights, problem.bias)
-    with pytest.warns(svmqp.UncertifiedWarning):
-        early = other.dual().solve(refine=False, max_iter=3)
-    assert sweep.is_wrong(problem, [early])
 
 
 @pytest.mark.parametrize("route", ROUTES)

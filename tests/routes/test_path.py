@@ -4,7 +4,7 @@ import pytest
 from problems import blobs, clarabel_optimum
 
 import svmqp
-from benchmarks.sweep import random_problem
+from benchmarks.sweep_families import random_problem
 from svmqp import SVM, kernels
 
 X, y = blobs(50)
