@@ -12,7 +12,7 @@ from benchmarks.sweep_kernels import balls, product
 from benchmarks.sweep_program import INFINITY, Program
 
 STEPS_PER_MULTIPLIER = 20
-"""A start from zero takes about three."""
+"""A guard against cycling. Stopping early can only widen the enclosure."""
 AT_CAP = 1 - 1e-12
 """A starting λ this near its cap is put on it."""
 
