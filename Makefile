@@ -10,7 +10,7 @@ demo: $(VENV)/.core  ## Cross-check the SVM on the unscaled breast cancer data
 	$(BIN)/svmqp check breast-cancer
 
 test: $(VENV)/.dev  ## Run the tests, the examples in the docs, and the notebooks
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # Numba keeps one version's compiled code in a folder, so this environment gets a folder of its own.
 test-lowest: $(LOWEST)/.installed  ## Run the quick tests on the lowest versions that pyproject.toml allows

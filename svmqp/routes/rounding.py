@@ -93,6 +93,8 @@ def _onto_margin(problem: Problem, candidate: Candidate, tight: Array, rises: Ar
         unsure = space.score_resolution(w.u) + w.scores.radius.reshape(len(lam), -1).max(axis=1)
         last_digits = unsure[points] + EPS * (largest(problem.bias(beta)) + np.abs(form.p).ravel()[tight])
         wanted = miss.ravel()[tight] + nudge * last_digits * has_cheap_side
+        if not np.isfinite(wanted).all():  # an answer that ran off to overflow is past mending
+            return
         change = scipy.linalg.lstsq(effect, wanted, cond=SINGULAR, lapack_driver="gelsy")[0]
         of_weights, of_beta, _ = np.split(change, np.cumsum([of_w.shape[1], len(beta)]))
         step = lift(of_weights.reshape(-1, *w.u.shape[1:]), np.zeros(w.scores.middle.shape))

@@ -1,5 +1,6 @@
 """A slice of the sweep, and proof that its judge catches what it is there to catch."""
 
+import contextlib
 from dataclasses import replace
 from fractions import Fraction
 
@@ -115,3 +116,9 @@ def test_the_bounds_of_a_given_answer():
     assert sweep.upper_bound(problem, np.array([0.5]), -1.0) == 0.125 + 0.5
     assert sweep.lower_bound(problem, np.array([0.25, 0.25])) == 0.5 - 9 / 32
     assert sweep.lower_bound(problem, np.array([0.0, 5.0])) <= 2 / 9
+
+
+@pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
+def test_an_answer_that_overflows_fails_without_a_crash():
+    with contextlib.suppress(svmqp.NotSeparableError):
+        assert not FAMILIES["extreme"](928).svm().solve().certificate.ok
