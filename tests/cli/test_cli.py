@@ -39,7 +39,7 @@ def test_breast_cancer_in_an_ascii_locale():
         [sys.executable, "-m", "svmqp", "check", "breast-cancer"], capture_output=True, env=environment
     )
     assert (done.returncode, done.stderr) == (0, b"")
-    assert done.stdout.decode().count("48.8757257") == 2 and b"PASSED" in done.stdout
+    assert done.stdout.decode().count("48.8757257 ") == 2 and b"PASSED" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,9 @@ class Lab:
 
     def centre(self, selector, index=0):
         self.widget.scroll_into_view_if_needed()
-        box = self.find(selector).nth(index).bounding_box()
+        # Find and measure in one step, since a redraw in between would replace the element.
+        measure = "(widget, [selector, i]) => widget.querySelectorAll(selector)[i].getBoundingClientRect().toJSON()"
+        box = self.widget.evaluate(measure, [selector, index])
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
     def drag(self, row, dx, dy, steps):
