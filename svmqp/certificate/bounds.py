@@ -21,7 +21,8 @@ from svmqp.problem.problem import Candidate, Problem
 from svmqp.problem.standard_form import StandardForm
 
 LOSS_ROUNDINGS = 10
-"""A loss takes four operations, on a bound and a ridge that are each two roundings from their true values."""
+"""A loss takes four operations, on a bound and a ridge that are each two roundings from their true values. None of its
+terms is above |λ·r|, since ridge·|λ| ≤ |r|."""
 RIDGE_ROUNDINGS = 2
 
 
@@ -77,13 +78,13 @@ def _losses(form: StandardForm, r: Ball) -> Ball:
     low, high = r.low, r.high
     at_low, at_high = form.loss(low), form.loss(high)
     lam = np.maximum(np.abs(form.best_multiplier(low)), np.abs(form.best_multiplier(high)))
-    terms = form.per_slack(lam * (r.magnitude + form.ridge * lam), np.max)
-    rounding = roundings(LOSS_ROUNDINGS) * terms + UNDERFLOW
+    per_unit = roundings(LOSS_ROUNDINGS) * lam + UNDERFLOW  # C·weight may have underflowed
+    rounding = form.per_slack(per_unit * r.magnitude, np.max) + UNDERFLOW
     middle = form.loss(r.middle)
     return Ball.of(middle, np.maximum(np.abs(at_high - middle), np.abs(at_low - middle)) + rounding)
 
 
 def _stretch_to_feasible(form: StandardForm, r: Ball) -> Ball:
-    """Return a θ ≥ 1 such that (θw, θb) meets every hard margin: margins of 1 − t need θ = 1/(1 − t)."""
-    worst = np.max(r.high[form.hard] / form.p[form.hard], initial=0.0)
-    return Ball.of(1.0) / (1.0 - Ball.of(worst, roundings(1) * worst))
+    """Return a θ ≥ 1 such that (θw, θb) meets every hard margin. Each must reach 1, so 1 − t needs θ = 1/(1 − t)."""
+    worst = np.max(r.high[form.hard], initial=0.0)
+    return Ball.of(1.0) / (1.0 - Ball.of(worst))

@@ -11,10 +11,10 @@ import scipy.sparse as sp
 
 from svmqp.errors import DataError, TooLargeError
 from svmqp.inputs.parameters import as_positive
-from svmqp.inputs.points import Kind, as_sample
-from svmqp.numerics.arrays import Array, Points, blocks, dense
+from svmqp.inputs.points import LARGEST_VALUE, Kind, as_sample
+from svmqp.numerics.arrays import Array, Points, blocks, dense, largest
 from svmqp.numerics.ball import Ball
-from svmqp.numerics.exact import roundings
+from svmqp.numerics.exact import UNDERFLOW, roundings
 from svmqp.numerics.products import inner_products
 from svmqp.storage import Stored
 
@@ -173,6 +173,10 @@ class Kernel(Stored, ABC):
         """Return an ε such that each value of `gram` is within ε·√(k(x, x)·k(z, z)) of the true k(x, z)."""
         return roundings(self.dimension(X) or 0)
 
+    def underflow(self, X: Points) -> float:
+        """Return the most that underflow can add to the error of a kernel value or of a feature."""
+        return UNDERFLOW * LARGEST_VALUE  # γ or a coordinate can magnify it
+
     def relative_rounding(self, A: Points, B: Points) -> RelativeRounding | None:
         """Return a tighter bound for ``gram_blocks(A, B)``, if the kernel has one and is never negative."""
         return None
@@ -209,6 +213,10 @@ class _Pair(Kernel):
     def always_psd(self) -> bool:
         return self.left.always_psd and self.right.always_psd
 
+    @property
+    def is_own_formula(self) -> bool:
+        return self.left.is_own_formula and self.right.is_own_formula
+
     def fitted(self, X: Points, weights: Array) -> Kernel:
         return replace(self, left=self.left.fitted(X, weights), right=self.right.fitted(X, weights))
 
@@ -218,6 +226,9 @@ class _Pair(Kernel):
 
     def rounding(self, X: Points) -> float:
         return (1 + self.left.rounding(X)) * self.right.rounding(X) + self.left.rounding(X) + roundings(2)
+
+    def underflow(self, X: Points) -> float:
+        return self.left.underflow(X) + self.right.underflow(X)
 
     @property
     def feature_roundings(self) -> int:
@@ -269,6 +280,11 @@ class Product(_Pair):
         left, right = dense(self.left.feature_matrix(X)), dense(self.right.feature_matrix(X))
         return (left[:, :, None] * right[:, None, :]).reshape(X.shape[0], -1)
 
+    def underflow(self, X: Points) -> float:
+        """Each factor magnifies what the other has lost, and a kernel is largest on its diagonal."""
+        lost = super().underflow(X)
+        return lost * (1 + lost + largest(self.left.diagonal(X)) + largest(self.right.diagonal(X)))
+
     def precise_gram(self, A: Points, B: Points) -> Ball:
         return self.left.precise_gram(A, B) * self.right.precise_gram(A, B)
 
@@ -298,6 +314,10 @@ class Multiple(Kernel):
     def always_psd(self) -> bool:
         return self.kernel.always_psd
 
+    @property
+    def is_own_formula(self) -> bool:
+        return self.kernel.is_own_formula
+
     def fitted(self, X: Points, weights: Array) -> Kernel:
         return replace(self, kernel=self.kernel.fitted(X, weights))
 
@@ -315,6 +335,9 @@ class Multiple(Kernel):
 
     def rounding(self, X: Points) -> float:
         return self.kernel.rounding(X) + roundings(2)
+
+    def underflow(self, X: Points) -> float:
+        return max(float(self.factor), 1.0) * self.kernel.underflow(X)
 
     def precise_gram(self, A: Points, B: Points) -> Ball:
         return float(self.factor) * self.kernel.precise_gram(A, B)

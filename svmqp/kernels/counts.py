@@ -16,6 +16,10 @@ from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
 from svmqp.numerics.exponential import exp_of_negative
 
+EMPTY_BIN = 1e-150
+"""Dividing by less would magnify an underflow. Such a bin adds under 10⁻⁵⁰ to an exponent, which is far inside the
+radius of its exp."""
+
 
 def _sum_over_bins(term: Callable[[Array, Array], Array], A: Points, B: Points) -> Array:
     """Return Σₖ term(aᵢₖ, bⱼₖ) for all pairs of rows, in pieces that fit the processor's cache."""
@@ -62,7 +66,7 @@ class ChiSquare(_OnHistograms):
         distance = Ball.of(0.0)
         for a, b in zip(dense(A).T[:, :, None], dense(B).T[:, None, :], strict=True):
             difference, total = Ball.of(a) - b, Ball.of(a) + b
-            distance = distance + difference * difference / total.replaced(a + b == 0, 1.0)
+            distance = distance + difference * difference / total.replaced(a + b < EMPTY_BIN, 1.0)
         return exp_of_negative(-float(self.gamma) * distance)
 
 

@@ -85,8 +85,11 @@ def relative_rounding(A: Points, B: Points, gamma: float) -> RelativeRounding:
 
 
 def absolute_rounding(X: Points) -> float:
-    """Bound the same error for any two of the points X. It is c·(3s + 2t)·e⁻ᵗ at most, where s ≤ `FAR`."""
-    return (3 * FAR + 1) * _product_rounding(X, X) + roundings(EXP_ROUNDINGS)
+    """Bound the same error for any two of the points X.
+
+    The exponent causes at most c·(3s + 2t)·e⁻ᵗ ≤ 3c·`FAR`. One more c, which is ten roundings or more, covers exp.
+    """
+    return (3 * FAR + 1) * _product_rounding(X, X)
 
 
 def precise_exponents(A: Points, B: Points, gamma: float) -> Ball:

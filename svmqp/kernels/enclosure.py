@@ -10,7 +10,6 @@ from itertools import chain, combinations_with_replacement, product
 
 import numpy as np
 
-from svmqp.inputs.points import LARGEST_VALUE
 from svmqp.kernels.base import Kernel, RelativeRounding
 from svmqp.kernels.expansion import COMPILED, THREADED, require_finite
 from svmqp.numerics.arrays import Array, Points, blocks
@@ -33,7 +32,7 @@ PRECISE_BLOCK = 120
 def first_pass(kernel: Kernel, X: Points, u: Array, radii: Array) -> Ball:
     """Return the scores of `u`, which has a row for each point and a column for each output.
 
-    `radii` holds √k(xᵢ, xᵢ). A kernel that is not `always_psd` has its computed values taken as the true ones.
+    `radii` are at least √k(xᵢ, xᵢ). A kernel that is not `always_psd` has its computed values taken as the true ones.
     """
     support = np.flatnonzero(u.any(axis=1))
     scores, error = np.zeros(u.shape), np.zeros(u.shape)
@@ -65,7 +64,7 @@ def first_pass(kernel: Kernel, X: Points, u: Array, radii: Array) -> Ball:
         error[rows] += errors
     if np.isfinite(u.sum()):
         require_finite(kernel, scores)
-    return Ball.of(scores, error + UNDERFLOW * LARGEST_VALUE * np.abs(u).sum(axis=0))  # γ can magnify an underflow
+    return Ball.of(scores, error + kernel.underflow(X) * np.abs(u).sum(axis=0) + UNDERFLOW)
 
 
 def second_pass(gram: Callable[[Array, Array], Ball], rows: Array, u: Array, threaded: bool) -> Ball:

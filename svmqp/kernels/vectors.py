@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from svmqp.errors import DataError
 from svmqp.inputs.parameters import as_count, as_number, as_positive
+from svmqp.inputs.points import LARGEST_VALUE
 from svmqp.kernels import distances
 from svmqp.kernels.base import Kernel, RelativeRounding
 from svmqp.numerics.arrays import EPS, Array, Points, dense, squared_norms
@@ -50,6 +51,8 @@ class _WithGamma(Kernel):
         if not isinstance(self.gamma, str):
             return self
         spread = X.shape[1] * (_variance(X, weights) if self.gamma == "scale" else 1.0)
+        if 0 < spread < 1 / LARGEST_VALUE or spread > LARGEST_VALUE:
+            raise DataError(f"gamma='scale' is 1/(d·Var X), and d·Var X = {spread:.3g} is out of range. Rescale X.")
         return replace(self, gamma=1.0 / spread if spread > 0 else 1.0)  # type: ignore[type-var]
 
 

@@ -53,9 +53,10 @@ def two_product(a: Array, b: Array) -> tuple[Array, Array]:
 def on_grid(a: Array, size: Array, bits: int = 51) -> Array:
     """Round each of `a` to a grid so coarse that any number up to `size` has about `bits` bits on it.
 
-    What is cut off is itself a float. If `size` is at least Σ|a|, the rounded values add up with no error.
+    What is cut off is itself a float. If `size` is at least Σ|a|, the rounded values add up with no error. A size
+    that has overflowed has no grid, and gives NaN.
     """
-    shift = np.ldexp(1.0, np.frexp(size)[1] + (53 - bits))
+    shift = np.ldexp(np.where(size < np.inf, 1.0, np.nan), np.frexp(size)[1] + (53 - bits))
     return (shift + a) - shift
 
 

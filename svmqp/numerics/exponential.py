@@ -10,7 +10,7 @@ from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import two_product, two_sum
 
 REACH = 64
-"""Below e⁻⁶⁴, a value is taken as 0 with a radius of `NEGLIGIBLE`."""
+"""Below e⁻⁶⁴, a value is taken as e⁻⁶⁴ with a radius of `NEGLIGIBLE`."""
 NEGLIGIBLE = 2e-28
 STEPS = 512
 """How many values are tabulated between two integers. So the series is needed only for |r| ≤ 1/1024."""

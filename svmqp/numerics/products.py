@@ -22,11 +22,10 @@ BLOCK_ENTRIES = 2**14
 def accurate_product(A: Any, x: Array | Ball) -> Ball:
     """Return A·x, for a dense, sparse or ball matrix A, and a vector x or a matrix of a few columns."""
     if isinstance(A, Ball):
-        return accurate_product(A.middle, x) + _small_product(A, Ball.of(x))
+        x = Ball.of(x)
+        return accurate_product(A.middle, x) + Ball.of(A.remainder @ x.middle, A.radius @ x.magnitude)
     if isinstance(x, Ball):
-        size = abs(A)
-        doubt = size @ (x.radius + roundings(A.shape[1]) * np.abs(x.remainder))
-        return accurate_product(A, x.middle) + Ball.of(A @ x.remainder, doubt + UNDERFLOW)
+        return accurate_product(A, x.middle) + Ball.of(A @ x.remainder, abs(A) @ x.radius)
     if x.ndim == 2:
         return Ball.joined([accurate_product(A, column)[:, None] for column in x.T], axis=1)
     if not math.prod(A.shape):
@@ -37,7 +36,8 @@ def accurate_product(A: Any, x: Array | Ball) -> Ball:
         height = max(BLOCK_ENTRIES // A.shape[1], 1)
         sums = np.hstack([_dense_sums(A[rows], x) for rows in blocks(A.shape[0], height)])
     exact, rest, size, count = sums
-    # The tails are 2⁻²⁵ of the terms, and the grid cuts at most 8u·size from each head.
+    # The tails are 2⁻²⁵ of the terms, and the grid cuts at most 8u·size from each head. The other half of 2⁻²⁴ covers
+    # the products with the remainders of balls, above, which are only 2⁻⁵³ of the terms.
     rest_size = (2.0**-24 + 8 * ROUNDOFF * count) * size
     return Ball.of_sum(exact, rest, roundings(count + 3) * rest_size + count * UNDERFLOW)
 
@@ -57,13 +57,6 @@ def inner_products(A: Points | Ball, B: Points | Ball) -> Ball:
     A_doubt, B_doubt = (roundings(2 * d + 4) * np.abs(tail) + M.radius for tail, M in [(A_tail, A), (B_tail, B)])
     doubt = np.hstack([np.maximum(np.abs(A_head), A.magnitude), A_doubt]) @ np.hstack([B_doubt, B.magnitude]).T
     return Ball.of_sum(A_head @ B_head.T, rest, doubt + d * UNDERFLOW)
-
-
-def _small_product(A: Ball, x: Ball) -> Ball:
-    """Return (A − A.middle)·x."""
-    small = np.abs(A.remainder)
-    doubt = (A.radius + roundings(small.shape[1]) * small) @ x.magnitude + small @ x.error
-    return Ball.of(A.remainder @ x.middle, doubt + UNDERFLOW)
 
 
 def _dense_sums(A: Array, x: Array) -> Array:

@@ -147,7 +147,8 @@ class ExplicitSpace(Space):
         product = accurate_product(part_of_Phi, x.middle if exact else x)
         if not self.kernel.feature_roundings:
             return product
-        return product.widened(roundings(self.kernel.feature_roundings) * (abs(part_of_Phi) @ x.magnitude))
+        rounding = roundings(self.kernel.feature_roundings) * (abs(part_of_Phi) @ x.magnitude)
+        return product.widened(rounding + self.kernel.underflow(self.X) * x.magnitude.sum(axis=0))
 
     def _precise_features(self, rows: Array) -> Iterator[tuple[Array, Ball]]:
         for part in blocks(len(rows), 2**15 // self.Phi.shape[1]):

@@ -80,6 +80,11 @@ class KernelSpace(Space):
     def radii(self) -> Array:
         return np.sqrt(np.abs(self.kernel.diagonal(self.X)))
 
+    @cached_property
+    def _safe_radii(self) -> Array:
+        """The radii for the proof. A k(x, x) may have underflowed where k(x, z) has not."""
+        return self.radii + math.sqrt(self.kernel.underflow(self.X))
+
     def coordinates(self, rows: Array) -> Coordinates:
         if rows is self.rows:
             return self._factored[0]
@@ -104,7 +109,7 @@ class KernelSpace(Space):
         return expand(self.kernel, Z, self.kernel.anchors(self.X, support), u[support])
 
     def weights(self, u: Array) -> Weights:
-        scores = first_pass(self.kernel, self.X, u.reshape(len(u), -1), self.radii).reshape(u.shape)
+        scores = first_pass(self.kernel, self.X, u.reshape(len(u), -1), self._safe_radii).reshape(u.shape)
         return Weights(u, scores.widened(self.asymmetry * np.abs(u).sum(axis=0)))
 
     def sharpened(self, w: Weights, rows: Array) -> Weights:
@@ -130,7 +135,7 @@ class KernelSpace(Space):
         """With α = u + δ, αᵀKα = (α + δ)ᵀKu + δᵀKδ, and the last term is at most (Σᵢ |δᵢ|·‖φ(xᵢ)‖)²."""
         support = np.flatnonzero(by_row(alpha.magnitude + np.abs(near.u)))
         delta = alpha[support] - near.u[support]
-        second_order = np.sum(np.square(self.radii[support] @ delta.magnitude))
+        second_order = np.sum(np.square(self._safe_radii[support] @ delta.magnitude))
         first_order = ((alpha[support] + delta) * near.scores[support]).sum()
         return first_order.widened(second_order + self._indefiniteness(alpha.middle))
 

@@ -1,0 +1,161 @@
+"""Both passes hold the true scores of every kernel, by arithmetic in fractions, and are tight enough to be of use."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from truth import exact, holds, true_gram
+
+import svmqp
+from svmqp.kernels import (
+    RBF,
+    ChiSquare,
+    Custom,
+    FeatureMap,
+    HistogramIntersection,
+    Linear,
+    Polynomial,
+    Precomputed,
+    Sigmoid,
+    Spectrum,
+    enclosure,
+)
+from svmqp.kernels.spaces import ExplicitSpace, KernelSpace
+from svmqp.numerics.arrays import dense
+from svmqp.numerics.ball import Ball
+
+N = 14
+ROWS = np.arange(N)
+SQUARES = FeatureMap(lambda X: dense(X) ** 2)
+FINITE = [
+    Linear(),
+    Polynomial(3, 0.7, 1.3),
+    Polynomial(2, 0.3, 0.0),
+    SQUARES,
+    0.3 * Linear(),
+    Linear() + Polynomial(2, 0.7),
+    Linear() * (1.7 * Polynomial(2, 0.7)),
+]
+KERNELS = [
+    *FINITE,
+    RBF(0.7),
+    RBF(40.0),
+    ChiSquare(0.7),
+    HistogramIntersection(),
+    0.3 * RBF(0.7),
+    RBF(0.7) + SQUARES,
+    RBF(0.7) * Polynomial(2, 0.3) + 3 * ChiSquare(0.1) * HistogramIntersection(),
+]
+PLACES = {
+    "near": lambda X: X,
+    "far": lambda X: X + np.array([1.7e9, 0, 0]),
+    "two clusters": lambda X: X + 1e6 * (ROWS % 2)[:, None],
+    "an outlier": lambda X: np.vstack([X[1:], [1e12, 0, 3]]),
+}
+
+
+def points(place="near"):
+    rng = np.random.default_rng(0)
+    return PLACES[place](3 * rng.random((N, 3)) * (rng.random((N, 3)) < 0.7))
+
+
+def coefficients():
+    """Two outputs, and some points that are not support vectors."""
+    u = np.random.default_rng(1).normal(size=(N, 2))
+    u[::4] = 0
+    return u
+
+
+def check_both_passes(kernel, X, K):
+    space, u = KernelSpace(kernel, X, ROWS, shifts=False), coefficients()
+    first = space.weights(u)
+    size = np.outer(space.radii, space.radii @ np.abs(u)) + 1e-100
+    for w, digits in [(first, 1e-11), (space.sharpened(first, ROWS), 1e-18)]:
+        assert holds(w.scores, K @ exact(u))
+        assert holds(space.squared_norm(w), (exact(u) * (K @ exact(u))).sum())
+        assert np.all(w.scores.radius <= digits * size)
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+def test_scores_through_the_kernel(kernel, place, monkeypatch):
+    X = points(place)
+    K = true_gram(kernel, X)
+    for kind in (np.asarray, sp.csr_array):
+        check_both_passes(kernel, kind(X), K)
+    for name, value in {"SYMMETRIC": 0, "GROUP": 4, "RUN": 3, "PRECISE_BLOCK": 9}.items():
+        monkeypatch.setattr(enclosure, name, value)
+    assert any(both_ways for *_, both_ways in enclosure._pieces(kernel, N, ROWS)) == kernel.is_own_formula
+    for kind in (np.asarray, sp.csr_array):
+        check_both_passes(kernel, kind(X), K)
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("kernel", FINITE, ids=repr)
+def test_lengths_through_the_features(kernel, kind, place):
+    X, alpha = points(place), coefficients()[:, 0]
+    space = ExplicitSpace(kernel, kind(X), ROWS, shifts=False)
+    first = space.weights(space.combine(alpha))
+    for w, digits in [(first, 1e-13), (space.sharpened(first, ROWS), 1e-20)]:
+        square = space.squared_norm_of_combination(Ball.of(alpha), w)
+        assert holds(square, exact(alpha) @ true_gram(kernel, X) @ exact(alpha))
+        assert square.radius <= digits * (np.abs(alpha) @ space.radii) ** 2
+
+
+def test_threads_and_the_compiled_exp(monkeypatch):
+    for name in ("SYMMETRIC", "THREADED", "COMPILED"):
+        monkeypatch.setattr(enclosure, name, 0)
+    monkeypatch.setattr(enclosure, "GROUP", 4)
+    X = points("two clusters")
+    check_both_passes(RBF(0.7), X, true_gram(RBF(0.7), X))
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("width", [60, 5000])
+def test_wide_points_with_few_nonzeros(kind, width):
+    X = points("far")
+    check_both_passes(RBF(0.7), kind(np.hstack([X, np.zeros((N, width))])), true_gram(RBF(0.7), X))
+
+
+def test_strings():
+    rng = np.random.default_rng(2)
+    X = np.array(["".join(rng.choice(list("abc"), 9)) for _ in ROWS], dtype=object)
+    kernel = (0.3 * Spectrum(2) * Spectrum(1) + Spectrum(3)).fitted(X, np.ones(N))
+    check_both_passes(kernel, X, true_gram(kernel, X))
+
+
+@pytest.mark.parametrize("kernel", [Precomputed(), Custom(lambda A, B: A @ B.T / 7), Sigmoid(1 / 64, 1.0)], ids=repr)
+def test_values_that_are_taken_as_given(kernel):
+    X = np.rint(points())  # so that a product is the same in every block
+    X = X @ X.T / 7 if kernel.kind == "gram" else X
+    check_both_passes(kernel, X, exact(kernel(X)))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "X"),
+    [
+        (Linear() * RBF(1e-100), [[1.1e-170], [1.3e40]]),
+        (1e100 * (1e100 * Linear()), [[1.1e-170], [1.3e-170]]),
+        (Linear() * Polynomial(3, 1.0, 1e100) + 1e-100 * RBF(1.0), [[1.1e-170], [1.3e-170]]),
+    ],
+)
+def test_an_underflow_that_is_magnified(kernel, X):
+    X = np.array(X)
+    assert holds(KernelSpace(kernel, X, ROWS[:2], shifts=False).weights(np.eye(2)).scores, true_gram(kernel, X))
+
+
+def test_a_bin_that_is_almost_empty():
+    X = points()
+    X[0, 0], X[1, 0] = 1e-300, 0.0
+    check_both_passes(ChiSquare(0.7), X, true_gram(ChiSquare(0.7), X))
+
+
+def test_a_callers_function_stays_out_of_threads():
+    assert (2 * (RBF(1.0) + Linear())).is_own_formula
+    assert not (2 * (RBF(1.0) + SQUARES)).is_own_formula
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_a_scale_that_gamma_cannot_follow_is_blamed_on_the_points(scale):
+    with pytest.raises(svmqp.DataError, match="Rescale X"):
+        svmqp.SVM(scale * points(), ROWS % 2, kernel=RBF())
