@@ -16,6 +16,8 @@ from svmqp.problem.standard_form import StandardForm
 
 AT_BOUND = roundings(8)
 """A rounded bound is within two roundings of the true one. So a λ further inside than this is truly inside."""
+LARGEST_TOTAL = 1e300
+"""Past this, the sums of the multipliers could overflow."""
 MAX_ROUNDS = 50
 """An optimal λ needs one or two rounds. One that needs more than this is far from feasible, and proves nothing."""
 
@@ -25,7 +27,7 @@ def feasible_multipliers(form: StandardForm, lam: Array, cost: Array) -> Ball | 
 
     `cost` says how much moving each multiplier would lower the dual objective. It only guides the choice.
     """
-    if not np.isfinite(lam).all():
+    if not np.abs(lam).sum() < LARGEST_TOTAL:  # true for NaN too
         return None
     multipliers = ExactMultipliers(form, lam)
     for _ in range(MAX_ROUNDS):

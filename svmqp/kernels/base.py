@@ -227,9 +227,6 @@ class _Pair(Kernel):
     def rounding(self, X: Points) -> float:
         return (1 + self.left.rounding(X)) * self.right.rounding(X) + self.left.rounding(X) + roundings(2)
 
-    def underflow(self, X: Points) -> float:
-        return self.left.underflow(X) + self.right.underflow(X)
-
     @property
     def feature_roundings(self) -> int:
         return self.left.feature_roundings + self.right.feature_roundings + 1
@@ -255,6 +252,9 @@ class Sum(_Pair):
             if any(map(sp.issparse, parts))
             else np.hstack(parts)
         )
+
+    def underflow(self, X: Points) -> float:
+        return self.left.underflow(X) + self.right.underflow(X)
 
     def precise_gram(self, A: Points, B: Points) -> Ball:
         return self.left.precise_gram(A, B) + self.right.precise_gram(A, B)
@@ -282,7 +282,7 @@ class Product(_Pair):
 
     def underflow(self, X: Points) -> float:
         """Each factor magnifies what the other has lost, and a kernel is largest on its diagonal."""
-        lost = super().underflow(X)
+        lost = self.left.underflow(X) + self.right.underflow(X)
         return lost * (1 + lost + largest(self.left.diagonal(X)) + largest(self.right.diagonal(X)))
 
     def precise_gram(self, A: Points, B: Points) -> Ball:

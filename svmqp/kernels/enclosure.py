@@ -62,7 +62,7 @@ def first_pass(kernel: Kernel, X: Points, u: Array, radii: Array) -> Ball:
     for rows, values, errors in chain(*(for_each(work, pieces) if threaded else map(work, pieces))):
         scores[rows] += values
         error[rows] += errors
-    if np.isfinite(u.sum()):
+    if np.isfinite(np.abs(u).sum()):  # or else the coefficients overflowed, and the kernel is not to blame
         require_finite(kernel, scores)
     return Ball.of(scores, error + kernel.underflow(X) * np.abs(u).sum(axis=0) + UNDERFLOW)
 

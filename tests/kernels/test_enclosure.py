@@ -150,6 +150,18 @@ def test_a_bin_that_is_almost_empty():
     check_both_passes(ChiSquare(0.7), X, true_gram(ChiSquare(0.7), X))
 
 
+@pytest.mark.parametrize("kernel", [Linear(), RBF(1.0)], ids=repr)
+def test_multipliers_whose_sum_overflows_get_a_failing_report(kernel):
+    report = svmqp.SVM(ROWS[:, None], ROWS > 6, np.inf, kernel).certify(np.full(N, 1.7e308))
+    assert not report.ok
+    assert report.bounds == (0, np.inf)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+def test_a_spread_that_underflows_is_not_taken_for_no_spread(kind):
+    assert ExplicitSpace(Linear(), kind(1e-170 * points()), ROWS, shifts=True).finest_spread() == 0
+
+
 def test_a_callers_function_stays_out_of_threads():
     assert (2 * (RBF(1.0) + Linear())).is_own_formula
     assert not (2 * (RBF(1.0) + SQUARES)).is_own_formula

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from svmqp.errors import DataError
 from svmqp.kernels.expansion import explicit_scores
 from svmqp.kernels.spaces.base import Coordinates, Space, Weights, by_row, factor_coordinates
-from svmqp.numerics.arrays import EPS, Array, Points, blocks, dense, largest, squared_norms
+from svmqp.numerics.arrays import EPS, TINY, Array, Points, blocks, dense, largest, squared_norms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
 from svmqp.numerics.products import accurate_product
@@ -60,8 +60,11 @@ class ExplicitSpace(Space):
         return centred + lengths if self.kernel.feature_roundings else centred
 
     def finest_spread(self) -> float:
-        """Return the smallest mean square of a feature that varies."""
+        """Return the smallest mean square of a feature that varies. It is 0 if that underflows."""
         Phi = self.features
+        sizes = dense(abs(Phi).max(axis=0))
+        if np.any((sizes > 0) & (sizes**2 < TINY)):
+            return 0.0
         if sp.issparse(Phi):
             squares = squared_norms(Phi.T) / Phi.shape[0] - self._centre**2
         else:
