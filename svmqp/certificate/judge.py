@@ -35,6 +35,9 @@ def _notes(r: Residuals, checks: list[Check]) -> Iterator[str]:
     if any(not check.ok and check.name in (notation.bounds, *notation.equalities) for check in checks):
         yield "λ is not feasible, so the dual objective is not a lower bound on the optimum."
     if r.is_zero and r.form.has_rho:
-        yield "The optimum is w = 0 and ρ = 0, which predicts nothing. Raise nu, or use another kernel."
+        yield (
+            "The optimum is w = 0 and ρ = 0, or too close to that to tell, and predicts nothing. Raise nu, or use "
+            "another kernel."
+        )
     if r.problem.sample.was_rounded:
         yield "X has values that float64 cannot hold, so they were rounded. The bounds are for the rounded values."

@@ -127,7 +127,7 @@ class Residuals:
         """What the gap is relative to: the larger objective, or the form's scale for an optimum of zero."""
         if self.is_zero:
             spread = min(self.problem.space.finest_spread(), 1.0) if self.form.has_rho else 1.0
-            return max((self.form.zero_scale or 0.0) * spread, SMALLEST_OBJECTIVE)
+            return max(self.form.zero_scale * spread, TINY) if self.form.zero_scale else SMALLEST_OBJECTIVE
         return max(abs(self.primal_objective), abs(self.dual_objective), TINY)
 
     @cached_property

@@ -75,7 +75,7 @@ NOTATION = Notation(
 def define(task: Regression, weights: Array, bias: bool, C: float) -> Definition:
     """α = λ, each margin is the equality y − f = s, and so λ has no bounds."""
     form = with_squared_slack(single_output(np.ones(len(task.y)), Ball.of(task.y) - task.offset, C, weights, bias))
-    natural_loss = C * weights.sum() * task.spread(weights) ** 2 / 2
+    natural_loss = C * task.least_total(weights) * task.spread(weights) ** 2 / 2
     return Definition(
         task=task,
         arguments={"y": task.y, "C": C * weights, "bias": bias},

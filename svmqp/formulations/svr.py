@@ -81,7 +81,7 @@ def define(task: Regression, weights: Array, bias: bool, C: float) -> Definition
     signs = np.tile([1.0, -1.0], (len(task.y), 1))
     p = (Ball.of(task.y[:, None]) - task.offset) * signs - task.tube
     form = single_output(signs, p, C, weights[:, None], bias)
-    natural_loss = C * weights.sum() * task.spread(weights)
+    natural_loss = C * task.least_total(weights) * task.spread(weights)
     return Definition(
         task=task,
         arguments={"y": task.y, "C": C * weights, "epsilon": task.tube, "bias": bias},

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.errors import DataError, warn
 from svmqp.inputs.labels import listing, merge_spellings
-from svmqp.inputs.points import LARGEST_VALUE, Sample, as_column, plain
+from svmqp.inputs.points import LARGEST_EXACT_INTEGER, LARGEST_VALUE, Sample, as_column, plain
 from svmqp.numerics.arrays import Array
 
 _FEW_CLASSES, _EXAMPLES = 12, 4  # a message lists a few classes in full, and gives examples of more
@@ -76,6 +76,9 @@ def as_reals(values: Any, sample: Sample, name: str) -> Array:
     if too_large.any():
         i = int(np.argmax(too_large))
         raise DataError(f"{name} is infinite or too large ({reals[i]:g}) at {sample.row_name(i)}.")
+    huge = np.abs(reals) >= LARGEST_EXACT_INTEGER
+    if column[huge].tolist() != reals[huge].tolist():
+        warn(f"{name} has whole numbers past 2⁵³, which float64 rounds. Subtract a common offset to keep their digits.")
     reals.flags.writeable = False
     return reals
 

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.errors import DataError
 from svmqp.numerics.arrays import Array, largest
 from svmqp.numerics.ball import Ball
 from svmqp.storage import Stored
@@ -25,6 +26,8 @@ from svmqp.storage import Stored
 ZERO_SHARE = 1e-6
 """An optimum of zero is judged against this share of an objective that is natural for the data. So at the default
 `tol`, it must be zero to 14 digits of that, which is about as far as float64 can tell."""
+LARGEST_PRICE = 1e250
+"""The ν formulations divide by the total weight. Past this quotient, their arithmetic would overflow."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,6 +176,8 @@ def single_output(signs: Array, p: Any, C: float | Fraction, weights: Array, bia
     n, m = len(signs), signs.size
     if np.inf == C:
         C, weights = 1.0, np.where(weights > 0, np.inf, 0.0)
+    if C > LARGEST_PRICE:
+        raise DataError("The sample weights are too small to be shared out. Multiply them all by one large number.")
     equalities = 1 if bias else 0
     return StandardForm(
         A=sp.csr_array((signs.ravel(), np.arange(m), np.arange(0, m + 1, m // n)), shape=(n, m)),

@@ -133,6 +133,11 @@ class Regression(Task):
         """Return the mean distance of the targets from `offset`."""
         return float(np.mean(np.abs(self.y[weights > 0] - self.offset)))
 
+    @staticmethod
+    def least_total(weights: Array) -> float:
+        """Return the total weight if each point had the smallest one, which no heavy point can raise."""
+        return float(np.count_nonzero(weights) * weights[weights > 0].min())
+
     def score_scale(self, weights: Array) -> float:
         """Return the size of score that errors are measured against."""
         return self.spread(weights) or largest(self.y[weights > 0]) or 1.0

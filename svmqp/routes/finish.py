@@ -87,7 +87,8 @@ def _as_zero(judgement: Judgement) -> Judgement | None:
     """Return w = 0 exactly, if that is certified where a w of pure rounding error was not."""
     r, tol = judgement.residuals, judgement.allow.gap
     problem, form = r.problem, r.form
-    if judgement.report.ok or form.zero_scale is None or r.bounds[0] > 0:
+    lower, upper = r.bounds
+    if judgement.report.ok or form.zero_scale is None or not lower <= 0 <= upper:
         return None
     w = problem.space.weights(np.zeros(r.primal.w.u.shape))
     if form.has_rho:

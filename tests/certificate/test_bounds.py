@@ -103,6 +103,28 @@ def test_a_zero_optimum_states_its_scale():
     assert "the optimum is zero, so the gap is relative to 2.5e-07" in str(report)
 
 
+def test_tiny_points_are_not_taken_for_an_optimum_of_zero():
+    usual, tiny = (svmqp.NuSVM(scale * x, np.sign(x), 0.8).cross_check() for scale in (1, 2.0**-430))
+    assert tiny.dual.objective / 2.0**-860 == pytest.approx(usual.dual.objective)
+
+
+def test_an_optimum_that_is_proved_not_to_be_zero_is_never_passed_as_zero():
+    report = svmqp.NuSVM(np.c_[noise, noise + 1e-8 * np.sign(x)], np.sign(x), 1.0).cross_check()
+    assert report.dual.w.any()
+
+
+def test_a_heavy_point_does_not_raise_the_scale_of_zero():
+    light, heavy = (svmqp.EpsilonSVR(x, noise, epsilon=1, sample_weight=[w] + [1] * 7).solve() for w in (1, 1e18))
+    assert heavy.certificate.checks[-2].detail == light.certificate.checks[-2].detail != ""
+
+
+def test_rounded_targets_and_vanishing_weights_are_reported():
+    with pytest.warns(svmqp.DataWarning, match="past 2⁵³"):
+        svmqp.EpsilonSVR(x, 2**60 + np.arange(8))
+    with pytest.raises(svmqp.DataError, match="weights are too small"):
+        svmqp.OneClassSVM(x, sample_weight=np.full(8, 1e-320))
+
+
 @pytest.mark.parametrize("n", [3, 7, 10])
 def test_a_dual_with_one_feasible_point(n):
     points = np.arange(1.0, n + 1)
