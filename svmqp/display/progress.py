@@ -34,6 +34,10 @@ class Progress:
         self.expired = elapsed >= self._limit
         return self.expired
 
+    @property
+    def seconds_left(self) -> float:
+        return self._limit - (time.monotonic() - self._start)
+
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()

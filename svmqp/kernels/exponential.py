@@ -7,9 +7,9 @@ an exp of its own, by another reduction, so that a fault in either one shows in 
 import math
 
 import numpy as np
-from numba import njit
 
 from svmqp.numerics.arrays import Array
+from svmqp.numerics.jit import compiled
 
 LN2_HEAD, LN2_TAIL = float.fromhex("0x1.62e42ffp-1"), -4.2009150726810846e-11
 """ln 2 in two parts. The head is short, so that its product with any k is exact."""
@@ -31,7 +31,7 @@ def exp(x: Array) -> Array:
     return x
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _overwrite(x: Array) -> None:
     """eˣ = 2ᵏ·eʳ, where k is the integer nearest to x / ln 2 and r = x − k·ln 2."""
     for i in range(len(x)):

@@ -29,6 +29,8 @@ from svmqp.solvers.stage import Stage
 STIFF = 1e6
 """Past this C·‖x‖², a Gram matrix has lost digits that the answer needs, so an explicit Φ is used directly."""
 MAX_DIRECT_DIMENSION, MAX_DIRECT_ENTRIES = 3_000, 50_000_000
+DIRECT_SPEED = 2e9
+"""The direct route starts with a factorization that cannot be stopped. It does about this much n·d² a second."""
 DENSE = 0.5
 """Past this share of nonzeros, BLAS computes a costly row more quickly than the tiles do."""
 CHEAP_ROW = 100
@@ -71,13 +73,19 @@ def _attempts(
         sparse or len(rows) * space.dimension <= MAX_DIRECT_ENTRIES
     )
     stages = {}
-    if not (explicit and affordable and diagonal * largest(box.high - box.low) > STIFF):
+
+    def has_time_for_direct() -> bool:
+        work = 0 if sparse else len(rows) * space.dimension**2
+        return work < DIRECT_SPEED * watch.seconds_left
+
+    stiff = explicit and diagonal * largest(box.high - box.low) > STIFF
+    if not (stiff and affordable and has_time_for_direct()):
         with serial_blas():
             gram, memory = _gram(space, rows, memory)
             a, stages["working set"] = maximize(box, gram, diagonal, tol, memory, watch)
         del gram
         yield a, stages
-    if affordable and not watch.expired:
+    if affordable and has_time_for_direct():
         large = sparse and len(rows) * space.dimension > MAX_DENSE_ENTRIES
         Z = space.features if large else space.basis.points
         for a, _, more in direct.attempts(box, Z[np.searchsorted(space.rows, rows)], watch):

@@ -1,5 +1,6 @@
 """`svm.solve()`: the working-set method and its compiled kernels."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -14,6 +15,7 @@ from sklearn.svm import SVC
 import svmqp
 from svmqp import SVM, kernels
 from svmqp.display.progress import Progress
+from svmqp.numerics.jit import compiled
 from svmqp.solvers.box.working_set.gram import Cache
 from svmqp.solvers.box.working_set.panels import Panels
 from svmqp.solvers.box.working_set.tiles import Tiles, padded
@@ -118,6 +120,27 @@ def test_a_time_limit_gives_a_feasible_answer_with_its_true_gap(kernel):
     optimum = svm.solve().objective
     assert abs(y @ early.lam) < 1e-9 and early.objective < optimum
     assert (optimum - early.objective) / max(optimum, abs(early.objective)) <= early.certificate.gap
+
+
+@pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
+def test_a_stage_that_cannot_be_stopped_is_not_started_without_time_for_it(monkeypatch):
+    svm = SVM(X, y, 10, 1e8 * kernels.Linear())
+    monkeypatch.setattr("svmqp.routes.large_scale.DIRECT_SPEED", 1.0)
+    assert list(svm.solve(time_limit=0.2).stages) == ["working set"]
+    assert "working set" not in svm.solve().stages
+
+
+def test_code_is_compiled_where_no_cache_can_be_written():
+    namespace = {}
+    exec("def double(x):\n    return 2 * x", namespace)  # with no file, numba has nowhere to keep it
+    assert compiled()(namespace["double"])(21) == 42
+
+
+def test_the_vector_width_follows_the_processor_that_numba_compiles_for():
+    code = "from svmqp.solvers.box.working_set.compiled.lanes import WIDTH; print(WIDTH)"
+    for features, width in [("+avx512f", 64), ("", 32)]:
+        environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+        assert int(subprocess.check_output([sys.executable, "-c", code], env=environment)) == width
 
 
 def test_progress_bar(capsys):

@@ -1,9 +1,9 @@
 """The Gram matrix of the working set, kept from one round to the next."""
 
 import numpy as np
-from numba import njit
 
 from svmqp.numerics.arrays import Array
+from svmqp.numerics.jit import compiled
 from svmqp.numerics.threads import for_each, per_core
 from svmqp.solvers.box.working_set.gram import Gram
 from svmqp.solvers.box.working_set.tiles import CACHE_LINE, FLOAT_BYTES, padded
@@ -43,7 +43,7 @@ class Block:
             for_each(lambda part: _mirror(self.K, old[part], new), per_core(len(old), MIN_COPIES // len(new)))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _mirror(K: Array, old: Array, new: Array) -> None:
     """Copy the new rows into the new columns of the old rows, a few at a time so that the reads stay in cache."""
     for start in range(0, len(new), STRIP):

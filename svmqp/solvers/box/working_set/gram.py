@@ -5,9 +5,9 @@ from typing import Protocol
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit
 
 from svmqp.numerics.arrays import Array, Points, blocks
+from svmqp.numerics.jit import compiled
 from svmqp.numerics.threads import for_each, per_core
 from svmqp.solvers.box.working_set.tiles import FLOAT_BYTES, Tiles, padded
 
@@ -99,7 +99,7 @@ class Cache:
         return np.sum(sums, axis=0)[: len(self._place)]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _complete(rows: Array, owner: Array, computed: Array, points: Array, places: Array) -> None:
     """Spread the start of each new row over the rising columns `computed`, and mirror the rest from the held rows."""
     for place in places:
@@ -112,7 +112,7 @@ def _complete(rows: Array, owner: Array, computed: Array, points: Array, places:
                 rows[np.uint64(places[j]), np.uint64(column)] = rows[held, np.uint64(points[j])]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _gather(rows: Array, held: Array, columns: Array, out: Array, places: Array) -> None:
     for j in range(len(held)):
         row, target = rows[held[j]], out[places[j]]
@@ -120,7 +120,7 @@ def _gather(rows: Array, held: Array, columns: Array, out: Array, places: Array)
             target[i] = row[np.uint64(columns[i])]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _weighted_sum(rows: Array, places: Array, coefficients: Array) -> Array:
     total = np.zeros(rows.shape[1])
     for j in range(len(places)):

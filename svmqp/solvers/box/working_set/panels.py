@@ -1,9 +1,9 @@
 """Kernel values by BLAS, which beats the tiles on points with many features and few zeros."""
 
 import numpy as np
-from numba import njit
 
 from svmqp.numerics.arrays import Array, blocks
+from svmqp.numerics.jit import compiled
 from svmqp.numerics.threads import for_each
 from svmqp.solvers.box.working_set.compiled.lanes import WIDTH, fma, load, splat, store
 from svmqp.solvers.box.working_set.tiles import Tiles, outer_function, padded
@@ -30,7 +30,7 @@ class Panels:
         for_each(work, blocks(len(columns), padded(PANEL)))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _finish(inner: Array, row_offsets: Array, column_offsets: Array, degree: int, starts: Array, out: Array) -> None:
     height, width = inner.shape
     for j in range(height):

@@ -15,10 +15,10 @@ selection using second order information for training support vector machines", 
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from scipy.linalg.lapack import dpotrf
 
 from svmqp.numerics.arrays import TINY, Array
+from svmqp.numerics.jit import compiled
 
 MAX_ROUNDS = 40
 """After so many turns of each kind of step, a fresh working set is likely to gain more."""
@@ -66,7 +66,7 @@ def _newton(K: Array, a: Array, g: Array, low: Array, high: Array, free: Array, 
             return
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _hessian(K: Array, free: Array, constant: float, damping: float) -> Array:
     """Return the upper triangle of K on `free`. Adding a constant changes nothing on steps that sum to zero."""
     H = np.empty((len(free), len(free)))
@@ -78,7 +78,7 @@ def _hessian(K: Array, free: Array, constant: float, damping: float) -> Array:
     return H
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@compiled(fastmath={"contract"}, error_model="numpy")
 def _pairwise(
     K: Array, diagonal: Array, a: Array, g: Array, low: Array, high: Array, goal: float, steps: int, flat: float
 ) -> float:
@@ -116,7 +116,7 @@ def _pairwise(
     return violation
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@compiled(fastmath={"contract", "reassoc"}, error_model="numpy")
 def _descend(R: Array, K: Array, a: Array, g: Array, low: Array, high: Array, free: Array) -> None:
     """Go to the best point on `free`, given its Hessian RᵀR. An entry that meets a bound stays, and leaves R."""
     size = len(free)
@@ -153,7 +153,7 @@ def _descend(R: Array, K: Array, a: Array, g: Array, low: Array, high: Array, fr
         _add(g, before[i] - a[free[i]], K[free[i]])
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@compiled(fastmath={"contract"}, error_model="numpy")
 def _remove(R: Array, z: Array, ones: Array, live: Array, k: int) -> None:
     """Rotate row k of R into the rows below it, which takes entry k out of the factor."""
     live[k] = False
@@ -169,13 +169,13 @@ def _remove(R: Array, z: Array, ones: Array, live: Array, k: int) -> None:
     z[k] = ones[k] = 0.0
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _add(x: Array, factor: float, y: Array) -> None:
     for i in range(len(x)):
         x[i] += factor * y[i]
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@compiled(fastmath={"contract", "reassoc"})
 def _dot(x: Array, y: Array) -> float:
     total = 0.0
     for i in range(len(x)):

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from numba import njit
 
 from svmqp.numerics.arrays import Array, Points, blocks
+from svmqp.numerics.jit import compiled
 from svmqp.numerics.threads import cores, for_each
 from svmqp.solvers.box.working_set.compiled.exponential import exp2
 from svmqp.solvers.box.working_set.compiled.lanes import WIDTH, fma, load, splat, store
@@ -105,7 +106,7 @@ def outer_function(inner: Any, degree: int) -> Any:
     return kernel
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _compress(X: Array, rows: Array, centre: Array, scale: float) -> tuple[Array, Array, Array]:
     starts = np.zeros(len(rows) + 1, dtype=np.int64)
     for place, i in enumerate(rows):
@@ -121,7 +122,7 @@ def _compress(X: Array, rows: Array, centre: Array, scale: float) -> tuple[Array
     return starts, columns[:-1], values[:-1]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _split(starts: Array, columns: Array, spans: int) -> Array:
     """Return where each span of each point starts. Columns are in rising order."""
     counts = np.zeros((len(starts) - 1) * spans + 1, dtype=np.int64)
@@ -131,7 +132,7 @@ def _split(starts: Array, columns: Array, spans: int) -> Array:
     return np.cumsum(counts)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sweep(
     starts: Array,
     columns: Array,

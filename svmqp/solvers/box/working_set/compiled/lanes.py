@@ -5,13 +5,16 @@ LLVM lowers it to whatever the processor has.
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 32
-"""Eight registers' worth, which is enough to hide the latency of a multiply-add."""
+_, _, TARGET_FEATURES = cpu_target.target_context.codegen().magic_tuple()
+WIDTH = 64 if "+avx512f" in TARGET_FEATURES else 32
+"""Eight registers' worth, which is enough to hide the latency of a multiply-add. Compiled code has it built in, so it
+must depend only on what numba's cache is keyed on. That is the processor that numba compiles for, not the host's."""
 
 REALS, INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
 
