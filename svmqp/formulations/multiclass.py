@@ -17,6 +17,7 @@ from svmqp.dual import Factored, quadratic
 from svmqp.errors import DataError, TooLargeError
 from svmqp.formulations.base import Formulation, Given, Indefinite
 from svmqp.formulations.definition import Definition
+from svmqp.inputs.labels import is_measurement
 from svmqp.inputs.parameters import as_classes, as_positive
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
@@ -28,8 +29,6 @@ from svmqp.routes.sides import Statements
 
 MAX_SIZE = 20_000_000
 """The equalities of the dual make a dense matrix of n·k² entries."""
-FEW_CLASSES = 10
-"""Up to this many distinct values are always taken as classes."""
 
 
 def primal(Phi: Points, y: Array, C: float | Array, shared: bool = True, bias: bool = True) -> cp.Problem:
@@ -159,10 +158,10 @@ class MulticlassSVM(Formulation):
         C, shared = as_positive(C, "C"), spelled == "crammer-singer"
         classes, y = as_classes(y, given.sample, given.weights)
         n, k = len(y), len(classes)
-        if k > max(FEW_CLASSES, n / 2) or (k > FEW_CLASSES and classes.dtype.kind == "f" and np.any(classes % 1)):
+        if is_measurement(classes, np.bincount(y)):
             raise DataError(
                 f"y has {k:,} distinct values in {n:,} rows, which looks like a measurement rather than classes. "
-                "Choose another label column, or use EpsilonSVR.",
+                "Choose another label column, or use EpsilonSVR. If they are classes, svmqp.estimators.SVC takes them.",
                 arguments=["label"],
             )
         if n * k * k > MAX_SIZE:

@@ -13,6 +13,10 @@ MOST_LISTED = 30
 """How many names a message lists when the reader has to choose one of them."""
 EXACT_DIGITS = 15
 """float64 holds every whole number of this many digits."""
+FEW_CLASSES = 10
+"""Up to this many distinct values are always taken as classes."""
+_MANY_CODES = 20  # past this many, whole numbers must also be spread as classes are
+_RARE_ROWS = 2  # a measurement has values at its extremes that are as rare as this
 _LONGEST_SHOWN = 50  # characters of one name in a message
 
 
@@ -38,6 +42,25 @@ def listing(items: Iterable[object], most: int = 12) -> str:
         for item in every[:most]
     ]
     return ", ".join(shown) + (f" and {len(every) - most:,} more" if len(every) > most else "")
+
+
+def is_measurement(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Say whether labels with these sorted, distinct `values` and their `counts` are unlikely to be classes.
+
+    They are if most rows have a value of their own, or if many values have fractions. So are many whole numbers,
+    some of them rare, unless they number the classes from 0 or 1.
+    """
+    k = len(values)
+    if k <= FEW_CLASSES:
+        return False
+    if k > counts.sum() / 2:
+        return True
+    if values.dtype.kind not in "iuf":
+        return False
+    if np.any(values % 1):
+        return True
+    are_numbered = values[0] in (0, 1) and np.all(np.diff(values) == 1)
+    return bool(k > _MANY_CODES and counts.min() <= _RARE_ROWS and not are_numbered)
 
 
 def merge_spellings(y: np.ndarray) -> tuple[np.ndarray, list[str]]:

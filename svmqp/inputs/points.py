@@ -161,6 +161,8 @@ def as_column(values: Any, sample: Sample, name: str) -> Array:
             hint = "X looks transposed: the textbook puts points in columns, svmqp takes one per row. Pass X.T."
         raise DataError(f"X has {len(sample)} rows but {name} has {len(array)} values. {hint}")
     holes = [is_missing(value) for value in array] if array.dtype.kind in "OT" else array != array
+    if len(array) > 1 and np.all(holes):
+        raise DataError(f"{name} is wholly empty: every value is missing (NaN). Check which column it was taken from.")
     if np.any(holes):
         raise DataError(f"{name} is missing (NaN) at {sample.row_name(int(np.argmax(holes)))}. Drop or fill that row.")
     index = row_index(values)
@@ -216,6 +218,10 @@ def _numbers(raw: Sample, name: str) -> Sample:
                     "Drop or encode that column, or use kernels.Spectrum for strings."
                 ) from None
     if values.size and not (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):
+        empty = np.flatnonzero(np.isnan(values).all(axis=0))
+        if len(empty) and len(values) > 1:
+            columns = listing(raw.feature_names[j] if raw.feature_names else j for j in empty)
+            raise DataError(f"{name}'s column {columns} is wholly empty (NaN in every row). Drop that column.")
         i, j = map(int, np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0])
         raise _bad_value(float(values[i, j]), name, raw.cell_name(i, j))
     values.flags.writeable = False

@@ -1,4 +1,4 @@
-"""Data files as people have them: delimited text, Excel workbooks and LIBSVM text, and the built-in data sets."""
+"""Data files as people have them: tables, workbooks, ARFF, MATLAB, NumPy and LIBSVM files, and the built-in data."""
 
 from svmqp.reading.dataset import Dataset
 from svmqp.reading.examples import BUILTIN_NAMES, builtin

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 from svmqp.errors import DataError
-from svmqp.inputs.labels import MOST_LISTED, listing, spelling_key
+from svmqp.inputs.labels import FEW_CLASSES, MOST_LISTED, listing, spelling_key
 from svmqp.reading.dataset import TableOrigin
-from svmqp.reading.tables.cells import is_number
+from svmqp.reading.tables.cells import JOIN, is_hole, is_number
 from svmqp.reading.tables.header import LABEL_WORDS
 from svmqp.reading.tables.notices import Notices
 from svmqp.reading.tables.table import Table
@@ -18,6 +18,10 @@ ColumnKey = str | int
 """A column's name, or its number from 1."""
 ColumnKeys = str | int | Iterable[ColumnKey]
 """A list of columns, or one string such as ``"mass, 5-8"``."""
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 500, 200_000  # spread over the table, in which to look for a column of classes
+_MOST_CLASSES = 30  # enough for the letters of an alphabet
+_MOST_SUGGESTED = 3
 
 
 class Columns:
@@ -128,6 +132,28 @@ def choose(
     return target, chosen
 
 
+def label_like(table: Table, label: int) -> tuple[str, ...]:
+    """Return the other columns that repeat a few values as classes do, the likeliest first."""
+    count = max(1, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(table.names)))
+    sample = [row.split(JOIN) for row in table.rows[:: max(1, len(table.rows) // count)]]
+    found = []
+    for j, cells in enumerate(zip(*sample, strict=True)):
+        values = {cell for cell in set(cells) if not is_hole(cell)}
+        if j != label and 2 <= len(values) <= min(_MOST_CLASSES, len(cells) / 2):
+            is_named = spelling_key(table.names[j]) in {"y", *LABEL_WORDS}
+            if is_named or len(values) <= FEW_CLASSES or not any(map(is_number, values)):
+                found.append((not is_named, j))
+    return tuple(table.names[j] for _, j in sorted(found)[:_MOST_SUGGESTED])
+
+
+def suggest_label(names: Sequence[str]) -> str:
+    """Return a sentence, with a space before it, that proposes the columns from `label_like`."""
+    if not names:
+        return ""
+    others = f" (or else {listing(names[1:])})" if len(names) > 1 else ""
+    return f" The column {listing(names[:1])}{others} looks like a label."
+
+
 def _skip_index(table: Table, column: int, notices: Notices) -> None:
     """Pass over a leading unnamed column, unless it seems to hold measurements."""
     cells = table.select([column])
@@ -137,34 +163,54 @@ def _skip_index(table: Table, column: int, notices: Notices) -> None:
             "Name it in the file, or choose the columns with `features`.",
             arguments=["features"],
         )
-    record = notices.note if len(set(cells)) == len(cells) else notices.warn
+    is_index = len(set(cells)) == len(cells)
+    if is_index and all(map(str.isdecimal, cells)):  # other whole numbers could be ages or counts
+        is_index = max(map(float, cells)) <= len(cells)
+    record = notices.note if is_index else notices.warn
     record(f"Skipped column {column + 1}, which has no name, as a row index.")
 
 
-def choose_like(table: Table, origin: TableOrigin, notices: Notices) -> tuple[int, list[int]]:
-    """Return the positions in a test table of the training data's label and features."""
+def choose_like(table: Table, origin: TableOrigin, labels: bool, notices: Notices) -> tuple[int | None, list[int]]:
+    """Return the positions in a test table of the training data's label, if `labels` are wanted, and features."""
+    label = origin.label if labels else None
     if not (table.has_header and origin.has_header):
-        if len(table.names) != len(origin.names):
-            raise DataError(
-                f"The table has {len(table.names)} columns and the training data has {len(origin.names)}, and without "
-                "a header in both they can only be matched by position. Give both the same columns, or headers."
-            )
+        features = features_by_position(len(table.names), origin, labels, notices)
         if table.has_header or origin.has_header:
             notices.warn("Matched the columns by position, because only one of the two tables has a header.")
-    elif table.names != origin.names:
-        columns = Columns(table.names)
-        wanted = [origin.names[j] for j in [origin.label, *origin.features]]
-        found = [columns.named(name) for name in wanted]
-        if not found[0]:
-            raise DataError(
-                f"The table has no label column {listing(wanted[:1])}, which test data needs too. "
-                f"Its columns are {listing(table.names, MOST_LISTED)}."
-            )
-        claims = Counter(position for positions in found for position in positions)
-        if unmatched := [name for name, at in zip(wanted, found, strict=True) if len(at) != 1 or claims[at[0]] > 1]:
-            raise DataError(
-                f"The table needs exactly one column for each of the training data's {listing(unmatched)}. "
-                f"Its columns are {listing(table.names, MOST_LISTED)}."
-            )
-        return found[0][0], [positions[0] for positions in found[1:]]
-    return origin.label, origin.features
+        return label, features
+    if table.names == origin.names:
+        return label, origin.features
+    columns = Columns(table.names)
+    wanted = [origin.names[j] for j in ([origin.label, *origin.features] if labels else origin.features)]
+    found = [columns.named(name) for name in wanted]
+    if labels and not found[0]:
+        raise DataError(
+            f"The table has no label column {listing(wanted[:1])}, which test data needs too. "
+            f"Its columns are {listing(table.names, MOST_LISTED)}. Read rows that have no label with labels=False.",
+            arguments=["labels=False"],
+        )
+    claims = Counter(position for positions in found for position in positions)
+    if unmatched := [name for name, at in zip(wanted, found, strict=True) if len(at) != 1 or claims[at[0]] > 1]:
+        raise DataError(
+            f"The table needs exactly one column for each of the training data's {listing(unmatched)}. "
+            f"Its columns are {listing(table.names, MOST_LISTED)}."
+        )
+    positions = [at[0] for at in found]
+    return (positions[0], positions[1:]) if labels else (None, positions)
+
+
+def features_by_position(width: int, origin: TableOrigin, labels: bool, notices: Notices) -> list[int]:
+    """Return where the features stand among `width` columns: all of training's, all but its label, or they alone."""
+    if width == len(origin.names):
+        if not labels:
+            notices.warn(f"Left out column {origin.label + 1}, which is where the training data has its label.")
+        return origin.features
+    if not labels and width == len(origin.names) - 1:
+        return [j - 1 if j > origin.label else j for j in origin.features]
+    if not labels and width == len(origin.features):
+        notices.warn(f"Took the columns to be {listing(origin.names[j] for j in origin.features)}, in that order.")
+        return list(range(width))
+    raise DataError(
+        f"The table has {width} columns and the training data has {len(origin.names)}, and without "
+        "a header in both they can only be matched by position. Give both the same columns, or headers."
+    )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from svmqp.errors import DataError
+from svmqp.inputs.labels import listing
 from svmqp.reading.tables.notices import Notices, name_lines
 
 _MOST_COLUMNS = 6  # named in one message
@@ -15,15 +16,19 @@ def complete_rows(holes: dict[str, np.ndarray], lines: np.ndarray, drop_missing:
         keep[rows] = False
     if keep.all():
         return keep
+    if empty := [name for name, rows in holes.items() if len(rows) == len(lines)]:
+        raise DataError(
+            f"A value is missing from {listing(empty)} in every row. A column that is wholly empty cannot be used, "
+            "so choose other columns with `features` and `label`.",
+            arguments=["features", "label"],
+        )
     count = f"{np.count_nonzero(~keep):,} of {len(lines):,} rows"
-    if drop_missing and keep.any():
-        notices.warn(f"Dropped {count} for missing values: {name_lines(lines[~keep])}.")
-        return keep
     worst_first = sorted(holes.items(), key=lambda item: -len(item[1]))
-    places = [
-        f"{name!r} " + ("in every row" if len(rows) == len(lines) else f"on {name_lines(lines[rows], most=3)}")
-        for name, rows in worst_first[:_MOST_COLUMNS]
-    ]
+    if drop_missing and keep.any():
+        name, rows = worst_first[0]
+        notices.warn(f"Dropped {count} for missing values: {name_lines(lines[~keep])}. {name!r} lacks {len(rows):,}.")
+        return keep
+    places = [f"{name!r} on {name_lines(lines[rows], most=3)}" for name, rows in worst_first[:_MOST_COLUMNS]]
     more = f"; and {len(holes) - _MOST_COLUMNS} more columns" if len(holes) > _MOST_COLUMNS else ""
     drop, arguments = "", ["features", "label"]
     if keep.any():

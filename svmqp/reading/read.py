@@ -1,25 +1,37 @@
 """The two ways in: a training file, and a test file that must match it."""
 
+import io
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from svmqp.errors import DataError, TooLargeError
 from svmqp.inputs.labels import spelling_key
 from svmqp.reading import columns, libsvm
+from svmqp.reading.arrays import read_arrays, read_arrays_like
 from svmqp.reading.dataset import Dataset, LibsvmOrigin, TableOrigin
+from svmqp.reading.identifiers import warn_of_identifiers
+from svmqp.reading.one_hot import text_columns, warn_of_nominal_numbers
 from svmqp.reading.tables import source
-from svmqp.reading.tables.delimited import read_delimited
+from svmqp.reading.tables.attributes import is_arff, read_arff
+from svmqp.reading.tables.cells import JOIN
+from svmqp.reading.tables.delimited import SEPARATORS, read_delimited
 from svmqp.reading.tables.grid import Grid
 from svmqp.reading.tables.notices import Notices
-from svmqp.reading.tables.table import find_table
+from svmqp.reading.tables.table import Table, find_table, single_column
 from svmqp.reading.tables.workbook import read_workbook
-from svmqp.reading.tabular import table_to_dataset, warn_of_row_numbers
+from svmqp.reading.tabular import table_to_dataset
 from svmqp.reading.targets import align_labels
+from svmqp.reading.variables import Variables, holds_variables, load_variables
+
+File = str | os.PathLike[str] | IO[bytes]
+"""A path, or a stream of bytes such as ``sys.stdin.buffer``."""
+_TWO_FORMATS = "Of the training and test data, one is a table and one is LIBSVM text. Use one format."
 
 
 def read_data(
-    path: str | os.PathLike[str],
+    path: File,
     label: columns.ColumnKey | None = None,
     *,
     features: columns.ColumnKeys | None = None,
@@ -27,19 +39,24 @@ def read_data(
     text: bool = False,
     header: bool | None = None,
     decimal: str | None = None,
+    one_hot: bool = False,
+    sheet: str | int | None = None,
+    precomputed: bool = False,
 ) -> Dataset:
-    """Read points and labels from a table (delimited text or .xlsx) or from LIBSVM text.
+    """Read points and labels from a table (delimited text, .xlsx or ARFF), from .mat or .npz, or from LIBSVM text.
 
     The format, compression, encoding, separator, header and decimal mark are found from the content.
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or binary stream
     label : str or int, optional
         The label column's name, in any letter case, or its number from 1. By default, the last column.
+        In a MATLAB or NumPy file it may name a variable, and the default is ``y``.
     features : list of str or int, or str, optional
         The feature columns' names or numbers, or one string such as ``"mass, length"`` or ``"2,5-8"``.
-        By default, every other column except an unnamed row index.
+        By default, every other column except an unnamed row index. In a MATLAB or NumPy file it may name a
+        variable, and the default is ``X``.
     drop_missing : bool, default False
         Leave out the rows that lack a feature or the label, where the default is to refuse the file.
     text : bool, default False
@@ -48,6 +65,12 @@ def read_data(
         Whether the table's first row names its columns. Needed only when an error asks for it.
     decimal : {".", ","}, optional
         A table's decimal mark. Needed only when an error asks for it.
+    one_hot : bool, default False
+        Turn each feature column of text into one column of zeros and ones for each of its values.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by its number from 1. By default, the first that holds data.
+    precomputed : bool, default False
+        Read LIBSVM text as a Gram matrix, in which index 0 is each row's serial number.
 
     Returns
     -------
@@ -67,56 +90,77 @@ def read_data(
         When rows were dropped, labels were merged, or the file may not mean what was read.
     """
     with _FileContext(path) as notices:
-        content = _open(path, header, decimal, notices)
-        if isinstance(content, Grid):
+        if text and one_hot:
+            raise DataError("Pass only one of text=True and one_hot=True.", arguments=["text=True", "one_hot=True"])
+        content = _open(path, header, decimal, sheet, None, text or one_hot, notices)
+        if isinstance(content, list) and not libsvm.is_libsvm(content):
+            content = read_delimited(content, notices)
+        if isinstance(content, dict | list):
+            if text:
+                kind = "LIBSVM text" if isinstance(content, list) else "a file of matrices"
+                raise DataError(
+                    f"A string kernel (text=True) needs a table with a column of text, but this is {kind}.",
+                    arguments=["text=True"],
+                )
+            if isinstance(content, dict):
+                return read_arrays(content, label, features, drop_missing, notices)
+            if label is not None and spelling_key(str(label)) != "label":
+                raise DataError(
+                    "This is LIBSVM text, whose label starts each line. Leave out `label`.", arguments=["label"]
+                )
+            return libsvm.read_libsvm(content, features, precomputed, drop_missing, notices)
+
+        if isinstance(content, Table):
+            table, decimal = content, "."
+        else:
             expected = [spelling_key(label)] if isinstance(label, str) else []
             table = find_table(content, header, expected, drop_missing, notices)
-            target, chosen = columns.choose(table, label, features, notices)
-            data = table_to_dataset(
-                table,
-                target,
-                chosen,
-                notices,
-                text=text,
-                drop_missing=drop_missing,
-                decimal=decimal,
-                label_by_default=label is None,
-            )
-            if features is None:
-                warn_of_row_numbers(data, notices)
-            return data
-        if text:
-            raise DataError(
-                "A string kernel (text=True) needs a table with a column of text, but this is LIBSVM text.",
-                arguments=["text=True"],
-            )
-        if label is not None and spelling_key(str(label)) != "label":
-            raise DataError(
-                "This is LIBSVM text, whose label starts each line. Leave out `label`.", arguments=["label"]
-            )
-        return libsvm.read_libsvm(content, features, drop_missing, notices)
+        target, chosen = columns.choose(table, label, features, notices)
+        data = table_to_dataset(
+            table,
+            target,
+            chosen,
+            notices,
+            text=text,
+            drop_missing=drop_missing,
+            decimal=decimal,
+            categories={j: [] for j in text_columns(table, chosen, notices)} if one_hot else {},
+            label_by_default=label is None,
+        )
+        if not one_hot and not text:
+            warn_of_nominal_numbers(table, chosen, notices)
+        if features is None:
+            warn_of_identifiers(data, table.has_header, notices)
+        origin = data.origin
+        return replace(data, _origin=replace(origin, sheet=sheet)) if isinstance(origin, TableOrigin) else data
 
 
 def read_like(
-    path: str | os.PathLike[str],
+    path: File,
     training: Dataset,
     *,
     drop_missing: bool = False,
     header: bool | None = None,
     decimal: str | None = None,
+    sheet: str | int | None = None,
+    labels: bool = True,
 ) -> Dataset:
     """Read a test file into the columns and labels of the training data.
 
     Table columns are matched by name, or by position where a header is lacking. A narrower LIBSVM file is padded
-    with zeros, and a wider one is cut with a warning.
+    with zeros, and a wider one is cut with a warning. Text is encoded by the training data's categories.
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or binary stream
     training : Dataset
         What `read_data` or `builtin` returned.
     drop_missing, header, decimal
         As for `read_data`.
+    sheet : str or int, optional
+        As for `read_data`. By default, the sheet that was named for the training data, if this workbook has it too.
+    labels : bool, default True
+        If False, the rows are to be predicted. They need no label, any that they have is ignored, and ``y`` is None.
 
     Returns
     -------
@@ -128,27 +172,70 @@ def read_like(
     DataError
         As for `read_data`, and if a training column is absent or the two classes are coded differently.
     """
-    origin = training.origin
+    origin, text = training.origin, training.X.ndim == 1
     with _FileContext(path) as notices:
-        content = _open(path, header, decimal, notices)
-        if isinstance(content, Grid) and isinstance(origin, TableOrigin):
-            expected = [spelling_key(origin.names[j]) for j in [origin.label, *origin.features] if origin.has_header]
-            table = find_table(content, header, expected, drop_missing, notices)
-            data = table_to_dataset(
-                table,
-                *columns.choose_like(table, origin, notices),
-                notices,
-                text=training.X.ndim == 1,
-                drop_missing=drop_missing,
-                decimal=decimal,
-                usual_decimal=origin.decimal,
-            )
-        elif isinstance(content, list) and isinstance(origin, LibsvmOrigin):
+        if isinstance(origin, LibsvmOrigin):
+            content = _open(path, header, decimal, sheet, None, False, notices)
+            if isinstance(content, list) and not labels:
+                content = libsvm.with_blank_labels(content)
+            if not isinstance(content, list) or not libsvm.is_libsvm(content):
+                raise DataError(_TWO_FORMATS)
             data = libsvm.read_libsvm_like(content, training, origin, drop_missing, notices)
         else:
-            raise DataError("Of the training and test data, one is a table and one is LIBSVM text. Use one format.")
-        y = align_labels(data.y, data.lines, training.y, notices)
+            content = _open(path, header, decimal, sheet, origin.sheet, text or bool(origin.categories), notices)
+            if isinstance(content, dict):
+                data = read_arrays_like(content, training, origin, labels, drop_missing, notices)
+            else:
+                if isinstance(content, Table):
+                    table, decimal = content, "."
+                else:
+                    table = _table_like(content, origin, text, labels, header, drop_missing, notices)
+                target, chosen = columns.choose_like(table, origin, labels, notices)
+                known = origin.categories or {}
+                data = table_to_dataset(
+                    table,
+                    target,
+                    chosen,
+                    notices,
+                    text=text,
+                    drop_missing=drop_missing,
+                    decimal=decimal,
+                    categories={j: known[k] for j, k in zip(chosen, origin.features, strict=True) if k in known},
+                    training=origin,
+                )
+        y = align_labels(data.y, data.lines, training.y, notices) if labels else None
         return replace(data, y=y, feature_names=list(training.feature_names), label_name=training.label_name)
+
+
+def _table_like(
+    content: Grid | list[str],
+    origin: TableOrigin,
+    text: bool,
+    labels: bool,
+    header: bool | None,
+    drop_missing: bool,
+    notices: Notices,
+) -> Table:
+    """Find the table in a test file. With one feature and no labels, it may be a single column."""
+    only_feature = origin.names[origin.features[0]] if len(origin.features) == 1 and not labels else None
+    if isinstance(content, list):
+        if libsvm.is_libsvm(content):
+            raise DataError(_TWO_FORMATS)
+        one_column = only_feature is not None and _is_one_column(content, only_feature, text, origin.decimal)
+        content = read_delimited(content, notices, one_column)
+    if only_feature is not None and not any(JOIN in row.strip(JOIN) for row in content.rows):
+        return single_column(content, header, only_feature, notices)
+    wanted = [origin.label, *origin.features] if labels else origin.features
+    expected = [spelling_key(origin.names[j]) for j in wanted if origin.has_header]
+    return find_table(content, header, expected, drop_missing, notices)
+
+
+def _is_one_column(lines: list[str], name: str, text: bool, decimal: str | None) -> bool:
+    """Say whether the first line is just the feature's name, or no separator stands in all of the later lines."""
+    rows = [line.strip() for line in lines if line.strip()]
+    separators = set(SEPARATORS) - {" " if text else None, decimal}
+    is_split = any(all(separator in row for row in rows[len(rows) // 2 :]) for separator in separators)
+    return spelling_key(rows[0].strip('"')) == spelling_key(name) or not is_split
 
 
 class _FileContext:
@@ -157,10 +244,14 @@ class _FileContext:
     A class, since contextlib's frame would take the place of the caller's line in the warnings.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, str | os.PathLike):
+    def __init__(self, path: File) -> None:
+        if isinstance(path, str | os.PathLike):
+            self.name = os.fspath(path)
+        elif isinstance(path, io.BufferedIOBase | io.RawIOBase):
+            self.name = str(getattr(path, "name", "<stream>"))
+        else:
             raise DataError(f"Expected a path, not a {type(path).__name__}. Arrays and frames go straight to SVM.")
-        self.path, self.notices = os.fspath(path), Notices()
+        self.notices = Notices()
 
     def __enter__(self) -> Notices:
         return self.notices
@@ -169,18 +260,35 @@ class _FileContext:
         if error is None:
             self.notices.issue_warnings()
         elif isinstance(error, DataError | TooLargeError):
-            error.args = (f"{self.path}: {error}",)
+            suspects = self.notices.suspects
+            error.args = (" ".join(map(str, [f"{self.name}:", error, *suspects])),)
+            named = [*error.arguments, *(argument for suspect in suspects for argument in suspect.arguments)]
+            error.arguments = tuple(dict.fromkeys(named))
 
 
-def _open(path: str | os.PathLike[str], header: bool | None, decimal: str | None, notices: Notices) -> Grid | list[str]:
-    """Return a table's cells, or the lines of LIBSVM text."""
+def _open(
+    path: File,
+    header: bool | None,
+    decimal: str | None,
+    sheet: str | int | None,
+    usual_sheet: str | int | None,
+    words: bool,
+    notices: Notices,
+) -> Grid | Table | Variables | list[str]:
+    """Return a sheet's cells, an ARFF file's table, a MATLAB or NumPy file's variables, or else lines of text."""
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal must be '.' or ',', not {decimal!r}.", arguments=["decimal"])
     if not (header is None or isinstance(header, bool)):  # in pandas, header=0 means the opposite of False
         raise DataError(f"header must be True, False or None, not {header!r}.")
-    data = source.read_bytes(Path(os.path.expanduser(path)))
-    if data.startswith(source.ZIP):
-        return read_workbook(data, decimal or ".", notices)
+    data = source.read_bytes(Path(os.path.expanduser(path)) if isinstance(path, str | os.PathLike) else path)
+    if data.startswith(source.ZIP) and not source.is_npz(data):
+        return read_workbook(data, decimal or ".", notices, sheet, usual_sheet, words)
+    if sheet is not None:
+        raise DataError("This is not a workbook, so it has no sheets. Leave out `sheet`.", arguments=["sheet"])
+    if holds_variables(data):
+        return load_variables(data)
     lines = source.decode_lines(data, notices)
     del data
-    return lines if libsvm.is_libsvm(lines) else read_delimited(lines, notices)
+    if lines[0].startswith("# Created by Octave"):  # its variables, one below the other, could pass for one table
+        raise DataError("This is Octave's text format, which is not read. Save it again with save('-v7', ...).")
+    return read_arff(lines) if is_arff(lines) else lines

@@ -1,42 +1,51 @@
 """From a table and a choice of its columns to a data set."""
 
+from functools import partial
+
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.inputs.labels import listing
-from svmqp.reading import targets
+from svmqp.inputs.labels import is_measurement, listing
+from svmqp.reading import one_hot, targets
+from svmqp.reading.columns import label_like, suggest_label
 from svmqp.reading.dataset import Dataset, TableOrigin
 from svmqp.reading.holes import complete_rows
 from svmqp.reading.tables.cells import HOLES, JOIN, AmbiguousNumberError, find_decimal_mark, is_number
-from svmqp.reading.tables.matrix import parse_features
+from svmqp.reading.tables.matrix import Fault, parse_features
 from svmqp.reading.tables.notices import Notices
 from svmqp.reading.tables.table import Table
 
-_FEWEST_COUNTED = 20  # in fewer rows, a feature such as 1, 2, 3 may well be a made-up example
+_MOST_FAULTS = 10  # columns named in one message
 
 
 def table_to_dataset(
     table: Table,
-    label: int,
+    label: int | None,
     features: list[int],
     notices: Notices,
     *,
     text: bool,
     drop_missing: bool,
     decimal: str | None,
-    usual_decimal: str | None = None,
+    categories: one_hot.Categories,
+    training: TableOrigin | None = None,
     label_by_default: bool = False,
 ) -> Dataset:
-    """Convert the chosen columns. `usual_decimal` settles numbers that the table itself leaves in doubt."""
-    names = [table.names[j] for j in features]
-    label_name = table.names[label] if table.has_header else "label"
-    rows, labels, lines = table.select(features), table.select([label]), np.array(table.lines)
+    """Convert the chosen columns, and encode those in `categories`. Without a `label`, y is all zeros.
+
+    The `training` data of a test file settles numbers that the table itself leaves in doubt.
+    """
+    plain = [j for j in features if j not in categories]
+    names, lines = [table.names[j] for j in plain], np.array(table.lines)
+    label_name = table.names[label] if table.has_header and label is not None else "label"
+    rows = table.select(plain) if plain else []
+    labels = ["0"] * len(lines) if label is None else table.select([label])
     no_label = targets.find_holes(labels)
     if decimal is None:
-        numeric = [] if text else [rows]
+        numeric = [rows] if plain and not text else []
         if all(map(is_number, {cell for cell, hole in zip(labels, no_label, strict=True) if not hole})):
             numeric.append(labels)
-        decimal = _decimal_mark(table, numeric, usual_decimal)
+        decimal = _decimal_mark(table, numeric, training.decimal if training else None)
     if text:
         if len(features) != 1:
             raise DataError(
@@ -47,20 +56,70 @@ def table_to_dataset(
         X = np.array(rows, dtype=object)
         missing = np.array([[row.lower() in HOLES] for row in rows])
     else:
-        default_label = table.names[label] if label_by_default else None
-        X = parse_features(rows, table.lines, names, decimal or ".", default_label, notices)
+        refuse = partial(_refusal, table, names, label if label_by_default else None, training is None)
+        X = (
+            parse_features(rows, table.lines, names, decimal or ".", refuse, notices)
+            if plain
+            else np.empty((len(lines), 0))
+        )
         missing = np.isnan(X)
-    holes: dict[str, np.ndarray] = {}
+
+    words = {j: np.array(table.select([j]), dtype=object) for j in categories}
     columns = [(names[j], missing[:, j]) for j in np.flatnonzero(missing.any(axis=0))]
+    columns += [(table.names[j], one_hot.find_holes(cells)) for j, cells in words.items()]
+    holes: dict[str, np.ndarray] = {}
     for name, column in [*columns, (label_name, no_label)]:
         if column.any():  # two columns may share a name
             holes[name] = np.union1d(holes.get(name, np.empty(0, dtype=int)), np.flatnonzero(column))
     keep = complete_rows(holes, lines, drop_missing, notices)
     if holes:
         X, lines, labels = X[keep], lines[keep], [cell for cell, kept in zip(labels, keep, strict=True) if kept]
+    if categories:
+        words = {j: cells[keep] for j, cells in words.items()}
+        if training is None:
+            categories = one_hot.learn(words, table.names, lines, notices)
+        X, names = one_hot.encode(X, words, categories, features, table.names, lines, notices)
+
     y = targets.parse_labels(labels, lines, label_name, decimal or ".", notices)
-    origin = TableOrigin(table.names, table.has_header, label, features, decimal)
+    if label is None or training is not None:
+        return Dataset(X, y, names, label_name, lines, notices.all, training)
+    rivals = label_like(table, label) if is_measurement(*np.unique(y, return_counts=True)) else ()
+    origin = TableOrigin(table.names, table.has_header, label, features, decimal, categories or None, label_like=rivals)
     return Dataset(X, y, names, label_name, lines, notices.all, origin)
+
+
+def _refusal(
+    table: Table, names: list[str], default_label: int | None, is_training: bool, faults: dict[int, Fault]
+) -> DataError:
+    """Name the cells that are not numbers, and each remedy that could apply.
+
+    `default_label` is the last column if it became the label unasked, which may be why the features hold text.
+    """
+    places = [f"{names[j]!r} has {listing([fault.cell])} on line {fault.line}" for j, fault in faults.items()]
+    more = f"; and {len(places) - _MOST_FAULTS} more columns" if len(places) > _MOST_FAULTS else ""
+    message = f"Features must be finite numbers, but the column {'; '.join(places[:_MOST_FAULTS])}{more}."
+    arguments = []
+    if any(fault.among_numbers for fault in faults.values()):
+        message += " Correct such a cell, or empty it and pass drop_missing=True."
+        arguments.append("drop_missing=True")
+    if not is_training:
+        return DataError(message, arguments=arguments)
+    if not all(fault.among_numbers for fault in faults.values()):
+        message += " To take text as categories, pass one_hot=True."
+        arguments.append("one_hot=True")
+        if len(names) == 1:
+            message += " For a string kernel, pass text=True."
+            arguments.append("text=True")
+    if numeric := [name for j, name in enumerate(names) if j not in faults]:
+        message += f" Choose columns with `features`: the numeric ones are {listing(numeric)}."
+        arguments.append("features")
+    if default_label is not None:
+        with_text = [names[j] for j in faults]
+        rivals = [name for name in label_like(table, default_label) if name in with_text]
+        message += f" The label is the last column, {table.names[default_label]!r}, unless `label` names another."
+        message += suggest_label(rivals)
+        arguments.append("label")
+    return DataError(message, arguments=arguments)
 
 
 def _decimal_mark(table: Table, columns: list[list[str]], usual: str | None) -> str | None:
@@ -80,15 +139,3 @@ def _decimal_mark(table: Table, columns: list[list[str]], usual: str | None) -> 
         if mark is None:
             raise DataError(str(doubt), arguments=doubt.arguments) from None
     return mark
-
-
-def warn_of_row_numbers(data: Dataset, notices: Notices) -> None:
-    """Point out a first feature that only counts the rows. In a file sorted by class it gives the label away."""
-    if data.X.ndim == 2 and len(data.y) >= _FEWEST_COUNTED and data.X.shape[1] > 1:
-        steps = np.diff(data.X[:, 0])
-        if data.X[0, 0] in (0, 1) and np.all((steps == 1) | (steps == np.diff(data.lines))):
-            notices.warn(
-                f"The feature {data.feature_names[0]!r} only counts the rows. "
-                "If it is an identifier, leave it out with `features`.",
-                arguments=["features"],
-            )

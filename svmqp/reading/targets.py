@@ -46,11 +46,11 @@ def parse_labels(cells: list[str], lines: np.ndarray, name: str, mark: str, noti
     y, merged = merge_spellings(np.array(cells, dtype=str if max(map(len, distinct)) <= _LONGEST_FIXED else object))
     for message in merged:
         notices.warn(message)
-    _warn_of_slips(y, lines, notices)
+    warn_of_slips(y, lines, "The label", "class", notices)
     return y
 
 
-def _warn_of_slips(y: np.ndarray, lines: np.ndarray, notices: Notices) -> None:
+def warn_of_slips(y: np.ndarray, lines: np.ndarray, subject: str, kind: str, notices: Notices) -> None:
     """Point out a rare label that is a common one but for punctuation. A+ and A- show why it is not merged."""
     counts = Counter(y.tolist())
     usual: dict[str, str] = {}
@@ -59,7 +59,7 @@ def _warn_of_slips(y: np.ndarray, lines: np.ndarray, notices: Notices) -> None:
         common = usual.setdefault(letters, label)
         if letters and _SLIP_RARITY * count <= counts[common]:
             notices.warn(
-                f"The label {listing([label])} on {name_lines(lines[y == label])} is a class of its own. "
+                f"{subject} {listing([label])} on {name_lines(lines[y == label])} is a {kind} of its own. "
                 f"Correct it if it means {listing([common])}."
             )
 

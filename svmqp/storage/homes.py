@@ -28,7 +28,7 @@ _CLASSES = {
     "problem.problem": ["Candidate", "Problem"],
     "problem.standard_form": ["StandardForm"],
     "problem.task": ["Binary", "Multiclass", "Novelty", "Regression"],
-    "reading.dataset": ["Dataset"],
+    "reading.dataset": ["Dataset", "LibsvmOrigin", "TableOrigin"],
     "routes.duplicates": ["Merged"],
     "routes.exact.solution": ["ExactSolution"],
     "routes.path": ["Event", "Path"],

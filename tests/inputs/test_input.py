@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from problems import blobs
 
 import svmqp
-from svmqp import SVM, kernels
+from svmqp import SVM, DataError, kernels
+from svmqp.inputs.labels import is_measurement
 
 X, y = blobs(30)
 X = np.round(4 * X)
@@ -182,3 +183,26 @@ def test_signs_as_text_warn_that_they_sort_backwards():
 
 def test_dollar_signs_stay_text_in_a_table():
     assert "&lt;b&gt;<span>$</span>a_1<span>$</span>" in SVM(FRAME, y).solve().table().head()._repr_html_()
+
+
+def test_a_wholly_empty_column_is_not_blamed_on_a_row():
+    frame = pd.DataFrame({"size": [np.nan, 2.0, 3.0], "Unnamed: 2": np.nan})
+    with pytest.raises(DataError, match=r"column 'Unnamed: 2' is wholly empty.*Drop that column"):
+        SVM(frame, [0, 1, 1])
+    with pytest.raises(DataError, match="y is wholly empty"):
+        SVM([[1], [2], [3]], frame["Unnamed: 2"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (25 * np.round(np.random.default_rng(0).normal(170, 20, 340)), True),  # masses, to the nearest 25 g
+        (np.arange(110) // 10 / 4, True),
+        ([f"bird {i}" for i in range(30)], True),
+        (np.arange(400) // 10 * 7 + 1000, False),  # forty codes with ten rows each
+        (np.append(np.arange(400) // 10, 40), False),  # numbered classes, one of them rare
+        (np.arange(10) / 4, False),
+    ],
+)
+def test_a_measurement_is_told_from_classes(labels, expected):
+    assert is_measurement(*np.unique(labels, return_counts=True)) == expected

@@ -34,7 +34,7 @@ def flags_in(text):
         ("x,z,y\n1,,a\n2,,b\n", {}, "--features --label"),
         (TABLE + "1,2kg,a\n", {}, "--drop-missing --features --label"),
         (TABLE + "1,2kg,a\n", {"label": "y"}, "--drop-missing --features"),
-        ("word,label\nacgt,a\nttga,b\n", {}, "--kernel"),
+        ("word,label\nacgt,a\nttga,b\n", {}, "--kernel --one-hot --label"),
         ("oops,2.5,a\n" + ROWS, {}, "--header --no-header"),
         ("1.5,a\n" + ROWS, {}, "--no-header"),
         ("x;y\n1,234;a\n2,345;b\n", {}, "--decimal"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from svmqp.errors import DataError, DataWarning
-from svmqp.reading import read_data
+from svmqp.reading import read_data, read_like
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -20,6 +20,8 @@ FORMS = {
     "unicode minus": CLEAN.replace("-", "−"),
     "query ids": CLEAN.replace("1 ", "1 qid:7 "),
     "from zero": "1 0:0.5 2:-2\n-1 1:4\n1\n",
+    "padded values": "+1    1:  .5    3: -2\n-1    2:   4\n+1\n",
+    "padded colons": CLEAN.replace(":", " : "),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -44,7 +46,7 @@ def test_large_and_mostly_zero_stays_sparse(write):
 
 
 @pytest.mark.parametrize(
-    "line", ["1 2:1 1:1", "1 1:1 1:2", "1 1:x", "1 1:0,5", "1 1:1 2", "yes 1:1", "1 -1:1", "1 1:inf"]
+    "line", ["1 2:1 1:1", "1 1:1 1:2", "1 1:x", "1 1:0,5", "1 1:1 2", "yes 1:1", "1 -1:1", "1 1:inf", "1 1: 2:3"]
 )
 @pytest.mark.parametrize("before", [1, 2, 6])
 def test_bad_line_is_named(write, line, before):
@@ -69,6 +71,39 @@ def test_table_options_are_not_ignored(write, options):
 def test_precomputed_kernel_is_pointed_out(write):
     with pytest.warns(DataWarning, match="precomputed"):
         read_data(write("1 0:1 1:4\n-1 0:2 1:6\n1 0:3 1:1\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1 0:1 1:4 2:6 3:1\n-1 0:2 1:6 2:18\n1 0:3 1:1 3:1\n",
+        "1 0:3 1:6 2:1 3:4\n-1 0:1 1:18 3:6\n1 0:2 2:1 3:1\n",  # the rows in another order than the columns
+        "1 0:1 1:4 2:9 3:6 4:1\n-1 0:3 1:6 2:9 3:18\n1 0:4 1:1 2:9 4:1\n",  # some of the rows
+        "1 0:4 1:6 2:1\n-1 0:6 1:18\n1 0:1 2:1\n",  # a plain matrix, numbered from 0
+        "1 1:4 2:6 3:1\n-1 1:6 2:18\n1 1:1 3:1\n",
+    ],
+)
+def test_precomputed_kernel(write, content):
+    assert read_data(write(content), precomputed=True).X.tolist() == [[4, 6, 1], [6, 18, 0], [1, 0, 1]]
+
+
+@pytest.mark.parametrize("serial", ["0:?", "0:7", ""])
+def test_test_rows_of_a_precomputed_kernel(write, serial):
+    training = read_data(write("1 0:2 1:1 2:4\n-1 0:1 1:9 2:1\n"), precomputed=True)
+    assert read_like(write(f"1 {serial} 1:5 2:6\n"), training).X.tolist() == [[6, 5]]
+
+
+@pytest.mark.parametrize("serial", [1, 3, 1.5, 0])
+def test_bad_serial_number(write, serial):
+    with pytest.raises(DataError, match=r"serial number.*line 2"):
+        read_data(write(f"1 0:1 1:4 2:1\n-1 0:{serial} 1:1 2:9\n"), precomputed=True)
+
+
+@pytest.mark.parametrize("before", ["", "7 1:1 2:1\n", " 1:1 2:1\n", "2 2 8\n"])
+@pytest.mark.parametrize("labels", ["2,5", "2, 5", "0,1,7"])
+def test_several_labels(write, before, labels):
+    with pytest.raises(DataError, match="multi-label"):
+        read_data(write(f"{before}{labels} 1:0.5 2:1\n"))
 
 
 def test_times_of_day_are_not_libsvm(write):

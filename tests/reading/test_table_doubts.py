@@ -122,7 +122,8 @@ def test_title_above_a_table_without_header(write):
     path = write("4,2,benign,malignant\n" + BODY)
     with pytest.raises(DataError, match="If it is a title, pass header=False"):
         read_data(path)
-    assert read_data(path, header=False).lines.tolist() == [2, 3, 4, 5]
+    with pytest.warns(DataWarning, match="Skipped line 1"):
+        assert read_data(path, header=False).lines.tolist() == [2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from svmqp.errors import DataError
 from svmqp.reading.tables import limits
@@ -23,17 +24,20 @@ _SAMPLE_CELLS = 200  # of each row, in which digits are counted
 _RIVAL_SHARE = 0.7  # a separator stays in the running if it cuts this share of the rows that the best cuts evenly
 
 
-def read_delimited(lines: list[str], notices: Notices) -> Grid:
-    """Split the lines of a table into cells."""
+def read_delimited(lines: list[str], notices: Notices, one_column: bool = False) -> Grid:
+    """Split the lines of a table into cells. With `one_column`, each row is one cell."""
     limits.enforce(max(map(len, lines)), limits.LINE_LENGTH, "characters on a line")
     if declared := re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', lines[0], re.IGNORECASE):
         separator, lines = declared[1], ["", *lines[1:]]
     else:
-        separator = _find_separator(lines)
+        separator = JOIN if one_column else _find_separator(lines)
     if separator != " ":
         limits.enforce(sum(line.count(separator) + 1 for line in lines if line), limits.CELLS, "cells")
     grid = Grid(doubt_points=separator == ";")
-    reader = csv.reader(_prepared(lines, separator), delimiter=separator, skipinitialspace=True)
+    bare_quotes = _has_bare_quotes(lines, separator)
+    if bare_quotes:
+        notices.warn("Some quotation marks do not seem to enclose a cell, so all were kept as ordinary characters.")
+    reader = _reader(lines, separator, bare_quotes)
     start = 0
     try:
         for cells in reader:
@@ -49,6 +53,38 @@ def read_delimited(lines: list[str], notices: Notices) -> Grid:
     return grid
 
 
+def _reader(lines: Iterable[str], separator: str, bare_quotes: bool = False, strict: bool = False) -> Any:
+    """Return a csv reader. A strict one raises csv.Error at a quote that is misplaced or never closed."""
+    if strict and separator != " ":
+        lines = (re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line) for line in lines)  # padding is no fault
+    return csv.reader(
+        _prepared(lines, separator),
+        delimiter=separator,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL,
+        strict=strict,
+    )
+
+
+def _has_bare_quotes(lines: list[str], separator: str) -> bool:
+    """Say whether quotation marks are only characters. Text between tabs, or alone on a line, is often not quoted."""
+    if separator not in ("\t", JOIN) or not any('"' in line for line in lines):
+        return False
+    # A program that quotes cells leaves other traces: a doubled mark, or a whole cell in quotes on one line.
+    is_quoting = any(re.search(r'""|(^|\t)"[^\t]*"(\t|$)', line) for line in lines)
+    reader, start = _reader(lines, separator, strict=True), 0
+    try:
+        for cells in reader:
+            spanned = lines[start : reader.line_num]
+            joins_rows = len(spanned) > 1 and all(line.count(separator) >= len(cells) - 1 > 0 for line in spanned)
+            if joins_rows and not is_quoting:
+                return True
+            start = reader.line_num
+    except csv.Error:
+        return True
+    return False
+
+
 def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
     for line in lines:
         yield (" ".join(line.split()) if separator == " " else line.replace(JOIN, " ")) + "\n"
@@ -56,9 +92,7 @@ def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
 
 def _check_line_breaks(lines: list[str], separator: str, width: int, first: int, notices: Notices) -> None:
     """Tell a cell with line breaks from a stray quote, which swallows the rows after it."""
-    unpadded = [re.sub(r'" +', '"', line) if separator != " " else line for line in lines]
-    for _ in csv.reader(_prepared(unpadded, separator), delimiter=separator, skipinitialspace=True, strict=True):
-        pass  # a strict reader raises csv.Error at a quote that is misplaced or never closed
+    list(_reader(lines, separator, strict=True))  # raises csv.Error at a stray quote
     if all(line.count(separator) >= width - 1 for line in lines):
         notices.warn(
             f"Read lines {first} to {first + len(lines) - 1} as one row, because a quoted cell spans them. "
@@ -109,7 +143,7 @@ def _find_separator(lines: list[str]) -> str:
 def _try(sample: list[str], separator: str) -> _Split | None:
     rows: list[list[str]] = []
     try:
-        for cells in csv.reader(_prepared(sample, separator), delimiter=separator, skipinitialspace=True):
+        for cells in _reader(sample, separator, _has_bare_quotes(sample, separator)):
             rows.append([cell.strip() for cell in cells])
     except csv.Error:  # a cell past the csv module's limit; judge by the rows before it
         pass

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
+import numpy as np
+
 from svmqp.errors import DataError
 from svmqp.inputs.labels import listing, spelling_key
-from svmqp.reading.tables.cells import JOIN, is_hole, is_number, is_value
+from svmqp.reading.tables.cells import JOIN, is_hole, is_number, is_value, to_number
 from svmqp.reading.tables.grid import Grid, filled_width
 
 LABEL_WORDS = {"label", "labels", "class", "target"}
@@ -16,6 +18,8 @@ _HEAD_CELLS = 200_000  # a wide table gets fewer rows, to stay near this many ce
 _SAMPLE_ROWS = 20  # from the later half of the table, which show the columns that hold numbers
 _MOST_COLUMNS = 20  # searched for a repeated word, since each costs a pass over the file
 _FEWEST_REPEATS = 4  # rows needed to tell that a column repeats a few values
+_YEARS = range(1800, 2101)
+_DASHES = re.compile(r"[-–—]*")  # the unit of a pure number, or a rule under the names
 
 
 class Head:
@@ -54,6 +58,13 @@ class Head:
         if header is not False and first > 0:
             above = self.grid.rows[first - 1]
             if self._lacks_only_row_names(first - 1):
+                if header is None and self._could_be_short_row(first - 1, expected):
+                    raise DataError(
+                        f"Line {self.grid.lines[first - 1]} ({listing(above.split(JOIN), CELLS_SHOWN)}) has one cell "
+                        "fewer than the rows below it. If it is data, complete it, or skip it with header=False. "
+                        "If it is a header with no name for a first column of row names, pass header=True.",
+                        arguments=["header=True", "header=False"],
+                    )
                 return first - 1, first
             is_remark = above.startswith(("#", "%")) or len([cell for cell in above.split(JOIN) if cell]) < 2
             if not is_remark and not (header is None and self._looks_like_header(first, expected)):
@@ -66,6 +77,30 @@ class Head:
         if self._lacks_only_row_names(position):
             return ["", *self.cells[position][:-1]]
         return self.cells[position]
+
+    def resembles_data(self, position: int, start: int) -> bool:
+        """Say whether a row above the table, which is no comment, has a number or a word of the rows from `start`."""
+        row = self.grid.rows[position]
+        if row.startswith(("#", "%")):
+            return False
+        cells = set(filter(None, row.split(JOIN)))
+        below = {cell for other in self.cells[start:] for cell in other}
+        return any(map(is_value, cells)) or not cells.isdisjoint(below)
+
+    def resembles_names(self, position: int) -> bool:
+        """Say whether a row's numbers could name the columns, as years, wavelengths or codes do."""
+        columns = [j for j in self.numeric if is_number(self.cells[position][j])]
+        numbers = [_magnitude(self.cells[position][j]) for j in columns]
+        if len(numbers) < 2 or len(set(numbers)) < len(numbers):
+            return False
+        rows = self.cells[position + 1 :]
+        below = [[_magnitude(row[j]) for row in rows if is_number(row[j])] for j in columns]
+        far = sum(map(_is_far, numbers, below))
+        steps = np.diff(numbers)
+        are_years = all(number.is_integer() and int(number) in _YEARS for number in numbers)
+        if are_years or (len(numbers) > 2 and len(rows) > 1 and np.allclose(steps, steps[0])):
+            return far > 0 or any(map(_is_only_whole, numbers, below)) or self._is_odd(position, self.width - 1)
+        return len(rows) >= _FEWEST_REPEATS and far >= max(2, len(numbers) - 1)
 
     def _split(self, row: str) -> list[str]:
         cells = row.split(JOIN)
@@ -115,6 +150,8 @@ class Head:
     def _is_caption(self, position: int) -> bool:
         """Say whether a row under the header only describes the columns, as a row of units does."""
         cells = self.cells[position]
+        if all(map(_DASHES.fullmatch, cells)):
+            return True
         words = any(not is_hole(cells[j]) for j in self.numeric) or self._is_title(position)
         measured = any(is_value(cell) or re.match(r"[-+−<>~]?\s*[.,]?\d", cell) for cell in cells)
         return words and not measured and not self._shares_a_word(position)
@@ -136,6 +173,16 @@ class Head:
             return False
         below = self._below(position, 0)
         return max(below.values(), default=0) == 1 and all(name.isdecimal() or not is_number(name) for name in below)
+
+    def _could_be_short_row(self, position: int, expected: Collection[str]) -> bool:
+        """Say whether what would be R's header has a number, a hole, or a word that its column repeats."""
+        cells = self.names(position)[1:]
+        keys = [spelling_key(cell) for cell in cells]
+        words = [j for j, cell in enumerate(cells) if _is_name(cell)][-_MOST_COLUMNS:]
+        if any(keys[j] in self._below(position, j + 1) for j in words):
+            return True
+        is_known = keys[-1] in LABEL_WORDS or keys[-1] in expected
+        return not is_known and any(is_value(cell) or is_hole(cell) for cell in cells)
 
     def _looks_like_header(self, position: int, expected: Collection[str]) -> bool:
         """Judge a first row that may have numbers for names, or sits above text alone. Refuse when in doubt."""
@@ -180,6 +227,23 @@ class Head:
             "around cells that hold the separator, such as decimal commas. If it is a title, pass header=False.",
             arguments=["header=False"],
         )
+
+
+def _magnitude(cell: str) -> float:
+    """Return a number's value before the file's decimal mark is known."""
+    return to_number(cell, ".") or to_number(cell, ",") or 0.0
+
+
+def _is_far(number: float, others: list[float]) -> bool:
+    """Say whether a number lies outside the range of the others by more than that range is wide."""
+    if not others:
+        return False
+    spread = max(others) - min(others)
+    return not min(others) - spread <= number <= max(others) + spread
+
+
+def _is_only_whole(number: float, others: list[float]) -> bool:
+    return len(others) >= _FEWEST_REPEATS and number.is_integer() and not any(map(float.is_integer, others))
 
 
 def _is_name(cell: str) -> bool:

@@ -2,21 +2,20 @@
 
 import csv
 import io
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.inputs.labels import listing
 from svmqp.reading.tables.cells import JOIN, is_ambiguous, is_value, to_feature
 from svmqp.reading.tables.notices import Notices
 
 _BLOCK = 500_000  # cells parsed at a time
 _FEWEST_ROWS = 50  # in a block, since pandas pays for each column of each block
-_MOST_FAULTS = 10  # columns named in one message
 
 
-class _Fault(NamedTuple):
+class Fault(NamedTuple):
     """The first cell of a column that is not a number, and whether others in the column are."""
 
     cell: str
@@ -24,12 +23,15 @@ class _Fault(NamedTuple):
     among_numbers: bool
 
 
+Refusal = Callable[[dict[int, Fault]], DataError]
+
+
 def parse_features(
-    rows: list[str], lines: list[int], names: list[str], mark: str, default_label: str | None, notices: Notices
+    rows: list[str], lines: list[int], names: list[str], mark: str, refuse: Refusal, notices: Notices
 ) -> np.ndarray:
     """Return the rows as float64, with NaN in the holes. Refuse any other cell that is not a finite number.
 
-    `default_label` names the last column if it became the label unasked, which may be why the features hold text.
+    `refuse` makes the error from the first fault of each column.
     """
     X = np.empty((len(rows), len(names)))
     grouped: dict[int, str] = {}
@@ -44,13 +46,13 @@ def parse_features(
             cells = [row[j] for row in split]
             values = {cell: to_feature(cell, mark) for cell in dict.fromkeys(cells)}
             if bad := [cell for cell, value in values.items() if value is None]:
-                faults[j] = _Fault(bad[0], lines[start + cells.index(bad[0])], any(map(is_value, values)))
+                faults[j] = Fault(bad[0], lines[start + cells.index(bad[0])], any(map(is_value, values)))
                 continue
             out[:, j] = [values[cell] for cell in cells]
             if j not in grouped and (cell := next((c for c in values if mark not in c and is_ambiguous(c)), None)):
                 grouped[j] = f"{cell!r} in {names[j]!r} as {values[cell]:.0f}"
         if faults:
-            raise _refusal(faults, names, default_label)
+            raise refuse(faults)
     if grouped:
         notices.warn(f"Read {next(iter(grouped.values()))}, and others like it, since the decimal mark is {mark!r}.")
     return X
@@ -77,23 +79,3 @@ def _parse_plain_columns(rows: list[str], mark: str, out: np.ndarray) -> None:
     plain = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "fiub"]
     out[:] = np.nan
     out[:, plain] = frame[plain].to_numpy(dtype=np.float64)
-
-
-def _refusal(faults: dict[int, _Fault], names: list[str], default_label: str | None) -> DataError:
-    """Name the cells that are not numbers, and each remedy that could apply."""
-    places = [f"{names[j]!r} has {listing([fault.cell])} on line {fault.line}" for j, fault in faults.items()]
-    more = f"; and {len(places) - _MOST_FAULTS} more columns" if len(places) > _MOST_FAULTS else ""
-    message = f"Features must be finite numbers, but the column {'; '.join(places[:_MOST_FAULTS])}{more}."
-    arguments = []
-    if any(fault.among_numbers for fault in faults.values()):
-        message += " Correct such a cell, or empty it and pass drop_missing=True."
-        arguments.append("drop_missing=True")
-    elif len(names) == 1:
-        return DataError(f"{message} For a string kernel, pass text=True.", arguments=["text=True"])
-    if numeric := [name for j, name in enumerate(names) if j not in faults]:
-        message += f" Choose columns with `features`: the numeric ones are {listing(numeric)}."
-        arguments.append("features")
-    if default_label is not None:
-        message += f" The label is the last column, {default_label!r}, unless `label` names another."
-        arguments.append("label")
-    return DataError(message, arguments=arguments)

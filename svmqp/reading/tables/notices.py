@@ -12,6 +12,7 @@ class Notices:
     def __init__(self) -> None:
         self.all: list[str] = []
         self._warnings: list[DataWarning] = []
+        self.suspects: list[DataWarning] = []
 
     def note(self, message: str) -> None:
         """Record something that leaves the data as its author meant it."""
@@ -21,6 +22,11 @@ class Notices:
         """Record something that changes the data, or may not be what its author meant. `arguments` would mend it."""
         self.all.append(message)
         self._warnings.append(DataWarning(message, arguments=arguments))
+
+    def suspect(self, message: str, arguments: Sequence[str] = ()) -> None:
+        """Warn of something that may also be the real cause if the file is refused. The refusal then repeats it."""
+        self.warn(message, arguments)
+        self.suspects.append(self._warnings[-1])
 
     def issue_warnings(self) -> None:
         """Send the warnings out."""

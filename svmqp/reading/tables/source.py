@@ -20,15 +20,18 @@ ZIP = b"PK\x03\x04"  # how a zip archive starts, and so a workbook too
 _ENCODINGS = {"utf_8": 0, "cp1252": 1, "latin_1": 2, "utf_16": 3, "utf_16_le": 3, "utf_16_be": 3, "utf_32": 3}
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\x1a"  # byte order mark, zero-width space, direction marks, DOS's end of file
 _BLOCK_BYTES = 2**20  # read at a time, so that unpacking stops soon after the limit
-_FORMATS = "Save the data as CSV, .xlsx or LIBSVM text."
+_FORMATS = "Save the data as CSV, .xlsx, ARFF, .mat, .npz or LIBSVM text."
 
 
-def read_bytes(path: Path) -> bytes:
-    """Return the file's content, unpacked. The content decides the format, never the file's name."""
+def read_bytes(file: Path | IO[bytes]) -> bytes:
+    """Return the content of a file or a stream, unpacked. The content decides the format, never the file's name."""
     try:
-        limits.enforce(path.stat().st_size, limits.BYTES, "bytes")
-        with path.open("rb") as stream:
-            data = _read_up_to_limit(stream, "bytes")
+        if isinstance(file, Path):
+            limits.enforce(file.stat().st_size, limits.BYTES, "bytes")
+            with file.open("rb") as stream:
+                data = _read_up_to_limit(stream, "bytes")
+        else:
+            data = _read_up_to_limit(file, "bytes")
     except OSError as error:
         raise DataError(f"The file cannot be opened: {error.strerror}. Check the path.") from None
     try:
@@ -50,12 +53,20 @@ def _read_up_to_limit(stream: IO[bytes], what: str) -> bytes:
     return content.getvalue()
 
 
+def is_npz(data: bytes) -> bool:
+    """Say whether the content is an archive of NumPy arrays."""
+    return data.startswith(ZIP) and all(name.endswith(".npy") for name in zipfile.ZipFile(io.BytesIO(data)).namelist())
+
+
 def _unzip(data: bytes) -> bytes:
-    """Return a workbook as it is, and otherwise the archive's only file."""
+    """Return a workbook or an archive of NumPy arrays as it is, and otherwise the archive's only file."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     members = [item for item in archive.infolist() if not item.is_dir() and not item.filename.startswith("__MACOSX")]
     if any(item.filename.startswith("xl/") for item in members):
         limits.enforce(sum(item.file_size for item in members), limits.WORKBOOK_BYTES, "bytes once unpacked")
+        return data
+    if is_npz(data):
+        limits.enforce(sum(item.file_size for item in members), limits.BYTES, "bytes once unpacked")
         return data
     if len(members) != 1:
         raise DataError(f"The file is a zip archive of {len(members)} files, and not an Excel workbook. {_FORMATS}")

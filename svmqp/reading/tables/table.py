@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from svmqp.errors import DataError
-from svmqp.inputs.labels import listing
-from svmqp.reading.tables.cells import JOIN, is_hole
+from svmqp.inputs.labels import listing, spelling_key
+from svmqp.reading.tables.cells import JOIN, is_hole, is_number
 from svmqp.reading.tables.grid import Grid, filled_width, usual_width
 from svmqp.reading.tables.header import CELLS_SHOWN, Head
 from svmqp.reading.tables.notices import Notices, name_lines
@@ -26,6 +26,7 @@ class Table:
     rows: list[str]
     lines: list[int]
     doubt_points: bool
+    nominal: Collection[int] = ()  # columns that the file declares to be categories
 
     def select(self, columns: list[int]) -> list[str]:
         """Return the rows with only these columns."""
@@ -57,7 +58,11 @@ def find_table(
     position, start = head.find(header, expected)
     if titles := grid.lines[: start if position is None else position]:
         first = listing([grid.rows[0].replace(JOIN, " ").strip()])
-        notices.note(f"Skipped {name_lines(titles)} above the table, starting {first}.")
+        may_be_data = position is None and any(head.resembles_data(i, start) for i in range(start))
+        record = notices.warn if may_be_data else notices.note
+        record(f"Skipped {name_lines(titles)} above the table, starting {first}.")
+    if header is None:
+        _doubt_first_row(head, position, start, expected, notices)
     if position is None:
         notices.note("The table has no header, so its first row was read as data.")
     elif captions := grid.lines[position + 1 : start]:
@@ -77,6 +82,35 @@ def find_table(
     return Table(
         names, set() if position is None else blank, empty, position is not None, rows, lines, grid.doubt_points
     )
+
+
+def single_column(grid: Grid, header: bool | None, name: str, notices: Notices) -> Table:
+    """Return a table of one column. Its first cell is a header if it is the `name` that is expected."""
+    rows = [row.strip(JOIN) for row in grid.rows]
+    if header is None:
+        header = bool(rows) and spelling_key(rows[0]) == spelling_key(name)
+    if not header:
+        notices.note("The column has no header, so its first row was read as data.")
+    start = 1 if header else 0
+    if len(rows) <= start:
+        raise DataError("The file has no rows of data.")
+    return Table([rows[0] if header else "x1"], set(), set(), header, rows[start:], grid.lines[start:], False)
+
+
+def _doubt_first_row(head: Head, position: int | None, start: int, expected: Collection[str], notices: Notices) -> None:
+    """Warn where a first row of numbers was taken for data and looks like names, or was taken for names."""
+    row = start if position is None else position
+    cells = head.cells[row]
+    line = f"Line {head.grid.lines[row]} ({listing(cells, CELLS_SHOWN)})"
+    if position is None:
+        if head.resembles_names(row):
+            notices.suspect(
+                f"{line} was read as data, but is unlike the rows below it. "
+                "Pass header=True if it names the columns, or header=False if not.",
+                arguments=["header=True", "header=False"],
+            )
+    elif all(map(is_number, cells)) and cells[0] != "0" and cells[0] not in expected:  # pandas numbers them from 0
+        notices.warn(f"{line} was read as the header. Pass header=False if it is data.", arguments=["header=False"])
 
 
 def _even_rows(

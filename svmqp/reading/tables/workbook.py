@@ -1,51 +1,110 @@
 """From an Excel workbook to rows of cells."""
 
 import io
+import re
 import warnings
+import zipfile
+from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 from svmqp.errors import DataError, SVMQPError
-from svmqp.inputs.labels import label_text, listing
+from svmqp.inputs.labels import MOST_LISTED, label_text, listing, spelling_key
 from svmqp.reading.tables import limits
-from svmqp.reading.tables.cells import JOIN, is_ambiguous
+from svmqp.reading.tables.cells import JOIN, is_ambiguous, is_value
 from svmqp.reading.tables.grid import Grid
 from svmqp.reading.tables.notices import Notices
 
-_PEEK_ROWS = 100  # of a sheet that is not read, to tell whether it deserves a warning
+_PEEK_ROWS = 100  # of each sheet, to tell whether it is empty, or holds notes or data
+_RECALCULATE = "Open the workbook in Excel or LibreOffice and save it, so that the results are stored."
 
 
-def read_workbook(data: bytes, mark: str, notices: Notices) -> Grid:
-    """Return the first visible sheet that has cells, with its numbers written with the decimal mark `mark`."""
+def read_workbook(
+    data: bytes, mark: str, notices: Notices, sheet: str | int | None, usual_sheet: str | int | None, words: bool
+) -> Grid:
+    """Return one sheet, with its numbers written with the decimal mark `mark`.
+
+    That is `sheet`, or else `usual_sheet` if there is one of that name, or else the first visible sheet of data.
+    `words` says whether data may be all text.
+    """
     import openpyxl
 
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, never values
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            for position, sheet in enumerate(sheets):
-                grid = _read_sheet(sheet, mark)
-                if grid.rows:
-                    if others := [other.title for other in sheets[position + 1 :] if _has_cells(other)]:
-                        notices.warn(
-                            f"Read the sheet {sheet.title!r}, and not {listing(others)}. "
-                            "To read another, move it to the front."
-                        )
-                    return grid
+            for each in book.worksheets:
+                each.reset_dimensions()  # some programs record a wrong size, which would cut rows off
+            if sheet is None and usual_sheet in book.sheetnames:
+                sheet = usual_sheet
+                notices.note(f"Read the sheet {sheet!r}, as for the training data.")
+            chosen = _first_with_data(book, words, notices) if sheet is None else _named(book, sheet)
+            grid = _read_sheet(chosen, mark)
+            if _has_formulas(data):
+                formulas = openpyxl.load_workbook(io.BytesIO(data), read_only=True)[chosen.title]
+                _report_formulas(chosen, formulas, notices)
+            return grid
     except (SVMQPError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML layers raise
         raise DataError(f"The workbook cannot be read ({error}). Save it again as .xlsx or CSV.") from error
-    raise DataError("The workbook is empty: no visible sheet has a value.")
 
 
-def _has_cells(sheet: Any) -> bool:
-    sheet.reset_dimensions()
-    return any(value is not None for row in sheet.iter_rows(max_row=_PEEK_ROWS, values_only=True) for value in row)
+def _named(book: Any, wanted: str | int) -> Any:
+    """Return the sheet of this name, in any case or spacing, or of this number from 1."""
+    sheets = book.worksheets
+    if isinstance(wanted, str):
+        found = [sheet for sheet in sheets if sheet.title == wanted]
+        found += [sheet for sheet in sheets if spelling_key(sheet.title) == spelling_key(wanted)]
+        if found:
+            return found[0]
+    if isinstance(wanted, str | Integral) and str(wanted).isdecimal() and 1 <= int(wanted) <= len(sheets):
+        return sheets[int(wanted) - 1]
+    raise DataError(
+        f"`sheet` names {wanted!r}, which is not a sheet. "
+        f"The sheets, numbered 1 to {len(sheets)}, are {listing((sheet.title for sheet in sheets), MOST_LISTED)}.",
+        arguments=["sheet"],
+    )
+
+
+def _first_with_data(book: Any, words: bool, notices: Notices) -> Any:
+    """Return the first visible sheet that holds data, or failing that anything, and name the others."""
+    heads = {sheet.title: _first_rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+    titles = [title for title, rows in heads.items() if rows]
+    if not titles:
+        raise DataError("The workbook is empty: no visible sheet has a value.")
+    chosen = next((title for title in titles if _holds_data(heads[title], words)), titles[0])
+    if others := [title for title in titles if title != chosen]:
+        notices.suspect(
+            f"Read the sheet {chosen!r}, and not {listing(others)}. Choose another with `sheet`.", arguments=["sheet"]
+        )
+    return book[chosen]
+
+
+def _first_rows(sheet: Any) -> list[list[str]]:
+    """Return the filled cells of the first rows that have any."""
+    rows = []
+    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        limits.enforce(line, limits.LINES, "rows")
+        if cells := [str(value) for value in values if value is not None]:
+            rows.append(cells)
+        if len(rows) == _PEEK_ROWS:
+            break
+    return rows
+
+
+def _holds_data(rows: list[list[str]], words: bool) -> bool:
+    """Tell data from notes. Most of its rows have a number beside another cell, or with `words`, a label repeats."""
+    later = rows[len(rows) // 2 :]  # clear of any title
+    wide = [row for row in later if len(row) > 1]
+    if len(rows) < 2 or len(wide) <= len(later) / 2:
+        return False
+    if sum(any(map(is_value, row)) for row in wide) > len(later) / 2:
+        return True
+    return words and any(len({row[end] for row in rows}) < len(rows) for end in (0, -1))
 
 
 def _read_sheet(sheet: Any, mark: str) -> Grid:
-    sheet.reset_dimensions()  # some programs record a wrong size, which would cut rows off
     grid = Grid()
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
         limits.enforce(line, limits.LINES, "rows")
@@ -54,6 +113,34 @@ def _read_sheet(sheet: Any, mark: str) -> Grid:
     limits.enforce((separators + 1) * len(grid.rows), limits.CELLS, "cells")
     grid.rows = [row + JOIN * (separators - row.count(JOIN)) for row in grid.rows]
     return grid
+
+
+def _has_formulas(data: bytes) -> bool:
+    """Search the sheets' XML for a formula. That is far quicker than reading a sheet again to find none."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+    return any(re.search(rb"<(\w+:)?f[ >]", sheet) for sheet in sheets)
+
+
+def _report_formulas(results: Any, formulas: Any, notices: Notices) -> None:
+    """Point out formulas with no result. A program that writes a formula stores either nothing for it, or 0."""
+    formulas.reset_dimensions()
+    places = {(cell.row, cell.column) for cell in _cells(formulas) if cell.data_type == "f"}
+    if not places:
+        return
+    stored = [cell for cell in _cells(results) if (cell.row, cell.column) in places]
+    # A formula whose result is an empty text has the type "str".
+    if absent := [cell.coordinate for cell in stored if cell.value is None and cell.data_type != "str"]:
+        notices.suspect(
+            f"The formula in {listing(absent, most=3)} was never calculated, so it counts as empty. {_RECALCULATE}"
+        )
+    elif all(cell.value == 0 for cell in stored):
+        notices.suspect(f"Every formula has the result 0, as if it was never calculated. {_RECALCULATE}")
+
+
+def _cells(sheet: Any) -> Iterable[Any]:
+    """Yield the cells that the file has. Those that only fill a gap have no place."""
+    return (cell for row in sheet.iter_rows() for cell in row if hasattr(cell, "row"))
 
 
 def _cell_text(value: object, mark: str) -> str:
