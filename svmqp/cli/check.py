@@ -4,24 +4,35 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from threading import Timer
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 
 from svmqp.certificate.report import Report
+from svmqp.cli import predictions
 from svmqp.cli.inputs import LoadedData, load
+from svmqp.cli.model import Fitted, Model
+from svmqp.cli.pairs import fit_pairs
+from svmqp.cli.scaling import Scaling, scaled, scaling_note
+from svmqp.cli.tuning import tune
 from svmqp.errors import DataError, DataWarning, NotPSDError, TooLargeError, UncertifiedWarning
-from svmqp.formulations.base import Formulation, Indefinite
+from svmqp.formulations.base import Formulation
 from svmqp.formulations.multiclass import MulticlassSVM
 from svmqp.formulations.soft_margin import SVM
-from svmqp.inputs.labels import listing
+from svmqp.inputs.labels import FEW_CLASSES, listing
 from svmqp.kernels.names import named
 from svmqp.routes.limits import size_problem
 
 PATIENCE_SECONDS = 5
+SLOW_JOINT_SIZE = 50_000
+"""With more than a few classes, a joint problem whose n·k² is past this can take minutes, where pairs take seconds."""
+_JOINT_FLAGS = "--no-pairs, --solver, --no-refine and --plot"
+_SCALED = {"standard": ", standardized", "range": ", scaled", None: ""}  # after a feature's name, in a plot
 
 
 def check(args: Namespace) -> int:
@@ -30,55 +41,150 @@ def check(args: Namespace) -> int:
         warnings.simplefilter("ignore", DataWarning)
         warnings.simplefilter("ignore", UncertifiedWarning)
         figure = _figure(args.plot) if args.plot else None
+        if args.output:
+            predictions.check_destination(args)
         inputs = load(args)
-        report = _verify(args, inputs)
-        accuracy = {"training": _correct(report.dual, None, inputs.y)}
-        if inputs.test_y is not None:
-            accuracy["test"] = _correct(report.dual, inputs.test_X, inputs.test_y)
-        report.notes[:0] = inputs.notices
+        try:
+            fitted = _fit(args, inputs)
+        except NotPSDError as error:
+            raise NotPSDError(str(error).replace('indefinite="clip"', "--clip")) from error
+        fitted.report.notes[:0] = inputs.notices
         if figure:
-            _draw(figure, report.dual, args.plot)
+            _draw(figure, fitted.report.dual, args.plot)
+    _print(args, inputs, fitted)
+    return 0 if fitted.report.ok else 1
 
+
+def _print(args: Namespace, inputs: LoadedData, fitted: Fitted) -> None:
+    """Print the report and the accuracies, and send any predictions where they belong."""
+    report, lines, facts = fitted.report, list(fitted.lines), dict(fitted.facts)
+    for part, data in inputs.sets.items():
+        if data.y is not None:
+            right, count = int(np.sum(fitted.predicted[part].astype(object) == data.y.astype(object))), len(data.y)
+            lines.append((f"{part} accuracy", f"{_percent(right, count)} ({right:,} of {count:,})"))
+            facts[f"{part}_accuracy"] = right / count
+    report_stream = sys.stdout
+    if args.predict:
+        new, labels = inputs.sets["predict"], fitted.predicted["predict"]
+        facts |= {"predictions": labels.tolist(), "prediction_lines": new.lines.tolist()}
+        if args.output or not args.json:
+            report.notes += predictions.write(labels, new.lines, new.label_name, args.output)
+        if not args.output:
+            report_stream = sys.stderr
     if args.json:
-        shares = {f"{name}_accuracy": right / count for name, (right, count) in accuracy.items()}
-        print(json.dumps(report.to_dict() | shares, indent=2))
+        print(json.dumps(report.to_dict() | facts, indent=2))
     else:
-        print(report.text([(f"{name} accuracy", f"{k / n:.2%} ({k:,} of {n:,})") for name, (k, n) in accuracy.items()]))
-    return 0 if report.ok else 1
+        print(report.text(lines), file=report_stream)
 
 
-def _verify(args: Namespace, inputs: LoadedData) -> Report:
+def _percent(right: int, count: int) -> str:
+    """Return two decimals, or three where that is exact, as in 96.875%."""
+    needs_three = (right * 10**5) % count == 0 and (right * 10**4) % count != 0
+    return f"{right / count:.{3 if needs_three else 2}%}"
+
+
+def _model(args: Namespace, notices: list[str]) -> Model:
+    """Return what the flags ask for, before any tuning."""
     given = {name: getattr(args, name) for name in ("gamma", "degree", "coef0") if getattr(args, name) is not None}
     kernel = named(args.kernel, **given, **({"k": args.degree} if "degree" in given else {}))
     takes = {"degree" if field.name == "k" else field.name for field in fields(kernel)}  # type: ignore[arg-type]
-    inputs.notices += [f"--{name} has no effect on the {args.kernel} kernel." for name in given if name not in takes]
+    notices += [f"--{name} has no effect on the {args.kernel} kernel." for name in given if name not in takes]
+    scaling: Scaling = "standard" if args.scale else "range" if args.scale_range else None
+    if scaling and args.kernel in ("spectrum", "precomputed", "chi2", "intersection"):
+        flag = "--scale" if args.scale else "--scale-range"
+        raise DataError(f"{flag} centres and scales real features, which the {args.kernel} kernel cannot take.")
+    return Model(1.0 if args.C is None else args.C, kernel, "clip" if args.clip else "raise", scaling)
 
-    classes = np.unique(inputs.y)
-    indefinite: Indefinite = "clip" if args.clip else "raise"
-    one_class = f"The labels are {listing(classes)}. Use --positive to take one of them against the rest."
-    if len(classes) > 2 and np.inf == args.C:
-        raise DataError(f"A hard margin takes two classes. {one_class}")
-    if args.fast and (len(classes) > 2 or args.solver or args.no_refine):
-        raise DataError("--fast takes two classes (see --positive), and goes with neither --solver nor --no-refine.")
+
+def _fit(args: Namespace, inputs: LoadedData) -> Fitted:
+    """Tune if asked, scale, and solve as one problem or pair by pair."""
+    training, model = inputs.training, _model(args, inputs.notices)
+    classes = np.unique(training.y)
+    in_pairs = len(classes) > 2 and bool(args.pairs or args.tune)
+    if len(classes) > 2 and not in_pairs:
+        ways = f"The labels are {listing(classes)}. Use --positive to take one against the rest, or --pairs."
+        if np.inf == model.C:
+            raise DataError(f"A hard margin takes two classes. {ways}")
+        if args.fast:
+            raise DataError(f"--fast takes two classes. {ways}")
+    if args.fast and (args.solver or args.no_refine):
+        raise DataError("--fast goes with neither --solver nor --no-refine.")
+    if in_pairs and _needs_joint_problem(args):
+        raise DataError(
+            f"With --pairs or --tune, more than two classes are taken pair by pair. Leave out {_JOINT_FLAGS}, "
+            "or use --positive."
+        )
+
+    tuning = tune(model, training, free_C=args.C is None, free_gamma=args.gamma is None) if args.tune else None
+    if tuning:
+        model = tuning.model
+        inputs.notices += tuning.notes
+    points = dict(zip(inputs.sets, scaled(model.scaling, *(data.X for data in inputs.sets.values())), strict=True))
+    if model.scaling:
+        inputs.notices.append(scaling_note(model.scaling, training.X))
+
+    fitted = None if in_pairs else _fit_one_problem(args, inputs, model, points)
+    if fitted is None:
+        fitted = fit_pairs(model, points, training)
+    if tuning:
+        fitted = replace(fitted, lines=[*fitted.lines, *tuning.lines], facts=fitted.facts | {"tuning": tuning.facts})
+    return fitted
+
+
+def _needs_joint_problem(args: Namespace) -> bool:
+    return bool(args.pairs is False or args.solver or args.no_refine or args.plot)
+
+
+def _fit_one_problem(args: Namespace, inputs: LoadedData, model: Model, points: dict[str, Any]) -> Fitted | None:
+    """Solve two classes, or more jointly. Return None, with a notice, if there are too many for that."""
+    y, count = inputs.training.y, len(np.unique(inputs.training.y))
+    X = _named(points["training"], inputs, model.scaling)
+    if count == 2:
+        report = _solve_two_classes(SVM(X, y, model.C, model.kernel, indefinite=model.indefinite), args, inputs.notices)
+    else:
+        reason = f"{len(y):,} rows in {count} classes are too many for one joint problem, so they go pair by pair."
+        if count > FEW_CLASSES and len(y) * count**2 > SLOW_JOINT_SIZE and not _needs_joint_problem(args):
+            inputs.notices.append(reason)
+            return None
+        try:
+            report = _cross_check(MulticlassSVM(X, y, model.C, model.kernel, indefinite=model.indefinite), args)
+        except TooLargeError as error:
+            if _needs_joint_problem(args):
+                raise TooLargeError(f"{error} So does this command, without {_JOINT_FLAGS}.") from error
+            inputs.notices.append(reason)
+            return None
+        inputs.notices.append(
+            f"The {count} classes of {inputs.training.label_name!r} were solved as one problem. --positive takes one "
+            "against the rest, and --pairs takes them pair by pair."
+        )
+    solution: Any = report.dual
+    predicted = {part: solution.predict(Z) for part, Z in points.items() if part != "training"}
+    return Fitted(report, predicted | {"training": solution.problem.task.predict(solution.training_scores)})
+
+
+def _solve_two_classes(svm: SVM, args: Namespace, notices: list[str]) -> Report:
+    excess = size_problem(svm.problem)
     try:
-        kind = MulticlassSVM if len(classes) > 2 else SVM
-        svm: Formulation = kind(inputs.X, inputs.y, args.C, kernel, indefinite=indefinite)
-        excess = size_problem(svm.problem)
-        if not isinstance(svm, SVM) or args.solver or args.no_refine or not (excess or args.fast):
+        if args.solver or args.no_refine or not (excess or args.fast):
             return _cross_check(svm, args)
         reason = f"This is too large for the cross-check through CVXPY. {excess}." if excess else "--fast was given."
-        inputs.notices.append(f"{reason} So only the dual was solved, by svm.solve(), and certified over all points.")
+        notices.append(f"{reason} So only the dual was solved, by svm.solve(), and certified over all points.")
         return svm.solve().certificate
-    except NotPSDError as error:
-        raise NotPSDError(str(error).replace('indefinite="clip"', "--clip")) from error
     except TooLargeError as error:
-        hint = one_class if len(classes) > 2 else "Leave out --solver, --no-refine and --clip to take that route."
-        raise TooLargeError(f"{error} {hint}") from error
+        raise TooLargeError(f"{error} Leave out --solver, --no-refine and --clip to take that route.") from error
+
+
+def _named(X: Any, inputs: LoadedData, scaling: Scaling) -> Any:
+    """Attach the column names and line numbers, for the report and the plot."""
+    if sp.issparse(X):
+        return X
+    index = pd.Index(inputs.training.lines, name="line") if inputs.from_file else None
+    return pd.DataFrame(X, index, [name + _SCALED[scaling] for name in inputs.training.feature_names], copy=False)
 
 
 def _cross_check(svm: Formulation, args: Namespace) -> Report:
     """Cross-check, and tell someone at a terminal why the wait is long."""
-    advice = " --fast certifies the dual alone, far sooner." if isinstance(svm, SVM) else ""
+    advice = " --fast certifies the dual alone, far sooner." if isinstance(svm, SVM) else " --pairs is far quicker."
     patience = Timer(
         PATIENCE_SECONDS, print, [f"svmqp: still solving both sides through CVXPY.{advice}"], {"file": sys.stderr}
     )
@@ -88,11 +194,6 @@ def _cross_check(svm: Formulation, args: Namespace) -> Report:
         return svm.cross_check(args.solver or "OSQP", refine=not args.no_refine)
     finally:
         patience.cancel()
-
-
-def _correct(solution: Any, X: Any, y: Any) -> tuple[int, int]:
-    predicted = solution.problem.task.predict(solution.training_scores) if X is None else solution.predict(X)
-    return int(np.sum(predicted.astype(object) == y.astype(object))), len(y)
 
 
 def _figure(file: str) -> Any:

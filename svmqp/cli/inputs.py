@@ -1,90 +1,113 @@
-"""Load the command's data, and shape it as the flags ask."""
+"""Read the command's files, and choose the classes. Nothing is scaled here, since that is part of fitting."""
 
+import sys
 import warnings
 from argparse import Namespace
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import scipy.sparse as sp
-from sklearn.preprocessing import StandardScaler
 
-from svmqp.cli.arguments import with_flags
-from svmqp.errors import DataError, DataWarning
-from svmqp.inputs.labels import label_text, listing, one_against_rest
+from svmqp.cli.arguments import FLAGS, with_flags
+from svmqp.errors import DataError, DataWarning, SVMQPError
+from svmqp.inputs.labels import is_measurement, label_text, listing, one_against_rest
 from svmqp.numerics.arrays import Array
 from svmqp.reading import BUILTIN_NAMES, Dataset, builtin, read_data, read_like
-from svmqp.reading.columns import Columns
+from svmqp.reading.columns import Columns, suggest_label
+from svmqp.reading.dataset import TableOrigin
+
+STANDARD_INPUT = "-"
 
 
 @dataclass
 class LoadedData:
-    """The training rows and any test rows, ready for an SVM."""
+    """The rows of each file by its part, which is "training", "test" or "predict", and the notes on them all."""
 
-    X: Any
-    y: Array
-    test_X: Any = None
-    test_y: Array | None = None
-    notices: list[str] = field(default_factory=list)
+    sets: dict[str, Dataset]
+    from_file: bool
+    notices: list[str]
+
+    @property
+    def training(self) -> Dataset:
+        return self.sets["training"]
 
 
 def load(args: Namespace) -> LoadedData:
-    """Read the training data and any test data, and apply --scale and --positive to both."""
+    """Read the training data and the other files in the same way, and apply --positive to all."""
+    if [args.data, args.test, args.predict].count(STANDARD_INPUT) > 1:
+        raise DataError("Standard input can be read only once, so only one file can be given as -.")
+    options = {"drop_missing": args.drop_missing, "header": args.header, "decimal": args.decimal}
     name = args.data.lower().replace("_", "-")
-    is_builtin = name in BUILTIN_NAMES and not Path(args.data).is_file()
-    if not is_builtin:
-        if not Path(args.data).expanduser().exists():
+    from_file = name not in BUILTIN_NAMES or Path(args.data).is_file()
+    if from_file:
+        if args.data != STANDARD_INPUT and not Path(args.data).expanduser().exists():
             raise DataError(f"There is no file {args.data!r}. Give a file, or one of: {', '.join(BUILTIN_NAMES)}.")
-        training = _read_training_file(args)
-    elif args.label:
-        raise DataError(f"--label chooses a column of a file, and {name} is built in.")
+        kinds = {
+            "text": args.kernel == "spectrum",
+            "precomputed": args.kernel == "precomputed",
+            "one_hot": args.one_hot,
+        }
+        read = partial(read_data, label=args.label, features=args.features, sheet=args.sheet, **kinds, **options)
+        training = _read_with_flags(read, args.data, FLAGS)
+    elif args.label or args.sheet:
+        raise DataError(f"--label and --sheet choose a part of a file, and {name} is built in.")
     else:
         training = _some_features(builtin(name), args.features)
-    sets = [training]
-    if args.test:
-        sets.append(read_like(args.test, training, **_file_options(args)))
 
-    points, labels = [data.X for data in sets], [data.y for data in sets]
-    notices = list(training.notices)
-    if args.scale:
-        if args.kernel in ("spectrum", "precomputed", "chi2", "intersection"):
-            raise DataError(f"--scale centres and scales real features, which the {args.kernel} kernel cannot take.")
-        sparse = sp.issparse(training.X)
-        scaler = StandardScaler(with_mean=not sparse).fit(training.X)
-        points = [scaler.transform(X if sparse or not sp.issparse(X) else X.toarray()) for X in points]
-        training = replace(training, feature_names=[f"{name}, standardized" for name in training.feature_names])
-        uncentred = " They are sparse, so they were not centred." if sparse else ""
-        notices.append(f"The features were standardized by the training rows.{uncentred}")
+    sets, notices = {"training": training}, list(training.notices)
+    if args.label is None and training.is_indicator.any():  # one of the encoded columns may have been meant
+        notices.append(f"The label is the last column, {training.label_name!r}. --label names another.")
+    for part, file, sheet in [("test", args.test, args.test_sheet), ("predict", args.predict, args.predict_sheet)]:
+        if file:
+            read = partial(read_like, training=training, sheet=sheet, labels=part == "test", **options)
+            sets[part] = _read_with_flags(read, file, FLAGS | {"sheet": f"--{part}-sheet"})
+            where = "the test file" if part == "test" else "the file to predict"
+            notices += [f"In {where}: {notice}" for notice in sets[part].notices]
+        elif sheet:
+            raise DataError(f"--{part}-sheet chooses a sheet of the --{part} file, and there is none.")
+
     if args.positive is not None:
-        labels = _against_the_rest(labels, args.positive)
-    classes, counts = np.unique(labels[0], return_counts=True)
-    if len(classes) > 2:
-        lonely = classes[counts == 1]
-        doubt = f" Only one row has {listing(lonely)}: is it a slip?" if len(lonely) else ""
-        notices.append(
-            f"The {len(classes)} classes of {training.label_name!r} were solved as one problem. --positive takes one "
-            f"against the rest.{doubt}"
-        )
-    loaded = LoadedData(_named(points[0], training, not is_builtin), labels[0], notices=notices)
-    if args.test:
-        loaded.test_X, loaded.test_y = points[1], labels[1]
-        loaded.notices += [f"In the test file: {notice}" for notice in sets[1].notices]
-    return loaded
+        parts = [part for part in sets if part != "predict"]
+        for part, y in zip(parts, _against_the_rest([sets[part].y for part in parts], args.positive), strict=True):
+            sets[part] = replace(sets[part], y=y)
+    else:
+        notices += _check_classes(training, args)
+    return LoadedData(sets, from_file, notices)
 
 
-def _file_options(args: Namespace) -> dict[str, Any]:
-    return {"drop_missing": args.drop_missing, "header": args.header, "decimal": args.decimal}
-
-
-def _read_training_file(args: Namespace) -> Dataset:
-    """Read the file, and add flags to the notices whose warnings name arguments."""
+def _read_with_flags(read: Callable[[Any], Dataset], file: str, flags: dict[str, str]) -> Dataset:
+    """Read a file, and add the flags to its refusal, or to those of its notices that name arguments."""
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        text = args.kernel == "spectrum"
-        data = read_data(args.data, args.label, features=args.features, text=text, **_file_options(args))
+        try:
+            data = read(sys.stdin.buffer if file == STANDARD_INPUT else file)
+        except SVMQPError as error:
+            raise type(error)(with_flags(str(error), error.arguments, flags)) from error
     arguments = {str(item.message): item.message.arguments for item in caught if isinstance(item.message, DataWarning)}
-    return replace(data, notices=[with_flags(notice, arguments.get(notice, ())) for notice in data.notices])
+    return replace(data, notices=[with_flags(notice, arguments.get(notice, ()), flags) for notice in data.notices])
+
+
+def _check_classes(data: Dataset, args: Namespace) -> list[str]:
+    """Refuse a label that is not a set of classes, saying which column it is. Return any doubt about the classes."""
+    classes, counts = np.unique(data.y, return_counts=True)
+    origin, label, remedy = data.origin, "The label", ""
+    if isinstance(origin, TableOrigin):
+        label = f"The label {origin.names[origin.label]!r}"
+        remedy = f"{suggest_label(origin.label_like)} Choose the label with --label."
+        if args.label is None:
+            label += ", taken by default,"
+    if len(classes) == 1:
+        raise DataError(f"{label} has only one class, {listing(classes)}. A classifier needs two.{remedy}")
+    if is_measurement(classes, counts) and not args.pairs:
+        kind = "an identifier" if classes.dtype.kind in "OU" else "a measurement"
+        raise DataError(
+            f"{label} has {len(classes):,} distinct values in {len(data.y):,} rows, which looks like {kind} rather "
+            f"than classes.{remedy} If they are classes, pass --pairs. For a regression, use EpsilonSVR in Python."
+        )
+    lonely = classes[counts == 1]
+    return [f"Only one row has {listing(lonely)}: is it a slip?"] if len(classes) > 2 and len(lonely) else []
 
 
 def _some_features(data: Dataset, features: str | None) -> Dataset:
@@ -111,11 +134,3 @@ def _against_the_rest(labels: list[Array], positive: str) -> list[Array]:
     sides[1].positive = True
     positive_label = labels[0][chosen][0]
     return [sides[(y == positive_label).astype(int)] for y in labels]
-
-
-def _named(X: Any, data: Dataset, from_file: bool) -> Any:
-    """Attach the column names and line numbers, for the report and the plot."""
-    if sp.issparse(X):
-        return X
-    index = pd.Index(data.lines, name="line") if from_file else None
-    return pd.DataFrame(X, index, data.feature_names, copy=False)
