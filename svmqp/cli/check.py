@@ -29,7 +29,7 @@ from svmqp.kernels.names import named
 from svmqp.routes.limits import size_problem
 
 PATIENCE_SECONDS = 5
-SLOW_JOINT_SIZE = 50_000
+SLOW_JOINT_SIZE = 200_000
 """With more than a few classes, a joint problem whose n·k² is past this can take minutes, where pairs take seconds."""
 _JOINT_FLAGS = "--no-pairs, --solver, --no-refine and --plot"
 _SCALED = {"standard": ", standardized", "range": ", scaled", None: ""}  # after a feature's name, in a plot

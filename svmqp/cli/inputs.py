@@ -13,7 +13,7 @@ import numpy as np
 
 from svmqp.cli.arguments import FLAGS, with_flags
 from svmqp.errors import DataError, DataWarning, SVMQPError
-from svmqp.inputs.labels import is_measurement, label_text, listing, one_against_rest
+from svmqp.inputs.labels import label_text, listing, may_be_measurement, one_against_rest
 from svmqp.numerics.arrays import Array
 from svmqp.reading import BUILTIN_NAMES, Dataset, builtin, read_data, read_like
 from svmqp.reading.columns import Columns, suggest_label
@@ -100,7 +100,7 @@ def _check_classes(data: Dataset, args: Namespace) -> list[str]:
             label += ", taken by default,"
     if len(classes) == 1:
         raise DataError(f"{label} has only one class, {listing(classes)}. A classifier needs two.{remedy}")
-    if is_measurement(classes, counts) and not args.pairs:
+    if may_be_measurement(classes, counts) and not args.pairs:
         kind = "an identifier" if classes.dtype.kind in "OU" else "a measurement"
         raise DataError(
             f"{label} has {len(classes):,} distinct values in {len(data.y):,} rows, which looks like {kind} rather "

@@ -47,20 +47,21 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def is_measurement(values: np.ndarray, counts: np.ndarray) -> bool:
     """Say whether labels with these sorted, distinct `values` and their `counts` are unlikely to be classes.
 
-    They are if most rows have a value of their own, or if many values have fractions. So are many whole numbers,
-    some of them rare, unless they number the classes from 0 or 1.
+    They are if most rows have a value of their own, or if many values have fractions.
     """
-    k = len(values)
-    if k <= FEW_CLASSES:
+    if len(values) <= FEW_CLASSES:
         return False
-    if k > counts.sum() / 2:
+    return bool(len(values) > counts.sum() / 2 or (values.dtype.kind == "f" and np.any(values % 1)))
+
+
+def may_be_measurement(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Also suspect many whole numbers, some of them rare, unless they number the classes from 0 or 1."""
+    if is_measurement(values, counts):
         return True
     if values.dtype.kind not in "iuf":
         return False
-    if np.any(values % 1):
-        return True
     are_numbered = values[0] in (0, 1) and np.all(np.diff(values) == 1)
-    return bool(k > _MANY_CODES and counts.min() <= _RARE_ROWS and not are_numbered)
+    return bool(len(values) > _MANY_CODES and counts.min() <= _RARE_ROWS and not are_numbered)
 
 
 def merge_spellings(y: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from svmqp.errors import DataError
-from svmqp.inputs.labels import is_measurement, listing
+from svmqp.inputs.labels import listing, may_be_measurement
 from svmqp.reading import one_hot, targets
 from svmqp.reading.columns import label_like, suggest_label
 from svmqp.reading.dataset import Dataset, TableOrigin
@@ -83,7 +83,7 @@ def table_to_dataset(
     y = targets.parse_labels(labels, lines, label_name, decimal or ".", notices)
     if label is None or training is not None:
         return Dataset(X, y, names, label_name, lines, notices.all, training)
-    rivals = label_like(table, label) if is_measurement(*np.unique(y, return_counts=True)) else ()
+    rivals = label_like(table, label) if may_be_measurement(*np.unique(y, return_counts=True)) else ()
     origin = TableOrigin(table.names, table.has_header, label, features, decimal, categories or None, label_like=rivals)
     return Dataset(X, y, names, label_name, lines, notices.all, origin)
 

@@ -9,7 +9,7 @@ from problems import blobs
 
 import svmqp
 from svmqp import SVM, DataError, kernels
-from svmqp.inputs.labels import is_measurement
+from svmqp.inputs.labels import may_be_measurement
 
 X, y = blobs(30)
 X = np.round(4 * X)
@@ -205,4 +205,4 @@ def test_a_wholly_empty_column_is_not_blamed_on_a_row():
     ],
 )
 def test_a_measurement_is_told_from_classes(labels, expected):
-    assert is_measurement(*np.unique(labels, return_counts=True)) == expected
+    assert may_be_measurement(*np.unique(labels, return_counts=True)) == expected
