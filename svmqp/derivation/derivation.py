@@ -19,6 +19,7 @@ from svmqp.derivation.parsing.calling import build, quietly
 from svmqp.derivation.parsing.inputs import Data, InputTable, ProblemFunction, arguments
 from svmqp.derivation.parsing.instances import trials
 from svmqp.derivation.parsing.parser import ParsedPrimal, parse_primal
+from svmqp.derivation.primal_dual_map import PrimalDualMap
 from svmqp.derivation.steps.elimination import Elimination
 from svmqp.derivation.steps.kernel_trick import factors_of, grams_of, kernel_step, kernelized, replaceable
 from svmqp.derivation.steps.lagrangian import Lagrangian, primal_step
@@ -112,11 +113,17 @@ class Derivation:
         if parsed.letters:
             self.steps, grams = _with_letters(self.steps, parsed), {}
         self._parsed, self.symbolic_dual, self._grams = parsed, dual, replaceable(dual, grams)
+        self._recovery = {} if stationarity.not_unique else recovery
         self._confirm(inputs, needed=FEWEST_CONFIRMATIONS)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         first_release = {"_reading": "_parsed", "_dual": "symbolic_dual"}
         vars(self).update({first_release.get(name, name): value for name, value in state.items()})
+
+    @property
+    def primal_dual_map(self) -> PrimalDualMap:
+        """The dual with the way back to the primal's variables. It is for svmqp's own use, and may change."""
+        return PrimalDualMap(self._parsed, self.symbolic_dual, self._grams, self._recovery, self._compile)
 
     def dual(self, **data: Any) -> cp.Problem:
         """Compile the dual on some data. Its optimal value is the primal's.

@@ -44,7 +44,7 @@ def optimum(problem: cp.Problem) -> Optimum:
     found = _certified(problem)
     if np.isnan(found.value):
         try:
-            again = _certified(_multiplied_out(problem))
+            again = _certified(multiplied_out(problem))
         except NotDerivableError:
             return found
         return again if not np.isnan(again.value) else replace(found, trouble=again.trouble)
@@ -126,7 +126,7 @@ def _on_its_bounds(program: ConicProgram, answer: ConicAnswer, rows: slice) -> t
     return x, True
 
 
-def _multiplied_out(problem: cp.Problem) -> cp.Problem:
+def multiplied_out(problem: cp.Problem) -> cp.Problem:
     """The same QP with one Hessian, which also gives a meaning to spellings such as ``w @ w``."""
     qp = flatten(problem)
     qp.require_convex()

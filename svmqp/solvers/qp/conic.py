@@ -106,7 +106,7 @@ class ConicProgram:
         if eigenvalues[0] < -EIGENVALUE_ROUNDING * len(self.q) * eigenvalues[-1]:
             return best
         for settings in ATTEMPTS:
-            x, s, z = self._run(settings)
+            x, s, z = self.run(settings)
             answer = self.certify(x, s, z)
             if np.isnan(answer.value):
                 answer = self.certify(*self._cleaned_ray(x), z)
@@ -158,14 +158,15 @@ class ConicProgram:
         parts = np.split(v, np.cumsum([cone.rows for cone in self.cones], dtype=int))
         return list(zip(self.cones, parts, strict=False))
 
-    def _run(self, changes: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def run(self, changes: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Clarabel's (x, s, z), unjudged, with some changes to its settings. Here P and A may be sparse."""
         settings = clarabel.DefaultSettings()
         tolerances = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"], SOLVER_TOLERANCE)
         quiet = {"verbose": False, "max_threads": 1, "chordal_decomposition_enable": False}
         for name, value in (tolerances | quiet | changes).items():
             setattr(settings, name, value)
         cones = [_clarabel_cone(cone) for cone in self.cones]
-        P, A = sparse.csc_matrix(np.triu(self.P)), sparse.csc_matrix(self.A)
+        P, A = sparse.csc_matrix(sparse.triu(self.P)), sparse.csc_matrix(self.A)
         found = clarabel.DefaultSolver(P, self.q, A, self.b, cones, settings).solve()
         return np.array(found.x), np.array(found.s), np.array(found.z)
 
