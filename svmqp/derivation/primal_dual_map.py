@@ -16,8 +16,8 @@ from svmqp.derivation.algebra.expressions import Expr, Factor, Term
 from svmqp.derivation.algebra.printing import relation, show
 from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
 from svmqp.derivation.compiling import checked
-from svmqp.derivation.parsing.inputs import Data
-from svmqp.derivation.parsing.parser import ParsedPrimal
+from svmqp.derivation.parsing.inputs import Data, ProblemFunction
+from svmqp.derivation.parsing.parser import ParsedPrimal, parse_dual
 from svmqp.derivation.steps.kernel_trick import kernelized
 from svmqp.derivation.steps.step import Step, program_lines
 from svmqp.display.typesetting import spell
@@ -42,9 +42,9 @@ class PrimalDualMap:
     recovery: dict[Factor, Expr]
     compile: Callable[[Data], cp.Problem]
 
-    def takes_real_values(self, name: str) -> bool:
-        """Whether an argument was read as real numbers, and not as labels."""
-        return not self.parsed.inputs[name].choices
+    def choices(self, name: str) -> tuple[float, ...] | None:
+        """The values that an argument was read with: none for real numbers. None if it stayed at its default."""
+        return self.parsed.inputs[name].choices if name in self.parsed.inputs else None
 
     def require_valid(self, data: Data) -> None:
         """Raise `DataError` if some data breaks an assumption of the derivation, such as that C is positive."""
@@ -61,6 +61,10 @@ class PrimalDualMap:
     def dual_step(self) -> Step:
         """The dual as it is printed, in its kernel form if it has one."""
         return Step("Dual", "", tuple(program_lines(kernelized(self.symbolic_dual, self.grams))))
+
+    def claimed_step(self, dual: ProblemFunction) -> Step:
+        """A hand-written dual as it is printed. This raises what `derive` raises for a problem that it cannot read."""
+        return Step("Dual", "", tuple(program_lines(parse_dual(dual, self.parsed.inputs))))
 
     def dual_constraints(self) -> list[str]:
         """The text of each constraint of `dual`, in its order."""
