@@ -25,9 +25,11 @@ if TYPE_CHECKING:
     from svmqp.crosscheck import cross_check
     from svmqp.derivation import check_dual, derive
     from svmqp.estimators.auditing import audit
+    from svmqp.formulations.custom.formulation import formulate
     from svmqp.formulations.least_squares import KernelLeastSquares
     from svmqp.formulations.multiclass import MulticlassSVM
     from svmqp.formulations.nu import NuSVM
+    from svmqp.formulations.nu_svr import NuSVR
     from svmqp.formulations.one_class import OneClassSVM
     from svmqp.formulations.soft_margin import SVM
     from svmqp.formulations.squared_hinge import SquaredHingeSVM
@@ -47,6 +49,8 @@ _HOMES = {
     "KernelLeastSquares": "formulations.least_squares",
     "MulticlassSVM": "formulations.multiclass",
     "NuSVM": "formulations.nu",
+    "NuSVR": "formulations.nu_svr",
+    "formulate": "formulations.custom.formulation",
     "OneClassSVM": "formulations.one_class",
     "SquaredHingeSVM": "formulations.squared_hinge",
     "audit": "estimators.auditing",
@@ -68,6 +72,7 @@ __all__ = [
     "NotPSDError",
     "NotSeparableError",
     "NuSVM",
+    "NuSVR",
     "OneClassSVM",
     "SVMQPError",
     "SolveError",
@@ -80,6 +85,7 @@ __all__ = [
     "derive",
     "estimators",
     "explore",
+    "formulate",
     "kernels",
     "plot",
     "read_data",

@@ -16,7 +16,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmqp.certificate.across import across_sides
+from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.certificate.judge import judge
+from svmqp.certificate.kernel_model import KernelModel
 from svmqp.certificate.report import Check, Report
 from svmqp.certificate.residuals import Residuals
 from svmqp.certificate.solution import DualSolution, PrimalSolution, Solution
@@ -26,7 +29,7 @@ from svmqp.numerics.arrays import largest
 from svmqp.problem.problem import Candidate, Problem
 
 
-def cross_check(primal: PrimalSolution, dual: DualSolution, tol: float = 1e-8) -> Report:
+def cross_check(primal: KernelModel, dual: KernelModel, tol: float = 1e-8) -> Report:
     """Check that w = X·Diag(y)·λ, that the biases match, and every other optimality condition.
 
     Parameters
@@ -41,6 +44,8 @@ def cross_check(primal: PrimalSolution, dual: DualSolution, tol: float = 1e-8) -
     -------
     Report
     """
+    if isinstance(primal, CustomSolution) and isinstance(dual, CustomSolution):
+        return across_sides(primal, dual, as_tolerance(tol))
     if not isinstance(primal, PrimalSolution) or not isinstance(dual, DualSolution):
         raise DataError("cross_check takes a primal solution and then a dual one: primal.solve(), dual.solve().")
     problem, other = primal.problem, dual.problem

@@ -50,7 +50,7 @@ def matching_biases(r: Residuals, allow: Tolerances) -> Iterator[Check]:
             detail = f"no single b suits every point's λ; {detail}"
         elif not implied.margin_points:
             detail += f"; none on the margin, so any b in [{shown(implied.low)}, {shown(implied.high)}]"
-    name = "the biases match" if form.biases else "the values of −ρ match"
+    name = "the biases match" if form.biases else f"the values of {'−ρ' if form.has_rho else 'ε'} match"
     yield at_worst_point(r, name, np.max([miss(*value) for value in values.values()], axis=0), allow.margin, detail)
 
 

@@ -5,15 +5,12 @@ import json
 import textwrap
 from dataclasses import asdict, dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmqp.errors import SolveError
 from svmqp.storage import Stored
-
-if TYPE_CHECKING:
-    from svmqp.certificate.solution import DualSolution, PrimalSolution
 
 BOUND_DIGITS = 12
 """How many digits of each bound are printed. They are rounded outwards, so the printed interval holds too."""
@@ -79,8 +76,8 @@ class Report(Stored):
     title: str
     checks: list[Check]
     gap: float
-    primal: "PrimalSolution | None" = None
-    dual: "DualSolution | None" = None
+    primal: Any = None
+    dual: Any = None
     notes: list[str] = field(default_factory=list)
     bounds: tuple[float, float] | None = None
 

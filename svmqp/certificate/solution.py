@@ -1,40 +1,30 @@
 """Solutions: an answer in the caller's units and labels, with its certificate."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from svmqp.certificate.judge import Judgement
+from svmqp.certificate.kernel_model import KernelModel
 from svmqp.certificate.report import Report, Summary
 from svmqp.display.words import rounded
-from svmqp.inputs.points import as_new_points
-from svmqp.numerics.arrays import EPS, Array, dense, largest
+from svmqp.numerics.arrays import Array, Points, dense
 from svmqp.problem.bias import implied_offsets
 from svmqp.problem.problem import Candidate, Problem
-from svmqp.storage import Stored
+from svmqp.problem.task import Regression
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SCORE_ROUNDING = 1e-12
-"""A point's score can change by this share of a typical one when it is computed again, in another batch."""
 
-
-class Solution(Stored):
+class Solution(KernelModel):
     """What primal and dual solutions share. Arrays are copies, so changing them never outdates the certificate.
 
-    Attributes
-    ----------
-    objective : float
-        The value of this side's objective. The dual's is its maximum, so the two are equal.
-    certificate : Report
-        The optimality conditions of this answer, recomputed from the data.
-    stages : dict
-        The stages that ran, in order, each with a few words on how it went.
+    `KernelModel` has the rest: `objective`, `certificate`, `stages`, `decision_function` and `predict`.
     """
 
-    side: ClassVar[str]
+    problem: Problem
 
     def __init__(
         self,
@@ -85,6 +75,14 @@ class Solution(Stored):
         return -float(self.candidate.beta[-1])
 
     @property
+    def epsilon(self) -> float:
+        """The half-width ε of a regression's tube. In ν-SVR it is a variable."""
+        form, task = self.problem.form, self.problem.task
+        if not isinstance(task, Regression):
+            raise AttributeError("Only a regression has an epsilon.")
+        return float(self.candidate.beta[-1]) if len(form.e) > form.biases else task.tube
+
+    @property
     def lam(self) -> Array:
         """The multipliers λ, one row for each point. A primal solution has those of its own margin constraints."""
         return self.candidate.lam.copy()
@@ -121,32 +119,8 @@ class Solution(Stored):
         rises, falls = form.movable(self.candidate.lam, self._threshold)
         return _rows(form.used & (~rises | (~falls & (form.low != 0))))
 
-    def decision_function(self, Z: Any) -> Array:
-        """Return the scores f(z) = wᵀφ(z) + b = Σₘ λₘyₘk(xₘ, z) + b.
-
-        Parameters
-        ----------
-        Z : array_like
-            Points, one per row, with the training data's features.
-
-        Returns
-        -------
-        ndarray of shape (len(Z),), or (len(Z), classes) for a multiclass problem
-        """
-        space = self.problem.space
-        Z = as_new_points(Z, self.problem.sample, space.kernel.kind)
-        space.kernel.check_domain(Z, "Z")
-        return space.predict(self.candidate.w.u, Z) + self.b
-
-    def predict(self, Z: Any) -> Array:
-        """Return the caller's own labels, or the scores of a regression. One class gives +1 inside and −1 outside.
-
-        Parameters
-        ----------
-        Z : array_like
-            Points, one per row, with the training data's features.
-        """
-        return self.problem.task.predict(self.decision_function(Z), self.boundary_width)
+    def _scores(self, Z: Points) -> Array:
+        return self.problem.space.predict(self.candidate.w.u, Z) + self.b
 
     def table(self) -> "pd.DataFrame":
         """Return each point's label, multiplier, score, margin, slack and role, then any named features."""
@@ -169,25 +143,10 @@ class Solution(Stored):
             table = pd.concat([table, pd.DataFrame(dense(sample.values), columns=names)], axis=1)
         return literal(table if sample.index is None else table.set_axis(sample.index))
 
-    def __repr__(self) -> str:
-        failed = "; ".join(check.name for check in self.certificate.checks if not check.ok)
-        verdict = f"NOT certified (failed: {failed})" if failed else f"certified (gap {self.certificate.gap:.0e})"
-        facts = ", ".join(f"{name} {text}" for name, text in self.summary().lines[:2])
-        return f"<{self.side} solution: objective {self.objective:.9g}, {facts}, {verdict}>"
-
     @property
     def training_scores(self) -> Array:
         """f(x) at each training point."""
         return (self.candidate.w.scores + self.b).middle
-
-    @property
-    def boundary_width(self) -> float:
-        """How far from zero the score of a point on a region's boundary can come out. It is 0 for other tasks."""
-        if not self.problem.task.is_region:
-            return 0.0
-        scores = self.training_scores
-        on_boundary = 2 * largest(scores[self.free]) if self.certificate.ok else 0.0
-        return on_boundary + SCORE_ROUNDING * float(np.median(np.abs(scores))) + 16 * EPS * abs(self.b)
 
     def summary(self) -> Summary:
         """Return what a report shows of this solution."""
@@ -199,6 +158,8 @@ class Solution(Stored):
             bias += f" (any in [{low}, {high}])"
         if form.has_rho:
             bias += f", ρ = {self.rho:.8g}"
+        elif len(form.e) > form.biases:
+            bias += f", ε = {self.epsilon:.8g}"
         at_bound = f" ({bounded:,} at the bound)" if form.price.any() else ""
         lines = [("bias", bias), ("support vectors", f"{support:,}{at_bound}")]
         if classes := self.problem.task.describe_classes():

@@ -15,6 +15,7 @@ from svmqp.inputs.points import Sample, as_sample
 from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.spaces import Clipping, feature_space
 from svmqp.numerics.arrays import Array, Points
+from svmqp.problem.problem import Problem
 from svmqp.routes.limits import require_size, size_problem
 from svmqp.routes.sides import DualSide, PrimalSide, Statements
 from svmqp.storage import Stored
@@ -47,19 +48,11 @@ class Given(NamedTuple):
         return Given(sample, kernel, as_weights(sample_weight, sample), as_flag(bias, "bias"), indefinite == "clip")
 
 
-class Formulation(Stored):
-    """A learning problem with a primal and a kernelized dual. It copies its data, and never changes afterwards."""
+class Model(Stored):
+    """What a built-in formulation and a user's own both show of their data."""
 
-    statements: ClassVar[Statements]
-    advice_when_large: ClassVar[str] = "Use a subset."
-
-    def __init__(self, given: Given, definition: Definition) -> None:
-        X, rows = given.sample.values, np.flatnonzero(given.weights)
-        space = feature_space(given.kernel.fitted(X, given.weights), X, rows, definition.form.shifts, given.clip)
-        self.problem = definition.on(given.sample, given.weights, space)
-        self.arguments = definition.arguments_at(rows)
-        if not size_problem(self.problem):
-            space.require_mercer()
+    problem: Any
+    """It has the `sample`, the `space` and the `task`."""
 
     @property
     def X(self) -> Points:
@@ -85,6 +78,25 @@ class Formulation(Stored):
     def clipping(self) -> Clipping | None:
         """How much ``indefinite="clip"`` changed the Gram matrix, or None if it did not."""
         return self.problem.space.clipping
+
+    def __repr__(self) -> str:
+        return f"<{self.problem.describe()}>"
+
+
+class Formulation(Model):
+    """A learning problem with a primal and a kernelized dual. It copies its data, and never changes afterwards."""
+
+    problem: Problem
+    statements: ClassVar[Statements]
+    advice_when_large: ClassVar[str] = "Use a subset."
+
+    def __init__(self, given: Given, definition: Definition) -> None:
+        X, rows = given.sample.values, np.flatnonzero(given.weights)
+        space = feature_space(given.kernel.fitted(X, given.weights), X, rows, definition.form.shifts, given.clip)
+        self.problem = definition.on(given.sample, given.weights, space)
+        self.arguments = definition.arguments_at(rows)
+        if not size_problem(self.problem):
+            space.require_mercer()
 
     def primal(self) -> Statement[PrimalSolution]:
         """State the primal, in an explicit Φ where that is small, and otherwise in a factor of K = FFᵀ.
@@ -123,9 +135,6 @@ class Formulation(Stored):
         primal = self.primal().solve(solver, tol, refine, **solver_options)
         dual = self.dual().solve(solver, tol, refine, **solver_options)
         return cross_check(primal, dual, tol)
-
-    def __repr__(self) -> str:
-        return f"<{self.problem.describe()}>"
 
 
 class BoxFormulation(Formulation):

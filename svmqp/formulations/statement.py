@@ -1,7 +1,8 @@
 """A statement as the caller holds it: a CVXPY problem to read or edit, which can also solve and certify itself."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import cvxpy as cp
 
@@ -40,43 +41,18 @@ class PrintedLine(NamedTuple):
     is_text: bool = False
 
 
-class Statement(Stored, Generic[S]):
-    """The primal or the dual of one problem, in the caller's units. It renders as LaTeX in a notebook.
+class Editable(Stored, ABC):
+    """A CVXPY problem that is built when it is first asked for, and that the caller may edit."""
 
-    Points of zero weight are left out of it. To change the statement, edit `constraints` or assign to `problem`.
-    `solve` then solves what you wrote, and the certificate still judges it against the true problem.
+    side: str
+    _draft: Draft | None
 
-    Attributes
-    ----------
-    problem : cvxpy.Problem
-    variables : dict of cvxpy.Variable
-    constraints : dict of cvxpy.Constraint
-    """
+    @abstractmethod
+    def _built(self) -> Draft: ...
 
-    def __init__(self, side: Side[S]) -> None:
-        side.problem.space.require_mercer()
-        self._side = side
-        self._draft: Draft | None = None
-        self._solution: Solution | None = None
-
-    def _built(self) -> Draft:
-        """Build the CVXPY problem when it is first asked for. A solve states its own, on normalized data."""
-        if self._draft is None:
-            original = self._side.as_given()
-            self._draft = Draft(original, original, constraints_by_label(original))
-            self._show_solution()
-        return self._draft
-
-    def _show_solution(self) -> None:
-        if self._draft and self._solution:
-            entries = Entries(self._draft.original)
-            self._side.write(entries, self._solution)
-            entries.store(self._solution.certificate.ok)
-
-    @property
-    def variables(self) -> dict[str, cp.Variable]:
-        """The CVXPY variables, by name."""
-        return variables_by_name(self._built().original)
+    @abstractmethod
+    def _fresh(self) -> Self:
+        """Return the same statement, unedited."""
 
     @property
     def constraints(self) -> dict[str, Any]:
@@ -101,7 +77,7 @@ class Statement(Stored, Generic[S]):
         draft.current = problem
         draft.constraints = {names.get(c.id, f"added {c.id}"): c for c in problem.constraints}
 
-    def without(self, *names: str) -> "Statement[S]":
+    def without(self, *names: str) -> Self:
         """Return a copy of the original statement with some constraints removed, to see what each one is for.
 
         Parameters
@@ -109,12 +85,63 @@ class Statement(Stored, Generic[S]):
         *names : str
             Keys of `constraints`.
         """
-        copy = Statement(self._side)
+        copy = self._fresh()
         for name in names:
             if copy.constraints.pop(name, None) is None:
-                side, known = self._side.solution_type.side, ", ".join(self.constraints)
-                raise DataError(f"The {side} has no constraint {name!r}. It has: {known}.")
+                known = ", ".join(self.constraints)
+                raise DataError(f"The {self.side} has no constraint {name!r}. It has: {known}.")
         return copy
+
+    @property
+    def _edited(self) -> bool:
+        return self._draft is not None and self.problem is not self._draft.original
+
+
+class Statement(Editable, Generic[S]):
+    """The primal or the dual of one problem, in the caller's units. It renders as LaTeX in a notebook.
+
+    Points of zero weight are left out of it. To change the statement, edit `constraints` or assign to `problem`.
+    `solve` then solves what you wrote, and the certificate still judges it against the true problem.
+
+    Attributes
+    ----------
+    problem : cvxpy.Problem
+    variables : dict of cvxpy.Variable
+    constraints : dict of cvxpy.Constraint
+    """
+
+    def __init__(self, side: Side[S]) -> None:
+        side.problem.space.require_mercer()
+        self._side = side
+        self._draft: Draft | None = None
+        self._solution: Solution | None = None
+
+    @property
+    def side(self) -> str:  # type: ignore[override]
+        """Whether this is the "primal" or the "dual"."""
+        return self._side.solution_type.side
+
+    def _fresh(self) -> Self:
+        return type(self)(self._side)
+
+    def _built(self) -> Draft:
+        """Build the CVXPY problem when it is first asked for. A solve states its own, on normalized data."""
+        if self._draft is None:
+            original = self._side.as_given()
+            self._draft = Draft(original, original, constraints_by_label(original))
+            self._show_solution()
+        return self._draft
+
+    def _show_solution(self) -> None:
+        if self._draft and self._solution:
+            entries = Entries(self._draft.original)
+            self._side.write(entries, self._solution)
+            entries.store(self._solution.certificate.ok)
+
+    @property
+    def variables(self) -> dict[str, cp.Variable]:
+        """The CVXPY variables, by name."""
+        return variables_by_name(self._built().original)
 
     def solve(self, solver: str = "OSQP", tol: float = 1e-8, refine: bool = True, **solver_options: Any) -> S:
         """Solve this statement, without reference to the other side, and certify the answer.
@@ -158,10 +185,6 @@ class Statement(Stored, Generic[S]):
         warn_if_uncertified(solution, advice)
         return cast(S, solution)
 
-    @property
-    def _edited(self) -> bool:
-        return self._draft is not None and self.problem is not self._draft.original
-
     def _lines(self) -> list[PrintedLine]:
         formulas, judged = dict(self._side.formulas), self._side.problem
         objective = PrintedLine(self._side.sense, formulas.pop("objective"))
@@ -169,12 +192,12 @@ class Statement(Stored, Generic[S]):
         if self._edited:
             original, current = self._built().original, self.problem.objective
             if current is not original.objective:
-                objective = PrintedLine(current.NAME, _brief(current.expr), is_text=True)
+                objective = PrintedLine(current.NAME, brief(current.expr), is_text=True)
             unedited = constraints_by_label(original)
             constraints = [
                 PrintedLine("", formulas[name], name)
                 if c is unedited.get(name)
-                else PrintedLine("", _brief(c), name, True)
+                else PrintedLine("", brief(c), name, True)
                 for name, c in self.constraints.items()
             ]
         if constraints:
@@ -205,6 +228,7 @@ def _tag(name: str) -> str:
     return f"[{name}]" if name else ""
 
 
-def _brief(expression: Any) -> str:
+def brief(expression: Any) -> str:
+    """Return the start of what CVXPY prints for an expression."""
     text = " ".join(str(expression).split())
     return text if len(text) <= LONGEST_EDIT else text[: LONGEST_EDIT - 3] + "..."

@@ -55,15 +55,19 @@ class Problem(Stored):
 
     def describe(self) -> str:
         """Name the problem in one line."""
-        n, *width = self.sample.values.shape
-        size = f"{n:,} points"
-        if width and self.space.kernel.kind != "gram":
-            size += f", {counted(width[0], 'feature')}"
-        if absent := n - len(self.space.rows):
-            size += f" ({absent:,} with zero weight)"
-        settings = [repr(self.space.kernel), *(f"{name} = {value:g}" for name, value in self.parameters.items())]
-        if self.weighted:
-            settings.append("weighted")
+        remarks = ["weighted"] if self.weighted else []
         if not self.form.biases:
-            settings.append("no bias")
-        return f"{self.notation.title}: {size}, {', '.join(settings)}"
+            remarks.append("no bias")
+        return ", ".join([describe(self.notation.title, self.sample, self.space, self.parameters), *remarks])
+
+
+def describe(title: str, sample: Sample, space: Space, parameters: dict[str, float]) -> str:
+    """Name a formulation with its data, its kernel and its parameters."""
+    n, *width = sample.values.shape
+    size = f"{n:,} points"
+    if width and space.kernel.kind != "gram":
+        size += f", {counted(width[0], 'feature')}"
+    if (absent := n - len(space.rows)) > 0:
+        size += f" ({absent:,} with zero weight)"
+    settings = [repr(space.kernel), *(f"{name} = {value:g}" for name, value in parameters.items())]
+    return f"{title}: {size}, {', '.join(settings)}"

@@ -24,6 +24,9 @@ class Merged(Stored):
     """For each multiplier in use, its entry in the box."""
     upper: Array
     used: Array
+    lower: Array | float = 0.0
+    sign: Array | None = None
+    """For each entry of the box, the sign that turns it into a sum of multipliers. None means its own sign."""
 
     def per_multiplier(self, values: Array) -> Array:
         """Give each multiplier the value of its entry."""
@@ -33,14 +36,19 @@ class Merged(Stored):
 
     def sparsely(self, a: Array) -> Array:
         """Return the λ that fills one repeat before it starts on the next, which has the fewest support vectors."""
-        upper, lam = self.upper[self.used], np.abs(a)[self.group]
-        full = lam == (self.box.high - self.box.low)[self.group]
-        lam[full] = upper[full]
-        shared = np.flatnonzero(~full & (lam > 0) & (np.bincount(self.group)[self.group] > 1))
-        left = np.abs(a)
+        lower, upper = np.broadcast_to(self.lower, self.used.shape)[self.used], self.upper[self.used]
+        total = np.abs(a) if self.sign is None else self.sign * a
+        least, most = np.bincount(self.group, lower), np.bincount(self.group, upper)
+        lam, full, empty = total[self.group], (total == most)[self.group], (total == least)[self.group]
+        lam[full], lam[empty] = upper[full], lower[empty]
+        shared = np.flatnonzero(~full & ~empty & (np.bincount(self.group)[self.group] > 1))
+        left = total - least
         for j, entry in zip(shared, self.group[shared], strict=True):
-            lam[j] = upper[j] if left[entry] >= upper[j] * (1 - LEFT_OVER) else left[entry]
-            left[entry] = left[entry] - lam[j] if left[entry] - lam[j] > LEFT_OVER * abs(a[entry]) else 0.0
+            room = upper[j] - lower[j]
+            fills = left[entry] >= room * (1 - LEFT_OVER)
+            lam[j] = upper[j] if fills else lower[j] + left[entry]
+            is_more = fills and left[entry] - room > LEFT_OVER * (total[entry] - least[entry])
+            left[entry] = left[entry] - room if is_more else 0.0
         out = np.zeros(self.used.shape)
         out[self.used] = lam
         return out
@@ -59,11 +67,10 @@ def merge_duplicates(problem: Problem) -> Merged:
     new = np.append(True, (np.diff(key[order]) != 0) | (np.diff(sign[order]) != 0) | (np.diff(t[order]) != 0))
     group, first = np.empty(len(t), dtype=int), order[new]
     group[order] = np.cumsum(new) - 1
-    reach = sign[first] * np.bincount(group, form.upper[used])
+    ends = [sign[first] * np.bincount(group, bound[used]) + 0.0 for bound in (form.lower, form.upper)]
     total = float(form.e[0]) if len(form.e) else None
-    return Merged(
-        Box(point[first], t[first], np.minimum(reach, 0), np.maximum(reach, 0), total), rows, group, form.upper, used
-    )
+    box = Box(point[first], t[first], np.minimum(*ends), np.maximum(*ends), total)
+    return Merged(box, rows, group, form.upper, used, form.lower, sign[first])
 
 
 def _first_copies(X: Points, rows: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from svmqp.certificate.judge import Judgement, judge
+from svmqp.certificate.kernel_model import KernelModel
 from svmqp.certificate.residuals import Residuals
 from svmqp.certificate.solution import Solution
 from svmqp.certificate.tolerances import pointwise_tolerance
@@ -59,7 +60,7 @@ def best_of(solutions: Iterable[S]) -> S:
     return min(tried, key=lambda solution: np.nan_to_num(solution.certificate.gap, nan=np.inf))
 
 
-def warn_if_uncertified(solution: Solution, advice: str = AT_THE_LIMIT) -> None:
+def warn_if_uncertified(solution: KernelModel, advice: str = AT_THE_LIMIT) -> None:
     """Issue an `UncertifiedWarning` that names the failed checks."""
     if not solution.certificate.ok:
         failures = solution.certificate.failures()

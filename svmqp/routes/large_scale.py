@@ -42,7 +42,16 @@ MAX_SUSPECTS = 2_000
 
 
 def solve(problem: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None) -> DualSolution:
-    """Return the first certified answer of the routes that suit the problem, or else the best one."""
+    """Return `best_answer`, with a warning if it is not certified."""
+    solution, advice = best_answer(problem, tol, time_limit, memory, progress)
+    warn_if_uncertified(solution, advice)
+    return solution
+
+
+def best_answer(
+    problem: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None
+) -> tuple[DualSolution, str]:
+    """Return the first certified answer of the routes that suit the problem, or else the best one, with advice."""
     with closing(Progress(tol, time_limit, progress)) as watch:
         problem.space.require_mercer()
         merged = merge_duplicates(problem)
@@ -58,9 +67,7 @@ def solve(problem: Problem, tol: float, time_limit: float | None, memory: float,
                 yield solution
 
         solution = best_of(solutions())
-    advice = "Raise time_limit." if watch.expired else AT_THE_LIMIT
-    warn_if_uncertified(solution, advice)
-    return solution
+    return solution, "Raise time_limit." if watch.expired else AT_THE_LIMIT
 
 
 def _attempts(

@@ -1,7 +1,7 @@
 """How large a problem the route through CVXPY takes."""
 
 from svmqp.errors import TooLargeError
-from svmqp.kernels.spaces import ExplicitSpace
+from svmqp.kernels.spaces import ExplicitSpace, Space
 from svmqp.problem.problem import Problem
 
 MAX_GRAM_POINTS = 5_000
@@ -12,14 +12,19 @@ MAX_POINTS, MAX_ENTRIES = 100_000, 10_000_000
 
 def size_problem(problem: Problem) -> str | None:
     """Say which limit the problem is past, if any."""
-    n, copies = len(problem.space.rows), problem.form.p[0].size
+    return excess_size(problem.space, problem.form.p[0].size)
+
+
+def excess_size(space: Space, copies: int) -> str | None:
+    """Say which limit some points are past, if each has this many multipliers."""
+    n = len(space.rows)
     limit = "the limit" if copies == 1 else f"with {copies} multipliers for each, the limit"
-    if not isinstance(problem.space, ExplicitSpace):
+    if not isinstance(space, ExplicitSpace):
         most = MAX_GRAM_POINTS // copies
         return f"{n:,} points need a whole Gram matrix, and {limit} is {most:,}" if n > most else None
     if n * copies > MAX_POINTS:
         return f"There are {n:,} points, and {limit} is {MAX_POINTS // copies:,}"
-    d, most = problem.space.dimension, MAX_ENTRIES // copies**2
+    d, most = space.dimension, MAX_ENTRIES // copies**2
     return f"{n:,} points span {d:,} dimensions, and {limit} is {most:,} entries" if n * d > most else None
 
 

@@ -87,7 +87,13 @@ class Side(Stored, ABC, Generic[S]):
         """Put a solution into a statement in the caller's units."""
 
     def _less_offset(self, beta: Array) -> Array:
-        return beta - self.problem.task.offset
+        return beta - self._offset[: len(beta)]
+
+    @property
+    def _offset(self) -> Array:
+        """What the targets' offset adds to each entry of β. It reaches the bias, and not the ε of ν-SVR."""
+        form = self.problem.form
+        return np.where(np.arange(len(form.e)) < form.biases, self.problem.task.offset, 0.0)
 
 
 class PrimalSide(Side[PrimalSolution]):
@@ -121,7 +127,7 @@ class PrimalSide(Side[PrimalSolution]):
         form, names, candidate = self.problem.form, self.names, solution.candidate
         mu = form.price - form.per_slack(candidate.lam) if candidate.mu is None else candidate.mu
         entries.set_flat([names.weights], solution.w)
-        entries.set_flat(names.offsets, self._signs * (candidate.beta + self.problem.task.offset))
+        entries.set_flat(names.offsets, self._signs * (candidate.beta + self._offset))
         entries.set_per_point(names.margins, form.used, candidate.lam)
         entries.set_per_point(names.slacks, self._slacks, solution.slack.reshape(mu.shape))
         entries.set_per_point(names.slack_bounds, self._slacks, mu)
@@ -182,7 +188,7 @@ class DualSide(Side[DualSolution]):
         return candidate if refined else replace(candidate, beta=multiplier)
 
     def write(self, entries: Entries, solution: Solution) -> None:
-        beta = solution.candidate.beta + self.problem.task.offset
+        beta = solution.candidate.beta + self._offset
         entries.set_per_point(self.names.multipliers, self._stated, solution.candidate.lam)
         entries.set_flat(self.names.equalities, beta[:-1] - beta[-1:] if self.names.last_equality_implied else beta)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import MulExpression
@@ -24,6 +25,7 @@ __all__ = ["AddExpression", "AffAtom", "MulExpression", "Power", "QuadForm"]  # 
 
 _power = importlib.import_module("cvxpy.atoms.elementwise.power")
 Power: Any = getattr(_power, "Power", _power.power)  # the class was called `power` before CVXPY 1.8
+PACKED_ATTRIBUTES = ("diag", "symmetric", "PSD", "NSD", "sparsity")  # such a variable has fewer columns than entries
 OSQP_SOLVED = 1  # OSQP's code for the status "solved"
 ROUNDED_EIGENVALUE = 1e-13  # a negative eigenvalue up to this share of the largest is the rounding of eigvalsh
 
@@ -54,13 +56,7 @@ def conic_form(problem: cp.Problem) -> ConicForm:
     """Compile a problem to dense conic data. This raises whatever CVXPY raises on a problem that it cannot compile."""
     data, chain, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
     dims, q = data["dims"], data["c"]
-    if getattr(dims, "pnd", None):  # before CVXPY 1.8 these were always split into three-dimensional cones
-        raise ValueError("it uses a power cone of more than three dimensions")
-    cones = [Cone("zero", dims.zero), Cone("nonnegative", dims.nonneg)]
-    cones += [Cone("second-order", size) for size in dims.soc]
-    cones += [Cone("semidefinite", size) for size in dims.psd]
-    cones += [Cone("exponential") for _ in range(dims.exp)]
-    cones += [Cone("power", alpha=alpha) for alpha in dims.p3d]
+    cones = _cones(dims)
     P = dense(data["P"]) if "P" in data else np.zeros((len(q), len(q)))
     A = dense(data["A"]).reshape(-1, len(q))
     program = ConicProgram((P + P.T) / 2, q, A, data["b"], [cone for cone in cones if cone.size])
@@ -96,3 +92,78 @@ def asked_truth_of_constraint(error: Exception) -> bool:
         frame.f_code.co_name == "__bool__" and isinstance(frame.f_locals.get("self"), cp.Constraint)
         for frame, _ in traceback.walk_tb(error.__traceback__)
     )
+
+
+@dataclass(frozen=True)
+class SparseForm:
+    """A problem as CVXPY would give it to Clarabel, with sparse matrices. A maximization has been negated."""
+
+    P: Any
+    q: Array
+    A: Any
+    b: Array
+    offset: float
+    cones: list[Cone]  # the zero cone, the nonnegative one, and then the curved ones
+    columns: dict[int, Array]  # by a variable's id, where each of its entries is in x
+    store: Callable[[Array, Array], None]  # writes a point x and its multipliers z into the problem
+
+
+def sparse_form(problem: cp.Problem) -> SparseForm:
+    """Compile a problem. This raises whatever CVXPY raises on a problem that it cannot compile."""
+    data, chain, inverse = problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
+    q, starts = data["c"], data["param_prob"].var_id_to_col
+    # Later versions of CVXPY replace a variable that has an attribute, such as nonneg=True, by one with another id.
+    replaced = chain.compose_var_id_map() if hasattr(chain, "compose_var_id_map") else {}
+    columns = {}
+    for variable in problem.variables():
+        if variable.size and not any(variable.attributes[name] for name in PACKED_ATTRIBUTES):
+            start = starts[replaced.get(variable.id, [variable.id])[0]]
+            columns[variable.id] = start + np.arange(variable.size).reshape(variable.shape, order="F")
+
+    def store(x: Array, z: Array) -> None:
+        result = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0, iterations=0)
+        problem.unpack_results(result, chain, inverse)
+
+    P = sp.csc_array(data["P"]) if "P" in data else sp.csc_array((len(q), len(q)))
+    P, A = sp.csc_array((P + P.T) / 2), sp.csc_array(data["A"])
+    return SparseForm(P, q, A, data["b"], float(inverse[-1]["offset"]), _cones(data["dims"]), columns, store)
+
+
+def write_squares_plainly(problem: cp.Problem) -> None:
+    """Turn norm(x)**2 and x @ x into sum_squares(x), in place. CVXPY takes the one as conic, and refuses the other."""
+    waiting, seen = [problem.objective, *problem.constraints], set()
+    while waiting:
+        node = waiting.pop()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        for index, argument in enumerate(node.args):
+            if (plain := _as_sum_of_squares(argument)) is not None:
+                node.args[index] = plain
+        waiting += node.args
+
+
+def _as_sum_of_squares(node: Any) -> Any:
+    if not node.args or node.shape != ():
+        return None
+    inner = node.args[0]
+    if isinstance(node, Power) and isinstance(inner, cp.Pnorm) and node.p.value == 2 == inner.p:
+        return cp.sum_squares(inner.args[0])
+    if isinstance(node, MulExpression) and inner is node.args[1] and inner.variables():
+        return cp.sum_squares(inner)
+    return None
+
+
+def assign(variable: cp.Variable, value: Array) -> None:
+    """Give a variable a value, even one that its attributes forbid."""
+    variable.save_value(np.reshape(value, variable.shape))
+
+
+def _cones(dims: Any) -> list[Cone]:
+    if getattr(dims, "pnd", None):  # before CVXPY 1.8 these were always split into three-dimensional cones
+        raise ValueError("it uses a power cone of more than three dimensions")
+    cones = [Cone("zero", dims.zero), Cone("nonnegative", dims.nonneg)]
+    cones += [Cone("second-order", size) for size in dims.soc]
+    cones += [Cone("semidefinite", size) for size in dims.psd]
+    cones += [Cone("exponential") for _ in range(dims.exp)]
+    return cones + [Cone("power", alpha=alpha) for alpha in dims.p3d]

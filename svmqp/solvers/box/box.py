@@ -19,7 +19,7 @@ ON_BOUND = 1e-13
 class Box(Stored):
     """Maximize tᵀa − ½aᵀKa subject to low ≤ a ≤ high and, unless `total` is None, 1ᵀa = total.
 
-    Entry j belongs to row `point[j]` of K. Each entry has one bound at zero. Below, g = t − Ka is the gradient.
+    Entry j belongs to row `point[j]` of K. Below, g = t − Ka is the gradient.
     """
 
     point: Array
@@ -28,16 +28,29 @@ class Box(Stored):
     high: Array
     total: float | None
 
+    @property
+    def rest(self) -> Array:
+        """The point of the box that is nearest to zero."""
+        return np.clip(0.0, self.low, self.high)
+
     def feasible_point(self) -> Array:
-        """Fill the first entries to their upper bounds until the sum is right."""
-        if not self.total:
-            return np.zeros(len(self.t))
-        return np.clip(self.total - (np.cumsum(self.high) - self.high), 0.0, self.high)
+        """Start at `rest`, and take the first entries to their far bounds until the sum is right."""
+        a = self.rest
+        missing = 0.0 if self.total is None else self.total - a.sum()
+        if not missing:
+            return a
+        end = self.high if missing > 0 else self.low
+        room = np.minimum(np.abs(end - a), abs(missing))
+        step = np.clip(abs(missing) - (np.cumsum(room) - room), 0.0, room)
+        return np.where(step == np.abs(end - a), end, a + np.sign(missing) * step)
 
     def balanced(self, a: Array) -> Array:
-        """Return a feasible point near `a`, which is within its bounds."""
+        """Return a feasible point near `a`, which is within its bounds. Entries move towards `rest` if that is enough."""
         excess = 0.0 if self.total is None else a.sum() - self.total
-        room = np.where(a * excess > 0, np.abs(a), 0.0) if not self.total or excess > 0 else self.high - a
+        room = np.maximum(np.sign(excess) * (a - self.rest), 0.0)
+        if room.sum() < abs(excess):
+            room = a - self.low if excess > 0 else self.high - a
+            room = np.where(np.isinf(room), abs(excess), room)
         return a - excess * room / room.sum() if room.any() else a
 
     def extremes(self, a: Array, g: Array) -> tuple[float, float]:

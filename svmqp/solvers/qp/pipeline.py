@@ -9,7 +9,7 @@ import numpy as np
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import Array
 from svmqp.solvers.qp import active_set, external, interior
-from svmqp.solvers.qp.matrices import ToMatrices
+from svmqp.solvers.qp.matrices import QP, ToMatrices
 from svmqp.solvers.qp.newton import step_cost
 from svmqp.solvers.qp.reductions import ChangeUnits, ToSaddle
 from svmqp.solvers.qp.saddle import Saddle
@@ -29,22 +29,27 @@ def attempts(problem: cp.Problem, solver: str, options: dict[str, Any], refine: 
     The caller judges each answer, and stops when one is good enough.
     """
     matrices = ToMatrices(problem)
-    conditions = ToSaddle(matrices.reduced)
+    for v, stages in answers(matrices.reduced, solver, options, refine):
+        matrices.restore(v)
+        yield stages
+
+
+def answers(qp: QP, solver: str, options: dict[str, Any], refine: bool) -> Iterator[tuple[Array, dict[str, Stage]]]:
+    """Yield ever better answers v = (x, y) to a QP, each with the stages that led to it."""
+    conditions = ToSaddle(qp)
     saddle = conditions.reduced
-    units = ChangeUnits(matrices.reduced, saddle)
+    units = ChangeUnits(qp, saddle)
     rough, stage = external.run(units.reduced, solver, options, rough=refine)
     stages = {solver: stage}
     if not refine:
         if rough is None:
             raise SolveError(f"{solver} gave no answer (its status: {stage.text}). Try refine=True, or another solver.")
-        matrices.restore(units.restore(rough))
-        yield stages
+        yield units.restore(rough), stages
         return
 
     start = np.zeros(len(saddle.c)) if rough is None else units.restore(rough)[conditions.kept]
     for v, more in _refinements(saddle, np.clip(start, saddle.lower, saddle.upper)):
-        matrices.restore(conditions.restore(v))
-        yield stages | more
+        yield conditions.restore(v), stages | more
 
 
 def _refinements(saddle: Saddle, start: Array) -> Iterator[tuple[Array, dict[str, Stage]]]:

@@ -1,0 +1,101 @@
+"""The cross-check of a user's own formulation: do its two solutions describe one optimum?
+
+The primal's answer has met the KKT conditions of the user's own problem. So it is the reference, and a wrong dual
+fails here, whoever derived it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from svmqp.certificate.custom_solution import CustomSolution
+from svmqp.certificate.program_conditions import SUM_DIGITS, check
+from svmqp.certificate.report import Check, Report
+from svmqp.certificate.tolerances import pointwise_tolerance
+from svmqp.display.words import rounded
+from svmqp.errors import DataError
+from svmqp.numerics.arrays import Array, largest
+
+EVIDENCE = (
+    "This report is evidence and not proof. Its conditions were measured in float64, and no bounds on the optimum were "
+    "proved."
+)
+GAP = "relative duality gap"
+
+
+def accuracy(tol: float, is_conic: bool) -> float:
+    """Return how closely w and the scores must agree. A conic answer has no exact finish, and half the gap's digits."""
+    return float(np.sqrt(tol)) if is_conic else pointwise_tolerance(tol)
+
+
+def across_sides(primal: CustomSolution, dual: CustomSolution, tol: float) -> Report:
+    """Return each side's own conditions, with those that compare the two."""
+    if (primal.side, dual.side) != ("primal", "dual"):
+        raise DataError("cross_check takes a primal solution and then a dual one: primal.solve(), dual.solve().")
+    one, other = primal.problem, dual.problem
+    if one.describe() != other.describe() or (one.sample.values != other.sample.values).sum():
+        raise DataError(f"These solutions are of different problems. {one.describe()}. {other.describe()}.")
+
+    notes = [note for note in (*primal.certificate.notes, *dual.certificate.notes) if note != EVIDENCE]
+    checks = []
+    for item, is_required in _comparisons(primal, dual, tol):
+        if item.ok or is_required:
+            checks.append(item)
+        else:
+            notes.append(f"[{item.name}] does not hold, and need not: the optimum is not known to be unique.")
+    apart = abs(primal.objective - dual.objective) / primal.answer.objective_scale
+    gap = float(np.max([apart, primal.certificate.gap, dual.certificate.gap]))
+    by_name: dict[str, Check] = {}
+    for item in (*checks, *dual.certificate.checks, *primal.certificate.checks):
+        if item.name != GAP and (item.name not in by_name or not item.ok):
+            by_name[item.name] = item
+    gap_allowed = min(
+        [tol, *(item.tolerance for item in primal.certificate.checks if item.name == GAP and not item.ok)]
+    )
+
+    found = [bounds for bounds in (primal.certificate.bounds, dual.certificate.bounds) if bounds]
+    bounds = (max(low for low, _ in found), (primal.certificate.bounds or found[0])[1]) if found else None
+    notes = list(dict.fromkeys(notes if bounds else [*notes, EVIDENCE]))
+    return Report(one.describe(), [*by_name.values(), check(GAP, gap, gap_allowed)], gap, primal, dual, notes, bounds)
+
+
+def score_tolerance(solution: CustomSolution, share: float) -> Array:
+    """Return the error allowed in each training score: a share of their spread, and the last digits of their terms."""
+    answer, scores = solution.answer, solution.training_scores
+    distance = np.abs(scores - np.median(scores, axis=0))
+    terms = answer.score_scale + largest(solution.b) + _sum_of_terms(solution) * largest(solution.problem.space.radii)
+    return share * (distance + distance.mean()) + min(SUM_DIGITS * terms, share * answer.score_scale)
+
+
+def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> Iterator[tuple[Check, bool]]:
+    """Yield each comparison, and whether it must hold. Two optimal answers can differ where the optimum is not unique."""
+    if dual.answer.function is None:
+        return
+    share = accuracy(tol, primal.answer.is_conic or dual.answer.is_conic)
+    is_unique = primal.answer.is_unique or dual.answer.is_unique
+
+    w = primal.w
+    farthest = np.sqrt(2 * tol * primal.answer.objective_scale)
+    last_digits = min(SUM_DIGITS * max(_sum_of_terms(primal), _sum_of_terms(dual)), farthest)
+    yield check(dual.answer.formula, np.linalg.norm(w - dual.w), share * np.linalg.norm(w) + last_digits), is_unique
+
+    difference = primal.training_scores - dual.training_scores
+    shift, tolerance = difference.mean(axis=0), np.maximum(score_tolerance(primal, share), score_tolerance(dual, share))
+    if np.any(primal.b) or np.any(dual.b):
+        interval, scale = primal.bias_interval, float(tolerance.mean()) / share
+        miss, detail = largest(primal.problem.task.normalized(shift)), ""
+        if interval is not None:
+            low, high = interval
+            miss = max(low - (primal.b - shift), (primal.b - shift) - high, 0.0)
+            detail = f"primal {rounded(primal.b, scale)}, dual {rounded(dual.b, scale)}"
+            if rounded(low, scale) != rounded(high, scale):
+                detail += f"; any b in [{rounded(low, scale)}, {rounded(high, scale)}] is optimal"
+        yield check("the biases match", miss, tolerance.mean(), detail), is_unique and interval is not None
+        difference = difference - shift
+    yield check("equal scores", np.abs(difference), tolerance), is_unique
+
+
+def _sum_of_terms(solution: CustomSolution) -> float:
+    """Σ |αᵢ|·‖φ(xᵢ)‖, the length that w would have if nothing in it cancelled."""
+    alpha = solution.answer.alpha
+    return 0.0 if alpha is None else float(np.sum(np.abs(alpha).T @ solution.problem.space.radii))

@@ -1,0 +1,153 @@
+"""The KKT conditions of any convex program, measured at a point. No solver's status enters them.
+
+They are evidence and not proof: each is computed in float64, and allows for the last digits of its own terms.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svmqp.certificate.report import Check
+from svmqp.certificate.tolerances import pointwise_tolerance
+from svmqp.numerics.arrays import EPS, TINY, Array, largest
+from svmqp.problem.program import Point, Program
+from svmqp.problem.standard_form import ZERO_SHARE
+
+SUM_DIGITS = 256 * EPS
+"""What a long sum of solved numbers can be off by, as a share of its terms."""
+RAY = 1e-9
+"""A ray this accurate rules out every solution of size below its reciprocal."""
+
+
+def check(name: str, residuals: Array | float, tolerances: Array | float, detail: str = "") -> Check:
+    """Report the entry that uses the most of its tolerance. A NaN fails."""
+    residuals, tolerances = np.broadcast_arrays(
+        np.append(residuals, 0.0)[: np.size(residuals) or 1], np.ravel(tolerances)
+    )
+    with np.errstate(all="ignore"):
+        usage = np.where(residuals == 0, 0.0, residuals / tolerances)
+    worst = np.argmax(usage if usage.any() else tolerances)
+    ok = bool(np.all((residuals <= tolerances) & (tolerances < np.inf)))
+    return Check(name, float(residuals[worst]) + 0.0, float(tolerances[worst]), ok, None, detail)
+
+
+@dataclass(frozen=True)
+class Optimality:
+    """How nearly a point solves a program, at a relative gap of `tol`."""
+
+    program: Program
+    point: Point
+    tol: float
+
+    @cached_property
+    def value(self) -> float:
+        return self.program.value(self.point.x)
+
+    @cached_property
+    def scale(self) -> float:
+        """What the gap is relative to: the objective, or a small share of its terms if they cancel."""
+        program, x = self.program, self.point.x
+        terms = abs(x @ (program.P @ x)) / 2 + np.abs(program.q) @ np.abs(x) + abs(program.offset)
+        return max(abs(self.value), ZERO_SHARE * terms, TINY)
+
+    @cached_property
+    def slack(self) -> Array:
+        return self.program.b - self.program.A @ self.point.x
+
+    @cached_property
+    def row_terms(self) -> Array:
+        return abs(self.program.A) @ np.abs(self.point.x) + np.abs(self.program.b)
+
+    @cached_property
+    def row_scale(self) -> float:
+        """The size of a typical constraint. A point that has run off cannot raise it past the right-hand sides."""
+        typical = float(np.mean(self.row_terms)) if len(self.row_terms) else 0.0
+        return min(typical, largest(self.program.b) or np.inf)
+
+    @cached_property
+    def gradient(self) -> Array:
+        """∂L/∂x = Px + q + Aᵀz."""
+        program, (x, _, z) = self.program, self.point
+        return program.P @ x + program.q + program.A.T @ z
+
+    @cached_property
+    def gradient_tolerance(self) -> Array:
+        program, (x, _, z) = self.program, self.point
+        terms = abs(program.P) @ np.abs(x) + np.abs(program.q) + abs(program.A).T @ np.abs(z)
+        return self._allowed(max(largest(program.P @ x), largest(program.q)), terms)
+
+    @cached_property
+    def row_tolerance(self) -> Array:
+        return self._allowed(self.row_scale, self.row_terms)
+
+    @cached_property
+    def gap(self) -> float:
+        """The relative distance from the objective to the least value of the Lagrangian."""
+        x, _, z = self.point
+        r, curvature = self.gradient, self.program.P.diagonal()
+        curved = curvature > 0
+        descent = np.sum(r[curved] ** 2 / curvature[curved]) / 2
+        return float((self._slackness + abs(r @ x) + descent + np.abs(z) @ self._violations) / self.scale)
+
+    @property
+    def ok(self) -> bool:
+        everything = np.arange(len(self.program.q))
+        checks = [self.feasibility(""), self.stationarity("", everything), self.signs(""), self.slackness("")]
+        return all(item.ok for item in checks) and self.gap <= self.tol
+
+    def feasibility(self, name: str) -> Check:
+        """b − Ax lies in the cones."""
+        outside = 0.0 if self._in_cones(self.point.s, dual=False) else np.inf
+        return check(name, self._violations + outside, self.row_tolerance if len(self.slack) else 0.0)
+
+    def stationarity(self, name: str, columns: Array) -> Check:
+        """∂L/∂x = 0, in some of the variables."""
+        return check(name, np.abs(self.gradient[columns]), self.gradient_tolerance[columns])
+
+    def signs(self, name: str) -> Check:
+        """z lies in the dual cones: the multiplier of an inequality is nonnegative."""
+        program, z = self.program, self.point.z
+        negative = largest(np.minimum(z[program.equalities : program.linear_rows], 0.0))
+        return check(name, negative if self._in_cones(z, dual=True) else np.inf, SUM_DIGITS * largest(z))
+
+    def slackness(self, name: str) -> Check:
+        """zᵀs = 0: a constraint that is not tight has no price."""
+        return check(name, self._slackness, self.tol * self.scale)
+
+    @cached_property
+    def _violations(self) -> Array:
+        program, miss = self.program, self.slack.copy()
+        miss[program.equalities : program.linear_rows].clip(max=0.0, out=miss[program.equalities : program.linear_rows])
+        miss[program.linear_rows :] -= self.point.s[program.linear_rows :]
+        return np.abs(miss)
+
+    @cached_property
+    def _slackness(self) -> float:
+        products, first, last = self.point.z * self.slack, self.program.equalities, self.program.linear_rows
+        return float(np.abs(products[first:last]).sum() + abs(products[last:].sum()))
+
+    def _allowed(self, scale: float, terms: Array) -> Array:
+        """`tol` of a scale, and the last digits of the terms as long as six digits of the scale remain."""
+        return self.tol * scale + np.minimum(SUM_DIGITS * terms, pointwise_tolerance(self.tol) * scale)
+
+    def _in_cones(self, v: Array, dual: bool) -> bool:
+        return _in_curved_cones(self.program, v, dual)
+
+
+def shows_infeasible(program: Program, z: Array) -> bool:
+    """Whether z is a ray of multipliers with Aᵀz = 0 and bᵀz < 0, which no feasible point allows (Farkas' lemma)."""
+    signs = np.all(z[program.equalities : program.linear_rows] >= 0) and _in_curved_cones(program, z, dual=True)
+    return bool(signs and largest(program.A.T @ z) < -RAY * (program.b @ z) / max(1.0, largest(program.b)))
+
+
+def shows_unbounded(program: Program, x: Array, s: Array) -> bool:
+    """Whether x is a direction along which every constraint keeps holding and the objective keeps falling."""
+    signs = np.all(s[: program.linear_rows] >= 0) and _in_curved_cones(program, s, dual=False)
+    miss = max(largest(program.P @ x), largest(program.A @ x + s), largest(s[: program.equalities]))
+    return bool(signs and miss < -RAY * (program.q @ x) / max(1.0, largest(program.q)))
+
+
+def _in_curved_cones(program: Program, v: Array, dual: bool) -> bool:
+    parts = np.split(v[program.linear_rows :], np.cumsum([cone.rows for cone in program.cones], dtype=int))
+    return all(cone.contains(part, dual) for cone, part in zip(program.cones, parts, strict=False))

@@ -1,0 +1,96 @@
+"""A user's CVXPY problem with names for its variables, and the matrices that a solver gets from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.derivation import NotDerivableError
+from svmqp.derivation.optimum import NOT_CONVEX, multiplied_out
+from svmqp.derivation.parsing.calling import BuiltProblem
+from svmqp.errors import DataError, SolveError
+from svmqp.numerics.arrays import Array, largest
+from svmqp.problem.program import Program
+from svmqp.solvers.cvxpy_internals import SparseForm, assign, sparse_form, write_squares_plainly
+
+Values = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Named:
+    """A problem, and its variables by name in the order of their making. `what` names it in an error."""
+
+    problem: cp.Problem
+    variables: dict[str, cp.Variable]
+    what: str
+
+    @staticmethod
+    def of(built: BuiltProblem, what: str, width: int | None = None, like: Sequence[str] = ()) -> "Named":
+        """Use the names of `like`, or else the user's own. A variable with none is w if it has `width` entries."""
+        variables = sorted(built.problem.variables(), key=lambda variable: variable.id)
+        names = list(like)
+        if len(names) != len(variables):
+            given, names = [built.name(variable) for variable in variables], []
+            for variable, name in zip(variables, given, strict=True):
+                usual = ["b", "rho"] if not variable.ndim else ["w"] if variable.shape[0] == width else ["s"]
+                wishes = [name] if name else [wish for wish in usual if wish not in given]
+                names.append(next((wish for wish in wishes if wish not in names), f"{name or 'x'}_{len(names)}"))
+        return Named(built.problem, dict(zip(names, variables, strict=True)), what)
+
+    @property
+    def sign(self) -> float:
+        """−1 for a maximization, which the program negates."""
+        return -1.0 if isinstance(self.problem.objective, cp.Maximize) else 1.0
+
+    @cached_property
+    def compiled(self) -> SparseForm:
+        problem = self.problem
+        if problem.is_mixed_integer():
+            raise DataError(f"The {self.what} has an integer variable, so it is not convex.")
+        write_squares_plainly(problem)
+        try:
+            return sparse_form(problem if problem.is_dcp() else multiplied_out(problem))
+        except NotDerivableError as error:
+            raise DataError(f"The {self.what} cannot be solved: {NOT_CONVEX}. {error}") from error
+        except (cp.SolverError, cp.error.DCPError, ValueError) as error:
+            raise SolveError(f"CVXPY could not compile the {self.what}: {error}") from error
+
+    @cached_property
+    def program(self) -> Program:
+        form = self.compiled
+        zero, nonnegative, *curved = form.cones
+        if not all(np.isfinite(part).all() for part in (form.P.data, form.q, form.A.data, form.b, form.offset)):
+            raise DataError(f"The {self.what} holds a number that is not finite. Check its parameters.")
+        return Program(form.P, form.q, form.A, form.b, form.offset, zero.size, nonnegative.size, tuple(curved))
+
+    def columns(self, *names: str) -> Array:
+        """Return where some variables are in the program's x, one after the other."""
+        return np.concatenate([np.empty(0, dtype=int), *(self._places[name].ravel() for name in names)])
+
+    def values(self, x: Array) -> Values:
+        return {name: np.asarray(x[places]) for name, places in self._places.items()}
+
+    def assign(self, values: Values) -> None:
+        for name, variable in self.variables.items():
+            assign(variable, values.get(name, np.zeros(variable.shape)))
+
+    def evaluate(self, values: Values) -> tuple[float, Array]:
+        """Return the user's own objective at some values, and how far each of their constraints is from holding.
+
+        The last entry is for the attributes of the variables, such as nonneg=True.
+        """
+        self.assign(values)
+        with np.errstate(all="ignore"):
+            violations = [largest(constraint.violation()) for constraint in self.problem.constraints]
+            outside = [largest(v.project(v.value) - v.value) for v in self.variables.values()]
+            return float(self.problem.objective.value), np.array([*violations, largest(outside)])
+
+    @cached_property
+    def _places(self) -> dict[str, Array]:
+        stated, columns = {variable.id for variable in self.problem.variables()}, self.compiled.columns
+        present = {name: v for name, v in self.variables.items() if v.id in stated and v.size}
+        if packed := [name for name, variable in present.items() if variable.id not in columns]:
+            raise DataError(f"The {self.what}'s variable {packed[0]} is symmetric or sparse. Use a plain one.")
+        return {name: columns[variable.id] for name, variable in present.items()}

@@ -1,0 +1,141 @@
+"""Solve the derived dual or the user's own, and judge its answer against the user's primal."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.certificate.across import accuracy, across_sides
+from svmqp.certificate.custom_solution import Answer, CustomSolution
+from svmqp.certificate.program_conditions import Optimality, check
+from svmqp.certificate.report import Check, Report
+from svmqp.derivation import NotDerivableError
+from svmqp.derivation.parsing.calling import BuiltProblem, build
+from svmqp.derivation.parsing.inputs import Data
+from svmqp.errors import DataError
+from svmqp.formulations.custom import recovery
+from svmqp.formulations.custom.analysis import Analysis
+from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.primal_side import Primal
+from svmqp.formulations.custom.recipe import POINTS
+from svmqp.kernels.spaces import ExplicitSpace
+from svmqp.numerics.arrays import largest
+from svmqp.routes import programs
+from svmqp.routes.limits import MAX_GRAM_POINTS
+from svmqp.routes.normalization import LOW_RANK
+from svmqp.routes.through_cvxpy import SolveOptions
+
+NO_FORMULA = "No formula was found that gives w from the dual's answer, so only the two optimal values are compared."
+
+
+class Dual:
+    """A dual as a CVXPY problem, with the `data` that it was built from.
+
+    As it is shown, the derived dual has the Gram matrix. For a solver it has Φ or a factor of K where that is narrow,
+    since forming K squares the condition number, and the points are centred where a bias absorbs that.
+    """
+
+    def __init__(self, analysis: Analysis, for_solver: bool) -> None:
+        posed, own = analysis.posed, analysis.posed.recipe.dual
+        self.is_derived = own is None
+        if own is not None:
+            self.data = posed.true_data(own)
+            self.named, self.texts = Named.of(build(own, self.data), "dual"), list[str]()
+            return
+        assert posed.map is not None
+        self.data = self._derived_data(analysis, for_solver)
+        try:
+            problem = posed.map.dual(self.data)
+        except NotDerivableError as error:
+            raise DataError(f"The derived dual does not hold for this data. {error}") from error
+        self.named, self.texts = Named.of(BuiltProblem(problem, {}), "dual"), posed.map.dual_constraints()
+
+    @staticmethod
+    def _derived_data(analysis: Analysis, for_solver: bool) -> Data:
+        posed = analysis.posed
+        assert posed.map is not None
+        if posed.recipe.takes_gram:
+            return posed.true_data(posed.recipe.primal)
+        features, is_explicit = posed.features, isinstance(analysis.setting.space, ExplicitSpace)
+        if for_solver and is_explicit and analysis.probe.shifts:
+            features = features - features.mean(axis=0)
+        data = posed.data(features)
+        gram = next(filter(None, map(posed.map.gram_name, POINTS)), None)
+        is_narrow = is_explicit or features.shape[1] <= LOW_RANK * len(features)
+        if gram and posed.count <= MAX_GRAM_POINTS and not (for_solver and is_narrow):
+            data[gram] = posed.gram
+        return data
+
+
+def solve(
+    primal: Primal, dual: Dual, stated: Named, reference: CustomSolution, options: SolveOptions
+) -> tuple[CustomSolution, Report]:
+    """Solve `stated`, which is the dual or an edit of it. Return its solution, and the whole cross-check.
+
+    The answer owes nothing to the `reference`, which is the primal's solution. Only its certificate does.
+    """
+    tol, is_edited = options.tol, stated is not dual.named
+    optimality, stages = programs.solve(stated.program, options, stated.what)
+    of_dual = {name: np.zeros(v.shape) for name, v in dual.named.variables.items()} | stated.values(optimality.point.x)
+    stated.compiled.store(optimality.point.x, optimality.point.z)
+    prices = [constraint.dual_value for constraint in stated.problem.constraints]
+    written, violations = (
+        dual.named.evaluate(of_dual) if dual.named.variables else (optimality.value * stated.sign, np.zeros(1))
+    )
+    # Minimized, the dual's optimum is minus the primal's. That also reads a dual that was written with its sign turned.
+    optimum = -dual.named.sign * written
+    objective = primal.named.sign * optimum
+    gap = float(np.max([optimality.gap, 0.0 if is_edited else abs(optimum + optimality.value) / optimality.scale]))
+    checks = _own_conditions(optimality, violations, dual.texts)
+
+    completed, is_formula = _recovered(primal, dual, of_dual, prices, optimum, tol)
+    is_conic = bool(stated.program.cones or primal.program.cones)
+    answer = replace(reference.answer, function=None, scores=None, bias_interval=None)
+    answer = Answer(
+        dict(of_dual), None, None, None, None, "w", is_formula, is_conic, answer.objective_scale, answer.score_scale
+    )
+    share, notes = accuracy(tol, is_conic), []
+    if completed and not is_formula and abs(completed.value - optimum) > share * answer.objective_scale:
+        if abs(objective - reference.objective) <= tol * answer.objective_scale:
+            completed = None  # the dual is right, and the search failed
+    if completed:
+        value, missed = primal.named.evaluate(completed.values)
+        checks += [
+            check("the dual's w is feasible in the primal", missed, share * answer.score_scale),
+            check("the dual's w is optimal in the primal", abs(value - objective) / answer.objective_scale, share),
+        ]
+        shown = completed.values | {(f"dual {k}" if k in completed.values else k): v for k, v in of_dual.items()}
+        answer = replace(answer, values=dict(shown), alpha=completed.alpha, formula=completed.formula)
+    else:
+        notes.append(NO_FORMULA)
+    ends, values = (completed.ends, completed.values) if completed else ([], {})
+    solution = primal.solution("dual", answer, ends, objective, checks, gap, stages, tol, values)
+    solution.certificate.notes[:0] = notes
+
+    report = across_sides(reference, solution, tol)
+    solution.certificate = replace(report, primal=None, checks=list(report.checks), notes=list(report.notes))
+    return solution, report
+
+
+def _own_conditions(optimality: Optimality, violations: np.ndarray, texts: list[str]) -> list[Check]:
+    """The KKT conditions of the dual itself, with a row for each constraint whose formula is known."""
+    allowed = largest(optimality.row_tolerance)
+    texts = texts if len(texts) == len(violations) - 1 else []
+    return [
+        *(check(text, violation, allowed) for text, violation in zip(texts, violations, strict=False)),
+        *([] if texts else [check("the dual's constraints, as written", violations, allowed)]),
+        optimality.feasibility("dual feasibility"),
+        optimality.stationarity("the dual is stationary", np.arange(len(optimality.point.x))),
+        optimality.signs("the dual's multipliers are ≥ 0"),
+    ]
+
+
+def _recovered(
+    primal: Primal, dual: Dual, of_dual: Values, prices: list[np.ndarray], optimum: float, tol: float
+) -> tuple[recovery.Completed | None, bool]:
+    """Return the primal's variables from the dual's answer, and whether the derivation had a formula for w."""
+    derived = primal.analysis.posed.map
+    if dual.is_derived and derived is not None:
+        formulas = [derived.recover(name, dual.data, of_dual) for name in primal.analysis.score.weights]
+        if found := [formula for formula in formulas if formula is not None] if all(formulas) else []:
+            return recovery.from_formulas(primal, found, tol), True
+    return recovery.by_search(primal, of_dual, prices, optimum, tol), False

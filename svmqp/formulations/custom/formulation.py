@@ -1,0 +1,128 @@
+"""``formulate``: from a primal written in CVXPY to a kernel machine that is solved from both sides."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from svmqp.derivation import Derivation
+from svmqp.derivation.parsing.inputs import ProblemFunction
+from svmqp.errors import DataError
+from svmqp.formulations.base import Given, Indefinite
+from svmqp.formulations.custom.model import CustomModel
+from svmqp.formulations.custom.posing import Posed
+from svmqp.formulations.custom.recipe import Recipe
+from svmqp.kernels import Kernel
+from svmqp.storage import Stored
+
+
+def formulate(
+    primal: ProblemFunction,
+    dual: ProblemFunction | None = None,
+    params: Mapping[str, Any] | None = None,
+    score: Callable[..., Any] | None = None,
+    task: str | None = None,
+) -> "CustomFormulation":
+    """Turn a primal into a formulation like `SVM`, with a derived dual, any kernel, a cross-check and predictions.
+
+    Parameters
+    ----------
+    primal : callable
+        Returns a ``cvxpy.Problem``. It asks for the points as ``X`` or ``Phi``, one a row, or for their Gram matrix
+        as ``K``, and for the labels as ``y``. Its other arguments are the formulation's parameters.
+    dual : callable, optional
+        Your own dual, in place of the derived one. It can ask for ``K``, ``n`` and any of the primal's arguments.
+        With it, the primal may be any convex problem, also one that `derive` cannot read.
+    params : dict, optional
+        The range of each parameter that `derive` does not know, as in ``{"tau": (0, 1)}``.
+    score : callable, optional
+        Asks for ``X`` and for variables by name, as in ``lambda X, w, rho: X @ w - rho``. The default is
+        ``X @ w + b``, or ``X @ w`` if there is no ``b``.
+    task : {"classification", "multiclass", "regression", "novelty"}, optional
+        By default it is inferred from how the primal uses ``y``.
+
+    Returns
+    -------
+    CustomFormulation
+
+    Raises
+    ------
+    NotDerivableError
+        If no dual is given, and none can be derived.
+    DataError
+        If a function fails, or asks for an argument that is not declared.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> def pinball(X, y, C, tau):
+    ...     w, b = cp.Variable(X.shape[1]), cp.Variable()
+    ...     u = 1 - cp.multiply(y, X @ w + b)
+    ...     return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(cp.maximum(u, -tau * u))))
+    >>> report = formulate(pinball)([[0.0], [2.0]], ["no", "yes"], C=10, tau=0.5).cross_check()
+    >>> report.ok, round(report.dual.objective, 9)
+    (True, 0.5)
+    """
+    recipe = Recipe(primal, dual, params, score, task)
+    if dual is None:
+        recipe.default_derivation()  # now, so that a primal that cannot be derived is refused at once
+    return CustomFormulation(recipe)
+
+
+class CustomFormulation(Stored):
+    """What `formulate` returns. Call it with data, as you would call `SVM`."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    def __call__(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        kernel: Kernel | None = None,
+        indefinite: Indefinite = "raise",
+        **parameters: Any,
+    ) -> CustomModel:
+        """Pose the problem on some data.
+
+        Parameters
+        ----------
+        X, kernel, indefinite
+            As in `SVM`.
+        y : array_like, optional
+            Labels of any kind, or real targets. A primal of two classes gets −1 and +1, and one of more gets 0, 1, 2, …
+        **parameters
+            The primal's other arguments.
+
+        Returns
+        -------
+        CustomModel
+
+        Raises
+        ------
+        DataError
+            If the data or a parameter is invalid or missing, or the kernel has no Φ and the primal no kernel form.
+        """
+        if "sample_weight" in parameters and "sample_weight" not in self.recipe.parameters:
+            raise DataError(f"To weigh the points, give {self.recipe.name} an argument called sample_weight.")
+        given = Given.checked(X, kernel, parameters.get("sample_weight"), True, indefinite)
+        return CustomModel(Posed(self.recipe, given, y, parameters))
+
+    @property
+    def derivation(self) -> Derivation:
+        """The steps from the primal to its dual. If there are none, this raises the reason."""
+        return self.recipe.default_derivation()
+
+    def estimator(self, **parameters: Any) -> Any:
+        """Return a scikit-learn estimator that solves this formulation.
+
+        Parameters
+        ----------
+        **parameters
+            The primal's parameters, and ``kernel``, ``degree``, ``gamma``, ``coef0`` and ``tol`` as in
+            `estimators.SVC`.
+        """
+        return import_module("svmqp.estimators.custom").estimator_for(self, parameters)  # a layer above this one
+
+    def __repr__(self) -> str:
+        return f"<formulation {self.recipe.name}({', '.join(self.recipe.asked)})>"

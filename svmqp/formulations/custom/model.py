@@ -1,0 +1,128 @@
+"""A user's own formulation with its data."""
+
+from functools import cached_property
+from typing import Any
+
+from svmqp.certificate.custom_solution import CustomSolution
+from svmqp.certificate.report import Report
+from svmqp.formulations.base import Model
+from svmqp.formulations.custom import box, dual_side
+from svmqp.formulations.custom.analysis import Analysis
+from svmqp.formulations.custom.dual_side import Dual
+from svmqp.formulations.custom.posing import Posed
+from svmqp.formulations.custom.primal_side import Primal
+from svmqp.formulations.custom.statements import ADVICE, CustomStatement
+from svmqp.inputs.parameters import as_flag, as_positive, as_tolerance
+from svmqp.routes.finish import warn_if_uncertified
+from svmqp.routes.through_cvxpy import SolveOptions
+
+NO_BOX = "Only a primal whose dual is a box with at most one equality is solved at any size. Use a subset."
+MAY_BE_BOX = "If the dual is a box with at most one equality, model.solve() certifies it at any size."
+
+
+class CustomModel(Model):
+    """What calling a formulation made by `formulate` returns. It copies its data, and never changes afterwards."""
+
+    def __init__(self, posed: Posed) -> None:
+        self.posed, self.problem = posed, posed.setting
+        if not posed.excess:
+            posed.setting.space.require_mercer()
+            self.analysis = Analysis(posed)  # now, so that a primal with no score or no kernel form is refused at once
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """What probing the primal shows. It is for svmqp's own use."""
+        return Analysis(self.posed)
+
+    @cached_property
+    def reference(self) -> Primal:
+        """The user's primal, compiled. It is for svmqp's own use."""
+        self.posed.require_size(MAY_BE_BOX)
+        return Primal(self.analysis)
+
+    def primal(self) -> CustomStatement:
+        """State the user's own problem, in an explicit Φ where that is small, and otherwise in a factor of K = FFᵀ.
+
+        Raises
+        ------
+        TooLargeError
+            If the problem is past the limits of the CVXPY route.
+        """
+        self.posed.require_size(MAY_BE_BOX)
+        return CustomStatement(self, "primal")
+
+    def dual(self) -> CustomStatement:
+        """State the derived dual with the Gram matrix, or the dual that `formulate` was given.
+
+        Raises
+        ------
+        TooLargeError
+            If the problem is past the limits of the CVXPY route.
+        """
+        self.posed.require_size(MAY_BE_BOX)
+        return CustomStatement(self, "dual")
+
+    def cross_check(
+        self, solver: str = "OSQP", tol: float = 1e-8, refine: bool = True, **solver_options: Any
+    ) -> Report:
+        """Solve the primal and the dual independently, and check them against each other.
+
+        The arguments are those of `Statement.solve`.
+
+        Returns
+        -------
+        Report
+            Its `primal` and `dual` are the two solutions.
+
+        Raises
+        ------
+        SolveError
+            If either side is infeasible or unbounded.
+        """
+        options = SolveOptions(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
+        reference, dual = self.reference.solve(options), Dual(self.analysis, for_solver=True)
+        solution, report = dual_side.solve(self.reference, dual, dual.named, reference, options)
+        warn_if_uncertified(solution if reference.certificate.ok else reference, ADVICE)
+        return report
+
+    def solve(
+        self,
+        tol: float = 1e-8,
+        *,
+        time_limit: float | None = None,
+        cache_size: float = 1024,
+        progress: bool | None = None,
+    ) -> CustomSolution:
+        """Solve by the fastest route, and certify the answer against the user's own primal.
+
+        If the dual is a box with at most one equality, this is the working-set method of `SVM.solve`, whose arguments
+        it takes. Any other primal is solved through CVXPY, which has no time limit. A dual that was given to
+        `formulate` is the one that is solved, as far as the limits of CVXPY allow.
+
+        Returns
+        -------
+        CustomSolution
+
+        Warns
+        -----
+        UncertifiedWarning
+            If the answer misses its tolerance. Then ``certificate.ok`` is False.
+        """
+        tol, memory = as_tolerance(tol), as_positive(cache_size, "cache_size") * 2**20
+        time_limit = None if time_limit is None else as_positive(time_limit, "time_limit", infinite=True)
+        has_own_dual = self.posed.recipe.dual is not None
+        if has_own_dual and not self.posed.excess:
+            return self.dual().solve(tol=tol)
+        if not box.fits(self.analysis):
+            self.posed.require_size(NO_BOX)
+            return self.primal().solve(tol=tol)
+        from svmqp.routes import large_scale  # numba takes a while to import
+
+        standard, advice = large_scale.best_answer(self.analysis.standard, tol, time_limit, memory, progress)
+        solution = box.in_users_terms(self.analysis, standard, tol)
+        if standard.certificate.ok and not solution.certificate.ok and not self.posed.excess:
+            return self.primal().solve(tol=tol)  # the standard form is not this primal's after all
+        if has_own_dual:
+            solution.certificate.notes.append("The dual that was given is too large to state, so it was not checked.")
+        warn_if_uncertified(solution, advice)
+        return solution

@@ -1,0 +1,173 @@
+"""Join a recipe to the caller's data: check it, choose the task, and call the user's functions with it."""
+
+from functools import cached_property
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.derivation.parsing.calling import build, quietly
+from svmqp.derivation.parsing.inputs import Data, ProblemFunction, arguments
+from svmqp.derivation.primal_dual_map import PrimalDualMap
+from svmqp.display.typesetting import spell
+from svmqp.errors import DataError, TooLargeError
+from svmqp.formulations.base import Given
+from svmqp.formulations.custom.recipe import Recipe
+from svmqp.inputs.labels import listing
+from svmqp.inputs.parameters import as_classes, as_number, as_positive, as_reals, as_signs
+from svmqp.inputs.points import as_column, as_new_points, to_array
+from svmqp.kernels.spaces import ExplicitSpace, feature_space
+from svmqp.numerics.arrays import Array, dense
+from svmqp.problem.setting import Setting
+from svmqp.problem.task import Binary, Multiclass, Novelty, Regression, Task
+from svmqp.routes.limits import MAX_ENTRIES, MAX_GRAM_POINTS, excess_size
+from svmqp.storage import Stored
+
+TRIAL_CLASSES, TRIAL_WIDTH = 3, 4
+"""A primal is multiclass if, given so many classes and features, it has a variable with an entry for each pair."""
+
+
+class Posed(Stored):
+    """A recipe with checked data. `arguments` holds the labels and the parameters, as the primal takes them."""
+
+    def __init__(self, recipe: Recipe, given: Given, y: Any, parameters: Data) -> None:
+        self.recipe, sample = recipe, given.sample
+        self.arguments = _checked_parameters(recipe, given, parameters)
+        task = self._task(given, y)
+        if recipe.labels:
+            self.arguments[recipe.labels] = self._coded(task)
+
+        X, self.slices = sample.values, {}
+        for name in recipe.further_points:
+            if given.kernel.kind == "gram":
+                raise DataError(f"{name} is a second set of points, so its kernel values cannot be precomputed.")
+            more = as_new_points(self.arguments.pop(name), sample, given.kernel.kind)
+            given.kernel.check_domain(more, name)
+            self.slices[name] = slice(X.shape[0], X.shape[0] + more.shape[0])
+            X = sp.csr_array(sp.vstack([X, more])) if sp.issparse(X) else np.concatenate([X, dense(more)])
+        if self.map:
+            self.map.require_valid(self.arguments)
+        kernel = given.kernel.fitted(sample.values, given.weights)
+        space = feature_space(kernel, X, np.arange(X.shape[0]), False, given.clip)
+        numbers = {name: value for name, value in self.arguments.items() if type(value) in (int, float)}
+        self.setting = Setting(sample, space, task, recipe.name, {spell(k).text: v for k, v in numbers.items()})
+
+    @cached_property
+    def map(self) -> PrimalDualMap | None:
+        """The derived dual and its recovery formulas, unless the primal is beyond `derive`."""
+        derivation = self.recipe.derivation({k: v for k, v in self.arguments.items() if k in self.recipe.parameters})
+        return derivation and derivation.primal_dual_map
+
+    @property
+    def count(self) -> int:
+        """The number of training points."""
+        return len(self.setting.sample)
+
+    @cached_property
+    def features(self) -> Array:
+        """Φ, or a factor of K, for the training points and then any further ones."""
+        return dense(self.setting.space.features)
+
+    @cached_property
+    def excess(self) -> str | None:
+        """Which limit of the route through CVXPY the data is past, if any."""
+        space, task = self.setting.space, self.setting.task
+        if self.recipe.takes_gram and self.count > MAX_GRAM_POINTS:
+            return f"{self.count:,} points need a whole Gram matrix, and the limit is {MAX_GRAM_POINTS:,}"
+        if isinstance(space, ExplicitSpace) and np.prod(space.Phi.shape) > MAX_ENTRIES:
+            return f"Φ has {np.prod(space.Phi.shape):,} entries as a dense matrix, and the limit is {MAX_ENTRIES:,}"
+        return excess_size(space, len(task.classes) if isinstance(task, Multiclass) else 1)
+
+    def require_size(self, advice: str = "Use a subset.") -> None:
+        if self.excess:
+            raise TooLargeError(f"This is too large for CVXPY and OSQP. {self.excess}. {advice}")
+
+    def data(self, points: Array) -> Data:
+        """Return all that a function can ask for but K, with `points` in place of the features."""
+        X = points[: self.count]
+        further = {name: points[rows] for name, rows in self.slices.items()}
+        return self.arguments | further | {"X": X, "Phi": X, "n": self.count, "d": X.shape[1]}
+
+    def true_data(self, function: ProblemFunction) -> Data:
+        """Return what a function gets on the caller's data, in the kernel's feature space."""
+        data = self.data(self.features)
+        if self.recipe.takes_gram and "X" in self.recipe.asked:
+            data["X"] = dense(self.setting.sample.values)
+        if "K" in (argument.name for argument in arguments(function)):
+            data["K"] = self.gram
+        return data | ({"y": data[self.recipe.labels]} if self.recipe.labels else {})
+
+    @property
+    def gram(self) -> Array:
+        """The Gram matrix of the training points."""
+        if self.count > MAX_GRAM_POINTS:
+            raise TooLargeError(
+                f"{self.count:,} points need a whole Gram matrix, and the limit is {MAX_GRAM_POINTS:,}."
+            )
+        return self.setting.space.gram[: self.count, : self.count]
+
+    def _task(self, given: Given, y: Any) -> Task:
+        recipe = self.recipe
+        if recipe.labels is None:
+            if y is not None:
+                raise DataError(f"{recipe.name} takes no y. Give its parameters by name.")
+            return Novelty()
+        if y is None:
+            raise DataError(f"{recipe.name} needs y, with a label or a target for each point.")
+        name = recipe.task or self._inferred_task(given, y)
+        if name == "regression":
+            return Regression(as_reals(y, given.sample, "y"))
+        if name == "classification":
+            classes, signs = as_signs(y, given.sample, given.weights)
+            return Binary(signs, classes)
+        classes, codes = as_classes(y, given.sample, given.weights)
+        return Multiclass(codes, classes)
+
+    def _inferred_task(self, given: Given, y: Any) -> str:
+        choices = self.map.choices(str(self.recipe.labels)) if self.map else None
+        if choices is not None and len(choices) <= 2:
+            return "classification" if choices else "regression"
+        n = len(given.sample)
+        X = np.random.default_rng(0).normal(size=(n, TRIAL_WIDTH))
+        trial = {"X": X, "Phi": X, "n": n, "d": TRIAL_WIDTH, str(self.recipe.labels): np.arange(n) % TRIAL_CLASSES}
+        try:
+            with quietly():
+                variables = build(self.recipe.primal, self.arguments | trial).problem.variables()
+        except DataError:
+            variables = []
+        if any(sorted(variable.shape) == [TRIAL_CLASSES, TRIAL_WIDTH] for variable in variables):
+            return "multiclass"
+        has_two = len(set(as_column(y, given.sample, "y").tolist())) <= 2
+        return "classification" if has_two and choices is None else "regression"
+
+    def _coded(self, task: Task) -> Array:
+        """Two classes are −1 and +1, unless params declares two other values."""
+        choices = self.map.choices(str(self.recipe.labels)) if self.map else None
+        if isinstance(task, Binary) and choices and len(choices) == 2 and choices != (-1, 1):
+            return np.where(task.y > 0, choices[1], choices[0])
+        return task.y
+
+
+def _checked_parameters(recipe: Recipe, given: Given, parameters: Data) -> Data:
+    """Return each of the primal's parameters as a number or an array of its own. Other values pass as they are."""
+    known = recipe.parameters
+    if unknown := [name for name in parameters if name not in known]:
+        raise DataError(f"{recipe.name} has no parameter {listing(unknown)}. It has: {', '.join(known) or 'none'}.")
+    values = {name: parameters.get(name, argument.default) for name, argument in known.items()}
+    if "sample_weight" in known and (
+        "sample_weight" in parameters or values["sample_weight"] is known["sample_weight"].empty
+    ):
+        values["sample_weight"] = given.weights
+    if missing := [name for name, value in values.items() if value is known[name].empty]:
+        raise DataError(f"{recipe.name} needs {', '.join(missing)}. Give it by name, as in {missing[0]}=….")
+    for name, value in values.items():
+        if name == "C" and np.ndim(value) == 0:
+            values[name] = as_positive(value, name)
+        elif isinstance(value, Number) and not isinstance(value, int):
+            values[name] = as_number(value, name)
+        elif np.ndim(value) and name not in recipe.further_points:
+            values[name] = to_array(value, name).copy()
+            if values[name].dtype.kind == "f" and not np.isfinite(values[name]).all():
+                raise DataError(f"{name} must be finite.")
+    return values

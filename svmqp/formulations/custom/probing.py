@@ -1,0 +1,167 @@
+"""Learn how a primal uses its points, by calling it on a few made-up features. No Gram matrix is needed for that.
+
+The made-up features are a column of ones, each point's row number, and noise. So a constraint that holds a·xᵢᵀw
+shows its factor a in the first column, and its point i in the second.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.derivation.parsing.calling import build, quietly
+from svmqp.errors import DataError, SolveError
+from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.posing import Posed
+from svmqp.formulations.custom.score import Score
+from svmqp.numerics.arrays import Array, dense, largest
+
+SAME_VALUE = 1e-11
+"""Two values that should be equal may differ by this share of the largest, which allows for a rotation's rounding."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """How a program holds the points: its objective has curvature·‖w‖²/2, and its constraints hold `of_scores`·Xw."""
+
+    of_scores: Any
+    curvature: float
+    bias: str | None
+    """The scalar variable that is added to each score, times `bias_sign`, wherever the score is used."""
+    bias_sign: float
+
+
+class Probe:
+    """The primal on made-up features. `primal` is None if it takes a Gram matrix, or cannot be built on them."""
+
+    def __init__(self, posed: Posed) -> None:
+        self.posed, self._rng = posed, np.random.default_rng(0)
+        total, classes = posed.setting.space.X.shape[0], posed.setting.task.classes
+        taken = {
+            posed.count,
+            len([] if classes is None else classes),
+            *(s.stop - s.start for s in posed.slices.values()),
+        }
+        self.width = next(width for width in count(3) if width not in taken)
+        noise = self._rng.normal(size=(total, self.width - 2))
+        self.points = np.column_stack([np.ones(total), np.arange(total), noise])
+        self.primal = None if posed.recipe.takes_gram else self._built(self.points)
+
+    @cached_property
+    def score(self) -> Score:
+        posed = self.posed
+        if self.primal:
+            return Score.of(posed.recipe, self.primal, self.width, posed.arguments)
+        posed.require_size()
+        width = posed.count if posed.recipe.takes_gram else posed.features.shape[1]
+        return Score.of(posed.recipe, self.stated(), width, posed.arguments)
+
+    def stated(self, points: Array | None = None) -> Named:
+        """Build the primal on some features, by default the true ones, with the names that its variables have here."""
+        posed = self.posed
+        data = posed.true_data(posed.recipe.primal) if points is None else posed.data(points)
+        names = list(self.primal.variables) if self.primal else []
+        return Named.of(build(posed.recipe.primal, data), "primal", data["d"], names)
+
+    @cached_property
+    def has_kernel_form(self) -> bool:
+        """Whether rotating the features and the variables that go with them changes nothing.
+
+        Then the optimum depends on the points only through their inner products, and any factor of K can stand for Φ.
+        """
+        if self.posed.recipe.takes_gram or self.sees_only_scores:
+            return True
+        points = self._rng.normal(size=self.points.shape)
+        return self._unchanged(self._built(points), points, np.zeros(len(points)))
+
+    @cached_property
+    def sees_only_scores(self) -> bool:
+        """Whether the primal is also unchanged by a new feature that w gives no weight to."""
+        return self._unchanged(self.primal, self.points, self._rng.normal(size=len(self.points)))
+
+    @cached_property
+    def rows(self) -> Rows | None:
+        """Read the compiled primal, if w enters it only through ‖w‖² and through the score of one point a row."""
+        primal, score = self.primal, self.score
+        if primal is None or len(score.weights) > 1 or not self.sees_only_scores:
+            return None
+        try:
+            program, w = primal.program, primal.columns(*score.weights)
+        except (DataError, SolveError):
+            return None
+        if primal.variables[score.weights[0]].shape != (self.width,):
+            return None
+        curvature, of_w = float(program.P[w[0], w[0]]), dense(program.A[:, w])
+        is_plain_norm = program.P[:, w].count_nonzero() == self.width and np.all(program.P.diagonal()[w] == curvature)
+        factor = of_w[:, 0]
+        point = np.rint(of_w[:, 1] / np.where(factor == 0, 1.0, factor)).clip(0, len(self.points) - 1).astype(int)
+        expected = factor[:, None] * self.points[point]
+        if curvature <= 0 or not is_plain_norm or program.q[w].any() or not np.allclose(of_w, expected, SAME_VALUE, 0):
+            return None
+        of_scores = sp.csr_array((factor, (np.arange(len(point)), point)), shape=(len(point), len(self.points)))
+        for name in (name for name, variable in primal.variables.items() if variable.size == 1):
+            (b,) = primal.columns(name)
+            for sign in (1.0, -1.0):
+                if not program.P[b, b] and np.array_equal(sign * dense(program.A[:, [b]])[:, 0], factor):
+                    return Rows(of_scores, curvature, name, sign)
+        return Rows(of_scores, curvature, None, 0.0)
+
+    @property
+    def shifts(self) -> bool:
+        """Whether moving all points by one vector changes only the bias."""
+        if self.primal is None or self.rows is None or self.rows.bias is None:
+            return False
+        return not self.primal.program.q[self.primal.columns(self.rows.bias)].any()
+
+    def _built(self, points: Array) -> Named | None:
+        try:
+            with quietly():
+                return Named.of(build(self.posed.recipe.primal, self.posed.data(points)), "primal", points.shape[1])
+        except DataError:
+            return None
+
+    def _unchanged(self, first: Named | None, points: Array, feature: Array) -> bool:
+        """Add a feature, rotate, and compare the objective and each constraint at a random value of the variables."""
+        rotation = np.linalg.qr(self._rng.normal(size=(self.width + 1, self.width + 1)))[0]
+        second = first and self._built(np.column_stack([points, feature]) @ rotation)
+        if first is None or second is None or len(first.variables) != len(second.variables):
+            return False
+        values: Values = {}
+        rotated: Values = {}
+        for (name, variable), (other_name, other) in zip(
+            first.variables.items(), second.variables.items(), strict=True
+        ):
+            value = values[name] = self._rng.uniform(0.5, 1.5, variable.shape) * self._signs(
+                variable.shape, other.shape
+            )
+            for axis in np.flatnonzero(np.not_equal(variable.shape, other.shape)):
+                if (variable.shape[axis], other.shape[axis]) != (self.width, self.width + 1):
+                    return False
+                value = np.moveaxis(np.tensordot(value, rotation[:-1], (axis, 0)), -1, axis)
+            if variable.shape != other.shape and any(variable.attributes.values()):
+                return False
+            rotated[other_name] = value
+        before, after = _parts(first, values), _parts(second, rotated)
+        return len(before) == len(after) and all(
+            a.shape == b.shape and largest(a - b) <= SAME_VALUE * (largest(a) + largest(points))
+            for a, b in zip(before, after, strict=True)
+        )
+
+    def _signs(self, shape: tuple[int, ...], other: tuple[int, ...]) -> Array:
+        """Weights get both signs, and a size that keeps the scores near the margin. Other variables stay positive."""
+        if shape == other:
+            return np.ones(shape)
+        signs = self._rng.choice([-1.0, 1.0], shape)
+        sizes = np.abs(self.points).max(axis=0)
+        return (signs.T / sizes).T if shape[0] == self.width else signs
+
+
+def _parts(primal: Named, values: Values) -> list[Array]:
+    """The value of the objective and of each side of each constraint."""
+    primal.assign(values)
+    expressions = [primal.problem.objective.expr, *(side for c in primal.problem.constraints for side in c.args)]
+    with np.errstate(all="ignore"):
+        return [dense(expression.value) for expression in expressions]

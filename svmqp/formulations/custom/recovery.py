@@ -1,0 +1,167 @@
+"""Find the primal's variables from the dual's answer alone.
+
+The dual gives the direction of w: by the derivation's formula if there is one, and otherwise as one of the usual
+combinations of its variables. The user's primal, with w held to that direction, then gives the bias and the slacks.
+That is the general form of the textbook's rule that b puts the points with 0 < λ < C on the margin.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.certificate.across import accuracy
+from svmqp.derivation.primal_dual_map import Recovered
+from svmqp.display.typesetting import spell
+from svmqp.errors import SolveError
+from svmqp.formulations.custom.compiled import Values
+from svmqp.formulations.custom.primal_side import Primal
+from svmqp.numerics.arrays import Array, largest
+from svmqp.problem.task import Binary, Multiclass
+from svmqp.routes import programs
+from svmqp.routes.through_cvxpy import SolveOptions
+
+CANCELLED = 1e-12
+"""A constraint on w alone whose terms cancel to this share along a direction is taken not to change along it."""
+MOST_DIRECTIONS = 16
+
+
+class Completed(NamedTuple):
+    """The primal's variables, and the same at each end of the bias's interval."""
+
+    values: Values
+    ends: list[Values]
+    alpha: Array | None
+    formula: str
+    value: float
+    """The objective that the primal's program has there."""
+
+
+def from_formulas(primal: Primal, formulas: list[Recovered], tol: float) -> Completed:
+    """Complete the weights that the derivation's formulas gave."""
+    w = np.concatenate([found.value.ravel() for found in formulas])
+    direction = Recovered(", ".join(found.formula for found in formulas), w, formulas[0].alpha)
+    return _complete(primal, [direction], tol, is_formula=True) or _alone(primal, direction)
+
+
+def by_search(primal: Primal, of_dual: Values, prices: list[Array], optimum: float, tol: float) -> Completed | None:
+    """Return the first combination of the dual's answer whose objective is the dual's `optimum`, or else the best."""
+    directions = [found for found in _directions(primal, of_dual, prices) if found.value.any()][:MOST_DIRECTIONS]
+    allowed = accuracy(tol, bool(primal.program.cones)) * abs(optimum)
+    tried = []
+    for chosen in [*([direction] for direction in directions), directions]:
+        if completed := _complete(primal, chosen, tol, is_formula=False):
+            if abs(completed.value - optimum) <= allowed:
+                return completed
+            tried.append(completed)
+    return min(tried, key=lambda completed: completed.value, default=None)
+
+
+def _complete(primal: Primal, directions: list[Recovered], tol: float, is_formula: bool) -> Completed | None:
+    """Minimize the primal with w = V·c, where the columns of V are the directions. A formula keeps c = 1 in w."""
+    program, w = primal.program, primal.weights
+    V = np.reshape([found.value.ravel() for found in directions], (len(directions), len(w))).T
+    sizes = np.linalg.norm(V, axis=0)
+    V = V / np.where(sizes > 0, sizes, 1.0)
+    identity = sp.eye_array(len(program.q), format="csc")
+    others = np.delete(np.arange(len(program.q)), w)
+    T = sp.csc_array(sp.hstack([identity[:, others], identity[:, w] @ sp.csc_array(V)]))
+    if not T.shape[1]:
+        return None
+    restricted = program.substituted(T)
+    restricted.A.data[:] = _without_cancelled(restricted.A, abs(program.A) @ abs(T))
+    try:
+        optimality, _ = programs.solve(restricted, SolveOptions("OSQP", tol, True, {}), "primal")
+    except SolveError:
+        return None
+    along = np.arange(len(others), T.shape[1])
+    bias = None if primal.bias_column is None else int(np.searchsorted(others, primal.bias_column))
+    reduced, ends = primal.at_midpoint(optimality, bias, along, optimality.ok)
+    factors = np.ones(1) if is_formula else reduced[along] / np.where(sizes > 0, sizes, 1.0)
+
+    def expanded(part: Array) -> Values:
+        x = np.zeros(len(program.q))
+        x[others], x[w] = part[: len(others)], V @ (factors * sizes)
+        return primal.named.values(primal.centring @ x)
+
+    if not np.isfinite(reduced).all():
+        return None
+    alphas = [found.alpha for found in directions if found.alpha is not None]
+    is_determined = len(alphas) == len(directions) > 0 and np.linalg.matrix_rank(V) >= len(directions) - is_formula
+    alpha = np.tensordot(factors, alphas, 1) if is_determined else None
+    formula = directions[0].formula if is_formula else _formula(primal, directions, factors)
+    return Completed(expanded(reduced), [expanded(end) for end in ends], alpha, formula, optimality.value)
+
+
+def _without_cancelled(A: sp.csc_array, terms: sp.csc_array) -> Array:
+    """Return the entries of A, with 0 for those that are only the rounding of their terms."""
+    columns = np.repeat(np.arange(A.shape[1]), np.diff(A.indptr))
+    if not A.nnz:
+        return A.data
+    return np.where(np.abs(A.data) > CANCELLED * sp.csr_array(terms)[A.indices, columns], A.data, 0.0)
+
+
+def _alone(primal: Primal, direction: Recovered) -> Completed:
+    """The weights with every other variable at zero, where no values of those make the primal feasible."""
+    x = np.zeros(len(primal.program.q))
+    x[primal.weights] = direction.value
+    return Completed(primal.named.values(x), [], direction.alpha, direction.formula, np.inf)
+
+
+def _formula(primal: Primal, directions: list[Recovered], factors: Array) -> str:
+    name = ", ".join(spell(name).text for name in primal.analysis.score.weights)
+    if len(directions) != 1:
+        return f"{name} is a combination of the dual's answer"
+    factor = {"1": "", "-1": "−"}.get(f"{factors[0]:.4g}", f"{factors[0]:.4g}·".replace("-", "−"))
+    return f"{name} = {factor}{directions[0].formula}"
+
+
+def _directions(primal: Primal, of_dual: Values, prices: list[Array]) -> Iterator[Recovered]:
+    """Yield what w may be a multiple of: a sum over the points, or a variable or multiplier of its own shape."""
+    posed, names = primal.analysis.posed, primal.analysis.score.weights
+    vectors = [(spell(name).text, value) for name, value in of_dual.items() if value.ndim]
+    vectors += [(f"(the price of constraint {i + 1})", value) for i, value in enumerate(prices) if np.ndim(value)]
+    own = len([value for value in of_dual.values() if value.ndim])
+    for name in names:
+        shape = primal.named.variables[name].shape
+        start = int(np.flatnonzero(primal.weights == primal.named.columns(name)[0])[0])
+
+        def placed(value: Array, start: int = start) -> Array:
+            return np.pad(value.ravel(), (start, len(primal.weights) - start - value.size))
+
+        for text, alpha in _coefficients(primal, _with_differences(vectors[:own])):
+            w = alpha if posed.recipe.takes_gram else posed.features.T @ alpha
+            w = w.T if w.shape != shape and w.shape[::-1] == shape else w
+            if w.size == np.prod(shape):
+                is_expansion = not posed.recipe.takes_gram and len(names) == 1
+                yield Recovered(f"X·{text}" if is_expansion else text, placed(w), alpha if is_expansion else None)
+        for text, value in _with_differences([(text, value) for text, value in vectors if value.shape == shape]):
+            yield Recovered(text, placed(value), None)
+
+
+def _with_differences(vectors: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
+    pairs = [(f"({a} − {b})", u - v) for (a, u), (b, v) in combinations(vectors, 2) if u.shape == v.shape]
+    return [*pairs, *vectors] if len(vectors) == 2 else [*vectors, *pairs]
+
+
+def _coefficients(primal: Primal, vectors: list[tuple[str, Array]]) -> Iterator[tuple[str, Array]]:
+    """Yield the α that each vector may stand for, if it has an entry for each point of some set."""
+    posed, task = primal.analysis.posed, primal.analysis.setting.task
+    everyone = np.arange(len(primal.analysis.setting.space.rows))
+    sets = [everyone[: posed.count], *(everyone[rows] for rows in posed.slices.values())]
+    if isinstance(task, Binary):
+        sets += [np.flatnonzero(task.y > 0), np.flatnonzero(task.y < 0)]
+    for text, value in vectors:
+        for rows in (rows for rows in sets if len(rows) == len(value) and largest(value)):
+            options = [(text, value)]
+            if isinstance(task, Binary) and rows is sets[0] and value.ndim == 1:
+                options.insert(0, (f"Diag(y)·{text}", task.y * value))
+            if isinstance(task, Multiclass) and value.shape == (posed.count, len(task.classes)):
+                own_class = np.eye(len(task.classes))[task.y]
+                options.insert(0, (f"(Diag({text}·1)·Y − {text})", own_class * value.sum(axis=1)[:, None] - value))
+            for formula, coefficients in options:
+                alpha = np.zeros((len(everyone), *value.shape[1:]))
+                alpha[rows] = coefficients
+                yield formula, alpha

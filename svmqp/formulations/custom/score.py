@@ -1,0 +1,108 @@
+"""Read the user's score function as f(x) = wᵀφ(x) + b, so that a solution predicts through the kernel alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmqp.derivation.parsing.inputs import Data, arguments
+from svmqp.errors import DataError, warn
+from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.recipe import POINTS, Recipe
+from svmqp.numerics.arrays import Array, blocks, largest, squared_norms
+
+LONG_STEP = 2.0**40
+"""A slope is measured over a step this long, so that a large constant costs it no digits."""
+SAME_SCORE = 1e-9
+"""How closely, as a share of their terms, the user's scores must be those of the slope and the constant."""
+ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Score:
+    """A score function. It takes `points`, which is X, Phi or K, and the variables in `weights` and `offsets`."""
+
+    function: Callable[..., Any]
+    points: str
+    weights: list[str]
+    offsets: list[str]
+    others: Data
+
+    @staticmethod
+    def of(recipe: Recipe, primal: Named, width: int, known: Data) -> "Score":
+        """`width` is the number of columns in the points that `primal` was built on, and `known` has its arguments."""
+        function = recipe.score or _default(recipe, primal)
+        asked = [argument.name for argument in arguments(function) if argument.default is argument.empty]
+        wanted = ["K"] if recipe.takes_gram else list(POINTS)
+        points = [name for name in asked if name in wanted]
+        if len(points) != 1:
+            raise DataError(f"score must ask for the points to be scored as {wanted[0]}, as {recipe.name} does.")
+        if unknown := [name for name in asked if name not in (*points, *primal.variables, *known)]:
+            raise DataError(f"score asks for {unknown[0]!r}, but the primal's variables are {_listed(primal)}.")
+        variables = [name for name in asked if name in primal.variables]
+        weights = [name for name in variables if width in primal.variables[name].shape]
+        if not weights:
+            raise DataError(f"score asks for no variable with an entry for each column of {points[0]}.")
+        others = {name: known[name] for name in asked if name not in (*points, *variables)}
+        return Score(function, points[0], weights, [name for name in variables if name not in weights], others)
+
+    def __call__(self, points: Array, values: Values) -> Array:
+        given = {name: values[name].copy() for name in (*self.weights, *self.offsets)}
+        try:
+            scores = np.asarray(self.function(**{self.points: points}, **given, **self.others), dtype=float)
+        except Exception as error:
+            raise DataError(
+                f"score raised {type(error).__name__}: {error}. It gets NumPy arrays, and must score any number of "
+                "points, one a row."
+            ) from error
+        if scores.ndim not in (1, 2) or len(scores) != len(points):
+            raise DataError(
+                f"score must return a row for each of {len(points)} points, but its shape is {scores.shape}."
+            )
+        return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+    def split(self, points: Array, values: Values) -> tuple[Array, Array, float]:
+        """Return the slope, the constant and the multiple of ‖x‖² that give the scores of `points`."""
+        width = points.shape[1]
+        constant = self(np.zeros((1, width)), values)[0]
+        ahead, behind = self(np.outer([LONG_STEP, -LONG_STEP], np.eye(1, width)), values)
+        bend = ahead + behind - 2 * constant
+        is_curved = largest(bend) > SAME_SCORE * (largest(ahead) + largest(constant))
+        curvature = float(np.mean(bend)) / (2 * LONG_STEP**2) if is_curved else 0.0
+        step = 1.0 if is_curved else LONG_STEP
+        units = (step * np.eye(part.stop - part.start, width, part.start) for part in blocks(width, ROWS_AT_ONCE))
+        slope = np.concatenate([self(unit, values) - self(-unit, values) for unit in units]) / (2 * step)
+
+        bent = curvature * squared_norms(points)
+        expected = ((points @ slope + constant).T + bent).T
+        terms = largest(np.abs(points) @ np.abs(slope)) + largest(constant) + largest(bent)
+        if largest(self(points, values) - expected) > SAME_SCORE * terms or (is_curved and self.points == "K"):
+            raise DataError(
+                "score must be affine in each point, as X @ w + b is, or a squared distance from a centre. Anything "
+                "else cannot be computed through a kernel."
+            )
+        return slope, constant, curvature
+
+
+def _default(recipe: Recipe, primal: Named) -> Callable[..., Any]:
+    """X @ w + b, or X @ w."""
+    variables = primal.variables
+    if recipe.takes_gram or not {"w", "W"} & set(variables):
+        example = "lambda K, alpha, b: K @ alpha + b" if recipe.takes_gram else "lambda X, beta, b0: X @ beta + b0"
+        raise DataError(
+            f"The default score X @ w + b does not fit {recipe.name}, whose variables are {_listed(primal)}. Tell "
+            f"formulate how to score a point, as in score={example}."
+        )
+    scalars = [name for name, variable in variables.items() if not variable.ndim]
+    if recipe.labels is None and scalars and "b" not in variables:
+        warn(
+            f"The score is X @ w. To put the boundary elsewhere, pass score=lambda X, w, {scalars[0]}: X @ w - {scalars[0]}."
+        )
+    if "w" in variables:
+        return (lambda X, w, b: X @ w + b) if "b" in variables else (lambda X, w: X @ w)
+    return (lambda X, W, b: X @ W + b) if "b" in variables else (lambda X, W: X @ W)
+
+
+def _listed(primal: Named) -> str:
+    return ", ".join(list(primal.variables)[:12])
