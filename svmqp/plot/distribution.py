@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from svmqp.certificate.solution import Solution
+from svmqp.certificate.kernel_model import KernelModel
 from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import INK, Entry, colour, legend, line, name_axes, one_panel
 from svmqp.plot.marks import ON_MARGIN, abridged
-from svmqp.plot.view import View
+from svmqp.plot.view import View, view_of
 
 FEWEST_BINS, MOST_BINS = 12, 48
 HATCHES = ("", "///", "...", "\\\\\\", "xx")
@@ -22,7 +22,7 @@ _FAR = 12  # margins; past this, a linear axis would squeeze 0 and 1 together
 _MOST_FAR_TICKS = 4  # on each side of a logarithmic axis
 
 
-def margins(solution: Solution, ax: Axes | None = None) -> Axes:
+def margins(solution: KernelModel, ax: Axes | None = None) -> Axes:
     """Draw a histogram of the training margins y·f(x), stacked by class, with lines at 0 and 1.
 
     With many classes, a margin is the lead of a point's own score over its best rival. The one-class SVM shows its
@@ -31,7 +31,7 @@ def margins(solution: Solution, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    solution : PrimalSolution or DualSolution
+    solution : PrimalSolution, DualSolution or CustomSolution
     ax : matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
 
@@ -39,9 +39,9 @@ def margins(solution: Solution, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    view = View(solution, "margins")
+    view = view_of(solution, "margins")
     ax = one_panel(ax)
-    values, groups, level = view.positions[view.space.rows], view.groups[view.space.rows], view.level
+    values, groups, level = view.positions[view.rows], view.groups[view.rows], view.level
     close = max(ON_MARGIN * level, view.noise)
     for edge in (0.0, level, -level):  # so that rounding does not scatter the points of an edge over two bins
         values = np.where(np.abs(values - edge) <= close, edge, values)

@@ -51,7 +51,7 @@ def draw_points(ax: Axes, view: View, points: Array, rows: Array | None = None) 
         chosen = roles == role
         if not chosen.any():
             continue
-        look = BOUNDED if role == FREE and view.form.ridge.any() else role  # a ring means that it is on the margin
+        look = BOUNDED if role == FREE and not view.has_sharp_margin else role  # a ring means that it is on the margin
         crowded = chosen.sum() > CROWD
         layers = LAYERS if crowded else 1
         for layer, group in product(range(layers), np.unique(groups[chosen])):

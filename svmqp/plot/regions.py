@@ -9,13 +9,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from svmqp.certificate.solution import Solution
+from svmqp.certificate.kernel_model import KernelModel
 from svmqp.errors import DataError
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import GREY, INK, Entry, colour, label_points, legend, line, name_axes, note, one_panel
 from svmqp.plot.marks import ON_MARGIN, curve_zorder, draw_points
-from svmqp.plot.view import View
+from svmqp.plot.view import View, view_of
 from svmqp.plot.window import frame, score_grid
 
 MOST_SLACKS = 300
@@ -29,7 +29,7 @@ _BAND = to_rgba(INK, 0.16)
 _SIDE_TINT, _BEYOND_TINT = 0.05, 0.08  # the opacity of a class's side, and what is added beyond its margin
 
 
-def boundary(solution: Solution, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
+def boundary(solution: KernelModel, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
     """Draw a classifier of points with two features: its regions, its margins, and each point's role.
 
     Two classes get the boundary f = 0, the margins f = ±1, and a band if b is not unique. With the linear kernel, a
@@ -38,7 +38,7 @@ def boundary(solution: Solution, ax: Axes | None = None, *, name_rows: bool = Fa
 
     Parameters
     ----------
-    solution : PrimalSolution or DualSolution
+    solution : PrimalSolution, DualSolution or CustomSolution
     ax : matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
     name_rows : bool, default False
@@ -54,15 +54,15 @@ def boundary(solution: Solution, ax: Axes | None = None, *, name_rows: bool = Fa
     DataError
         If the points do not have two features, or the solution is a regression.
     """
-    view = View(solution, "boundary")
+    view = view_of(solution, "boundary")
     if view.kind == "regression":
         raise DataError("A regression has no boundary. plot.tube draws its fit, and plot.margins its residuals.")
     points = view.points(2)
     ax = one_panel(ax)
     entries = draw_input_space(ax, view, points)
     if name_rows:
-        size = np.abs(solution.lam).reshape(view.count, -1).sum(axis=1)
-        rows = solution.support[np.argsort(-size[solution.support], kind="stable")][:MOST_ROWS_NAMED]
+        support = view.solution.support
+        rows = support[np.argsort(-view.sizes[support], kind="stable")][:MOST_ROWS_NAMED]
         label_points(ax, points[rows], view.row_names(rows), points)
     legend(ax, entries)
     return ax
@@ -165,7 +165,7 @@ def _trace(ax: Axes, view: View, ticks: list[Array], values: Array, levels: list
 
 def _slacks(ax: Axes, view: View, points: Array, w: Array, rows: Array) -> list[Entry]:
     """Join each point that has slack to the nearest point of its own margin."""
-    steps = (view.solution.slack * (2 * view.groups - 1))[rows]
+    steps = (view.slack * (2 * view.groups - 1))[rows]
     short = np.abs(steps) > ON_MARGIN * view.level
     if not 0 < short.sum() <= MOST_SLACKS:
         return []

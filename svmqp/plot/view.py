@@ -1,10 +1,11 @@
 """A solution as the pictures need it: its points, their classes and roles, and the words for them."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.numerics.arrays import EPS, Array, dense, largest
@@ -20,14 +21,42 @@ SCORE_NOISE, KERNEL_NOISE = 1e-9, 1e3 * EPS
 class View:
     """What one solution shows. `kind` is "binary", "multiclass", "one-class" or "regression"."""
 
+    accepts: ClassVar[type] = Solution
+
     def __init__(self, solution: Any, picture: str) -> None:
-        if not isinstance(solution, Solution):
+        if isinstance(solution, CustomSolution) and self.accepts is Solution:
+            raise DataError(f"plot.{picture} draws the built-in formulations. Use boundary, margins, slackness or tube.")
+        if not isinstance(solution, self.accepts):
             raise DataError(
                 f"plot.{picture} takes a solution, such as svm.solve() or report.dual, not {type(solution).__name__}."
             )
-        self.solution, self.picture, self.problem = solution, picture, solution.problem
-        self.form, self.space, self.task = self.problem.form, self.problem.space, self.problem.task
+        self.solution: Any = solution
+        self.picture, self.problem = picture, self.solution.problem
+        self.space, self.task = self.problem.space, self.problem.task
         self.kind, self.y, self.count = self.task.name, self.task.y, len(self.problem.sample)
+
+    @property
+    def form(self) -> Any:
+        return self.problem.form
+
+    @property
+    def rows(self) -> Array:
+        """The training points that have weight."""
+        return self.space.rows[self.space.rows < self.count]
+
+    @property
+    def has_sharp_margin(self) -> bool:
+        """Whether the free points lie on the margin, as they do not where the slack is squared."""
+        return not self.form.ridge.any()
+
+    @property
+    def slack(self) -> Array:
+        return self.solution.slack
+
+    @property
+    def sizes(self) -> Array:
+        """The size of each point's multipliers."""
+        return np.abs(self.solution.lam).reshape(self.count, -1).sum(axis=1)
 
     @cached_property
     def groups(self) -> Array:
@@ -49,7 +78,7 @@ class View:
     @cached_property
     def roles(self) -> Array:
         roles = np.full(self.count, ABSENT)
-        roles[self.space.rows], roles[self.solution.free], roles[self.solution.bounded] = INACTIVE, FREE, BOUNDED
+        roles[self.rows], roles[self.solution.free], roles[self.solution.bounded] = INACTIVE, FREE, BOUNDED
         return roles
 
     @property
@@ -81,7 +110,7 @@ class View:
     def level(self) -> float:
         """The position at which a constraint becomes active: 1, ρ, ε or 0."""
         if isinstance(self.task, Regression):
-            return self.task.tube
+            return max(self.solution.epsilon, 0.0)
         if isinstance(self.task, Novelty):
             return 0.0
         if self.form.has_rho:
@@ -131,3 +160,52 @@ class View:
         """The labels of some rows in the caller's frame, or their positions."""
         index = self.problem.sample.index
         return [short(row if index is None else index[row], 16) for row in rows]
+
+
+class CustomView(View):
+    """A solution of a user's own formulation. A point's role comes from its coefficient α and from where it lies."""
+
+    accepts = CustomSolution
+
+    @property
+    def form(self) -> Any:
+        """The standard form, if the primal has one."""
+        return self.solution.form
+
+    @property
+    def has_sharp_margin(self) -> bool:
+        return True
+
+    @property
+    def slack(self) -> Array:
+        return np.maximum(self.solution.shortfall, 0.0)
+
+    @property
+    def sizes(self) -> Array:
+        if self.solution.answer.alpha is None:
+            return self.slack
+        return np.abs(self.solution.alpha).reshape(self.count, -1).sum(axis=1)
+
+    @property
+    def role_names(self) -> dict[int, str]:
+        edge = "margin" if self.kind in ("binary", "multiclass") else "edge"
+        if self.solution.answer.alpha is None:
+            return {INACTIVE: f"clear of the {edge}", FREE: f"on the {edge}", BOUNDED: f"past the {edge}"}
+        return {INACTIVE: "λ = 0", FREE: f"on the {edge}", BOUNDED: f"λ ≠ 0, off the {edge}"}
+
+    @cached_property
+    def level(self) -> float:
+        return self.solution.level if self.solution.level > self.noise else 0.0
+
+    @property
+    def level_name(self) -> str:
+        return "1" if self.level == 1 else "ρ"
+
+    @cached_property
+    def noise(self) -> float:
+        return SCORE_NOISE * self.solution.answer.score_scale
+
+
+def view_of(solution: Any, picture: str) -> View:
+    """Return the view of a built-in formulation's solution, or of a user's own."""
+    return (CustomView if isinstance(solution, CustomSolution) else View)(solution, picture)

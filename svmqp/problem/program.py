@@ -45,4 +45,5 @@ class Program:
 
     def substituted(self, T: Any) -> "Program":
         """Return the program in x′, where x = T·x′."""
-        return replace(self, P=sp.csc_array(T.T @ self.P @ T), q=T.T @ self.q, A=sp.csc_array(self.A @ T))
+        P, A = (sp.csc_array(matrix).sorted_indices() for matrix in (T.T @ self.P @ T, self.A @ T))
+        return replace(self, P=P, q=T.T @ self.q, A=A)

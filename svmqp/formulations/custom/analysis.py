@@ -51,6 +51,18 @@ class Analysis:
         return recognize(self.probe, self.rounding.limits if self.rounding else 0.0)
 
     @cached_property
+    def has_plain_score(self) -> bool:
+        """Whether the score is the one that the losses see: X @ w, plus a constant that only the bias sets."""
+        probe, score = self.probe, self.score
+        if probe.primal is None or probe.rows is None or set(score.offsets) - {probe.rows.bias}:
+            return False
+        rng = np.random.default_rng(0)
+        values = {name: rng.normal(size=probe.primal.variables[name].shape) for name in (*score.weights, *score.offsets)}
+        slope, _, curvature = score.split(probe.points[: probe.width], values)
+        w = values[score.weights[0]]
+        return not curvature and slope.shape == w.shape and largest(slope - w) <= SAME_WEIGHTS * largest(w)
+
+    @cached_property
     def standard(self) -> Problem:
         """The standard form on the caller's data."""
         assert self.losses is not None

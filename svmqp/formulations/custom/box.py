@@ -13,7 +13,7 @@ from svmqp.certificate.across import EVIDENCE
 from svmqp.certificate.custom_solution import Answer, CustomSolution, Function
 from svmqp.certificate.program_conditions import SUM_DIGITS, check
 from svmqp.certificate.solution import DualSolution
-from svmqp.formulations.custom.analysis import SAME_WEIGHTS, Analysis
+from svmqp.formulations.custom.analysis import Analysis
 from svmqp.formulations.custom.compiled import Values
 from svmqp.formulations.custom.losses import slack_columns
 from svmqp.kernels.spaces import ExplicitSpace
@@ -21,20 +21,6 @@ from svmqp.numerics.arrays import Array, largest
 
 NESTING = 2
 """A slack is bounded by the scores, or by a slack that is. `losses` recognizes nothing deeper."""
-
-
-def fits(analysis: Analysis) -> bool:
-    """Tell whether the primal has a standard form, and its score is X @ w plus a constant."""
-    probe, score = analysis.probe, analysis.score
-    if analysis.losses is None or probe.primal is None or probe.rows is None or set(score.offsets) - {probe.rows.bias}:
-        return False
-    values = {
-        name: np.random.default_rng(0).normal(size=probe.primal.variables[name].shape)
-        for name in (*score.weights, *score.offsets)
-    }
-    slope, _, curvature = score.split(probe.points[: probe.width], values)
-    w = values[score.weights[0]]
-    return not curvature and slope.shape == w.shape and largest(slope - w) <= SAME_WEIGHTS * largest(w)
 
 
 def in_users_terms(analysis: Analysis, standard: DualSolution, tol: float) -> CustomSolution:
@@ -81,7 +67,8 @@ def in_users_terms(analysis: Analysis, standard: DualSolution, tol: float) -> Cu
         objective_scale=scale,
         score_scale=losses.form.score_scale or abs(standard.b),
     )
-    report.dual = CustomSolution("dual", analysis.setting, answer, objective, report, standard.stages, losses.form)
+    setting = replace(analysis.setting, task=losses.task)
+    report.dual = CustomSolution("dual", setting, answer, objective, report, standard.stages, losses.form)
     return report.dual
 
 

@@ -113,7 +113,7 @@ class CustomModel(Model):
         has_own_dual = self.posed.recipe.dual is not None
         if has_own_dual and not self.posed.excess:
             return self.dual().solve(tol=tol)
-        if not box.fits(self.analysis):
+        if self.analysis.losses is None or not self.analysis.has_plain_score:
             self.posed.require_size(NO_BOX)
             return self.primal().solve(tol=tol)
         from svmqp.routes import large_scale  # numba takes a while to import

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.derivation.parsing.calling import build, quietly
+from svmqp.derivation import Derivation
 from svmqp.derivation.parsing.inputs import Data, ProblemFunction, arguments
 from svmqp.derivation.primal_dual_map import PrimalDualMap
 from svmqp.display.typesetting import spell
@@ -23,9 +23,6 @@ from svmqp.problem.setting import Setting
 from svmqp.problem.task import Binary, Multiclass, Novelty, Regression, Task
 from svmqp.routes.limits import MAX_ENTRIES, MAX_GRAM_POINTS, excess_size
 from svmqp.storage import Stored
-
-TRIAL_CLASSES, TRIAL_WIDTH = 3, 4
-"""A primal is multiclass if, given so many classes and features, it has a variable with an entry for each pair."""
 
 
 class Posed(Stored):
@@ -54,10 +51,14 @@ class Posed(Stored):
         self.setting = Setting(sample, space, task, recipe.name, {spell(k).text: v for k, v in numbers.items()})
 
     @cached_property
+    def derivation(self) -> Derivation | None:
+        """The derivation that holds for these parameters, unless the primal is beyond `derive`."""
+        return self.recipe.derivation({k: v for k, v in self.arguments.items() if k in self.recipe.parameters})
+
+    @property
     def map(self) -> PrimalDualMap | None:
-        """The derived dual and its recovery formulas, unless the primal is beyond `derive`."""
-        derivation = self.recipe.derivation({k: v for k, v in self.arguments.items() if k in self.recipe.parameters})
-        return derivation and derivation.primal_dual_map
+        """The derived dual and its recovery formulas, if there is a derivation."""
+        return self.derivation and self.derivation.primal_dual_map
 
     @property
     def count(self) -> int:
@@ -115,7 +116,9 @@ class Posed(Stored):
             return Novelty()
         if y is None:
             raise DataError(f"{recipe.name} needs y, with a label or a target for each point.")
-        name = recipe.task or self._inferred_task(given, y)
+        name = recipe.task_name
+        if name is None:
+            name = "classification" if len(set(as_column(y, given.sample, "y").tolist())) <= 2 else "regression"
         if name == "regression":
             return Regression(as_reals(y, given.sample, "y"))
         if name == "classification":
@@ -123,23 +126,6 @@ class Posed(Stored):
             return Binary(signs, classes)
         classes, codes = as_classes(y, given.sample, given.weights)
         return Multiclass(codes, classes)
-
-    def _inferred_task(self, given: Given, y: Any) -> str:
-        choices = self.map.choices(str(self.recipe.labels)) if self.map else None
-        if choices is not None and len(choices) <= 2:
-            return "classification" if choices else "regression"
-        n = len(given.sample)
-        X = np.random.default_rng(0).normal(size=(n, TRIAL_WIDTH))
-        trial = {"X": X, "Phi": X, "n": n, "d": TRIAL_WIDTH, str(self.recipe.labels): np.arange(n) % TRIAL_CLASSES}
-        try:
-            with quietly():
-                variables = build(self.recipe.primal, self.arguments | trial).problem.variables()
-        except DataError:
-            variables = []
-        if any(sorted(variable.shape) == [TRIAL_CLASSES, TRIAL_WIDTH] for variable in variables):
-            return "multiclass"
-        has_two = len(set(as_column(y, given.sample, "y").tolist())) <= 2
-        return "classification" if has_two and choices is None else "regression"
 
     def _coded(self, task: Task) -> Array:
         """Two classes are −1 and +1, unless params declares two other values."""

@@ -8,8 +8,10 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from svmqp.derivation import Derivation, NotDerivableError, derive
+from svmqp.derivation.parsing.calling import build, quietly
 from svmqp.derivation.parsing.inputs import USUAL, Data, ProblemFunction, arguments
 from svmqp.errors import DataError
 
@@ -22,6 +24,7 @@ LABELS = ("y", "t", "labels", "targets")
 AROUND_DEFAULT = 10
 """An argument with a positive default is derived for values from this many times less to this many times more."""
 THREE_CLASSES, REAL_TARGETS = {0, 1, 2}, (-3, 3)
+TRIAL_SHAPE = (9, 4)
 RESTORED_RECIPES = 32
 """A process keeps this many unpickled recipes, so that the workers of a grid search derive each only once."""
 
@@ -79,6 +82,30 @@ class Recipe:
         declared = {name: spec for name, spec in self.params.items() if isinstance(spec, tuple | list)}
         sizes = {name: [part for part in spec if isinstance(part, str)] for name, spec in declared.items()}
         return [name for name in self.parameters if sizes.get(name, [])[1:] == ["d"]]
+
+    @cached_property
+    def task_name(self) -> str | None:
+        """The task, if it is known without data: as it was given, or from how the derivation read the labels."""
+        if self.task or self.labels is None:
+            return self.task or "novelty"
+        derivation = self.derivation({})
+        choices = derivation and derivation.primal_dual_map.choices(self.labels)
+        if choices is not None and len(choices) <= 2:
+            return "classification" if choices else "regression"
+        return "multiclass" if self._scores_each_class() else "regression" if choices else None
+
+    def _scores_each_class(self) -> bool:
+        """Whether the primal, given three classes, has a variable with an entry for each feature and each class."""
+        n, d = TRIAL_SHAPE
+        X = np.random.default_rng(0).normal(size=TRIAL_SHAPE)
+        trial: Data = {name: 1.0 for name, argument in self.parameters.items() if argument.default is argument.empty}
+        trial |= {"sample_weight": np.ones(n), "X": X, "Phi": X, "n": n, "d": d}
+        try:
+            with quietly():
+                built = build(self.primal, trial | {str(self.labels): np.arange(n) % len(THREE_CLASSES)})
+        except DataError:
+            return False
+        return any(sorted(variable.shape) == [len(THREE_CLASSES), d] for variable in built.problem.variables())
 
     def derivation(self, given: Data) -> Derivation | None:
         """Return the derivation that holds for some parameters, or None if there is none and a dual was given.

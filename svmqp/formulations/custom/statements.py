@@ -110,12 +110,9 @@ class CustomStatement(Editable):
     def _step(self) -> Step:
         """The derivation's formulas. A problem that it did not read is shown as CVXPY prints it."""
         posed, step = self._model.posed, None
-        if posed.map and not self._edited:
+        if posed.derivation and posed.map and not self._edited:
             if self.side == "primal":
-                derivation = posed.recipe.derivation(
-                    {k: v for k, v in posed.arguments.items() if k in posed.recipe.parameters}
-                )
-                step = derivation and derivation.steps[0]
+                step = posed.derivation.steps[0]
             elif posed.recipe.dual is None:
                 step = posed.map.dual_step()
             else:

@@ -107,7 +107,7 @@ def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> tuple[Array | None, S
 
 
 def _csc(matrix: Any) -> Any:
-    matrix = sp.csc_matrix(matrix)
+    matrix = sp.csc_matrix(matrix).sorted_indices()  # a copy, or OSQP would sort the caller's entries in place
     return sp.csc_matrix((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
 
 
