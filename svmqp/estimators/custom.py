@@ -20,7 +20,6 @@ OPTIONS = {"kernel": "rbf", "degree": 3, "gamma": "scale", "coef0": 0.0, "tol": 
 """The parameters of every estimator, with their defaults. A primal's argument of the same name takes its place."""
 
 
-
 class CustomEstimator(BaseEstimator):
     """What the estimators of all formulations share. Each formulation has its own subclass, with its own signature.
 

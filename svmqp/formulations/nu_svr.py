@@ -92,8 +92,7 @@ class NuSVR(Formulation):
     ::
 
         primal   min ½wᵀw + C·(νnε + 1ᵀ(s + s*))     s.t. −ε − s* ≤ y − (Xᵀw + b·1) ≤ ε + s,  s ≥ 0,  s* ≥ 0
-        dual     max yᵀ(λ − λ*) − ½(λ − λ*)ᵀK(λ − λ*)
-                 s.t. 1ᵀ(λ − λ*) = 0,  1ᵀ(λ + λ*) = Cνn,  0 ≤ λ, λ* ≤ C
+        dual     max yᵀ(λ − λ*) − ½(λ − λ*)ᵀK(λ − λ*)   s.t. 1ᵀ(λ − λ*) = 0,  1ᵀ(λ + λ*) = Cνn,  0 ≤ λ, λ* ≤ C
         KKT      w = X·(λ − λ*)
 
     At most a share ν of the points lie outside the tube, and at least that share are support vectors. A solution's

@@ -25,7 +25,9 @@ class View:
 
     def __init__(self, solution: Any, picture: str) -> None:
         if isinstance(solution, CustomSolution) and self.accepts is Solution:
-            raise DataError(f"plot.{picture} draws the built-in formulations. Use boundary, margins, slackness or tube.")
+            raise DataError(
+                f"plot.{picture} draws the built-in formulations. Use boundary, margins, slackness or tube."
+            )
         if not isinstance(solution, self.accepts):
             raise DataError(
                 f"plot.{picture} takes a solution, such as svm.solve() or report.dual, not {type(solution).__name__}."

@@ -128,6 +128,7 @@ def residuals(text, symbols):
 
 def symbols_for(y, variables):
     letters = {"w": "wW", "b": "b", "s": "s", "s_star": ["s*"], "rho": "ρ", "lam": "λΛ", "lam_star": ["λ*"]}
+    letters["epsilon"] = "ε"
     symbols = {"X": POINTS.T, "K": POINTS @ POINTS.T, "I": np.eye(N), "n": N, "C": C, "ν": NU, "ε": EPSILON}
     if y is not None:
         symbols["y"] = y[:, None]
@@ -187,6 +188,7 @@ MODELS = {
     "squared hinge": (svmqp.SquaredHingeSVM, SIGNS, {"C": C}),
     "nu": (svmqp.NuSVM, SIGNS, {"nu": NU}),
     "regression": (svmqp.EpsilonSVR, TARGETS, {"C": C, "epsilon": EPSILON}),
+    "nu regression": (svmqp.NuSVR, TARGETS, {"C": C, "nu": NU}),
     "least squares": (svmqp.KernelLeastSquares, TARGETS, {"C": C}),
     "crammer-singer": (svmqp.MulticlassSVM, LABELS, {"C": C}),
     "one class": (svmqp.OneClassSVM, None, {"nu": NU}),
@@ -239,7 +241,7 @@ def test_the_class_docstring_has_conditions_that_hold_at_the_optimum(name):
     model, y = build(name)
     report = model.cross_check()
     lam = report.dual.lam
-    multipliers = {"lam": lam[:, 0], "lam_star": lam[:, 1]} if name == "regression" else {"lam": lam}
+    multipliers = {"lam": lam[:, 0], "lam_star": lam[:, 1]} if name.endswith("regression") else {"lam": lam}
     symbols = symbols_for(y, {"w": report.primal.w, "b": report.primal.b, "s": report.primal.slack} | multipliers)
     printed_lines(model.dual(), symbols)
     for condition in re.split(r",   (?:so |where )?", re.search(r"KKT +(.*)", type(model).__doc__)[1]):

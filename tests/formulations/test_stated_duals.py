@@ -7,7 +7,7 @@ import pytest
 
 import svmqp
 from svmqp.dual import soft_margin_dual
-from svmqp.formulations import least_squares, multiclass, nu, one_class, squared_hinge, svr
+from svmqp.formulations import least_squares, multiclass, nu, nu_svr, one_class, squared_hinge, svr
 from svmqp.primal import soft_margin_primal
 
 X, y = np.array([[0.0, 1], [2, 1], [1, 3], [3, 0]]), np.array([-1, 1, 1, -1])
@@ -16,7 +16,12 @@ PRICED = [
     (squared_hinge.primal, squared_hinge.dual),
     (least_squares.primal, least_squares.dual),
 ]
-OTHERS = [(nu.primal, nu.dual), (svr.primal, svr.dual), (one_class.primal, one_class.dual)]
+OTHERS = [
+    (nu.primal, nu.dual),
+    (svr.primal, svr.dual),
+    (nu_svr.primal, nu_svr.dual),
+    (one_class.primal, one_class.dual),
+]
 
 
 @pytest.mark.parametrize(("primal", "dual"), PRICED + OTHERS)

@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 import svmqp
 from benchmarks.sweep_families import random_problem
-from svmqp import EpsilonSVR, KernelLeastSquares, MulticlassSVM, NuSVM, OneClassSVM, SquaredHingeSVM, kernels
+from svmqp import EpsilonSVR, KernelLeastSquares, MulticlassSVM, NuSVM, NuSVR, OneClassSVM, SquaredHingeSVM, kernels
 
 CANCER, MALIGNANT = (part[:250] for part in datasets.load_breast_cancer(return_X_y=True))
 CANCER = standardized(CANCER)
@@ -49,6 +49,16 @@ def test_svr():
     report = agrees(svr, DIABETES, model.predict(DIABETES))
     assert np.array_equal(report.dual.support, model.support_) and "lam_star" in report.dual.table()
     np.testing.assert_allclose(svr.solve().predict(DIABETES), report.dual.predict(DIABETES), atol=1e-7)
+
+
+def test_nu_svr():
+    model = sk.NuSVR(nu=0.3, C=2, gamma=0.05, tol=1e-10).fit(DIABETES, PROGRESSION + 100)
+    regression = NuSVR(DIABETES, PROGRESSION + 100, 0.3, 2, RBF)
+    epsilon = agrees(regression, DIABETES, model.predict(DIABETES)).dual.epsilon
+    agrees(EpsilonSVR(DIABETES, PROGRESSION + 100, 2, epsilon, RBF), DIABETES, model.predict(DIABETES))
+    primal = regression.primal()
+    primal.solve()
+    assert primal.variables["epsilon"].value == pytest.approx(epsilon)  # the targets' offset reaches only the bias
 
 
 def test_one_class():
@@ -101,6 +111,7 @@ FAMILY = {
     "squared hinge": lambda X, y, C=1, **more: SquaredHingeSVM(X, y, C, **more),
     "nu": lambda X, y, C=1, **more: NuSVM(X, y, 1.6 * min(np.mean(y > 0), np.mean(y < 0)), **more),
     "svr": lambda X, y, C=1, **more: EpsilonSVR(X, y + np.sin(np.arange(len(y))), C, **more),
+    "nu svr": lambda X, y, C=1, **more: NuSVR(X, y + np.sin(np.arange(len(y))), 0.43, C, **more),
     "one class": lambda X, y, C=1, bias=True, **more: OneClassSVM(X, 1 / (1 + C**0.25), **more),
     "least squares": lambda X, y, C=1, **more: KernelLeastSquares(X, y, C, **more),
     "crammer-singer": lambda X, y, C=1, **more: MulticlassSVM(X, three_classes(y), C, **more),

@@ -57,7 +57,9 @@ class Analysis:
         if probe.primal is None or probe.rows is None or set(score.offsets) - {probe.rows.bias}:
             return False
         rng = np.random.default_rng(0)
-        values = {name: rng.normal(size=probe.primal.variables[name].shape) for name in (*score.weights, *score.offsets)}
+        values = {
+            name: rng.normal(size=probe.primal.variables[name].shape) for name in (*score.weights, *score.offsets)
+        }
         slope, _, curvature = score.split(probe.points[: probe.width], values)
         w = values[score.weights[0]]
         return not curvature and slope.shape == w.shape and largest(slope - w) <= SAME_WEIGHTS * largest(w)
