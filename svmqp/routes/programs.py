@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -15,6 +15,7 @@ from svmqp.problem.program import Point, Program
 from svmqp.routes.through_cvxpy import SolveOptions
 from svmqp.solvers.qp import conic, external, pipeline
 from svmqp.solvers.qp.matrices import QP
+from svmqp.solvers.qp.substitutions import ShiftSlacks, SubstitutePairs
 
 PRICED = 1e-11
 """A constraint whose multiplier is above this share of the largest is tight at every optimum."""
@@ -78,9 +79,10 @@ def _attempts(program: Program, options: SolveOptions, what: str) -> Iterator[tu
     if program.cones and solver not in ("OSQP", "CLARABEL"):
         raise SolveError(f"The {what} is a conic program, which svmqp gives to Clarabel. Leave out solver=.")
     if not program.cones:
-        qp, T, origin = _with_plain_slacks(program)
-        for v, stages in pipeline.answers(qp, solver, options.for_solver, options.refine):
-            x, z = T @ v[: len(origin)] + origin, v[len(origin) :]
+        pairs = SubstitutePairs(QP(program.P, program.q, program.A, program.b, program.equalities))
+        slacks = ShiftSlacks(pairs.reduced)
+        for v, stages in pipeline.answers(slacks.reduced, solver, options.for_solver, options.refine):
+            x, z = np.split(pairs.restore(slacks.restore(v)), [len(program.q)])
             yield Point(x, program.b - program.A @ x, z), {name: stage.text for name, stage in stages.items()}
     for settings in conic.ATTEMPTS:
         try:
@@ -89,28 +91,6 @@ def _attempts(program: Program, options: SolveOptions, what: str) -> Iterator[tu
             raise SolveError(f"Clarabel refused the options {options.for_solver}: {error}") from error
         _require_solvable(program, point, what)
         yield point, {"Clarabel": "interior point"}
-
-
-def _with_plain_slacks(program: Program) -> tuple[QP, Any, Array]:
-    """Return the QP in x′, where x = T·x′ + origin, with T and the origin. The multipliers do not change.
-
-    A maximum of two lines, t ≥ u and t ≥ v, becomes t = u + s with s ≥ 0 and s ≥ v − u. That is the shape of the hinge,
-    which the exact finish folds away, so that it costs n·d² a step and not n³.
-    """
-    A, n = sp.csc_array(program.A, copy=True), len(program.q)
-    A.eliminate_zeros()
-    columns = np.flatnonzero((np.diff(A.indptr) == 2) & (program.P.diagonal() == 0))
-    entries = A.indptr[columns][:, None] + [0, 1]
-    rows, by_rows = A.indices[entries], sp.csr_array(A)
-    is_alone = np.bincount(rows.ravel(), minlength=A.shape[0])[rows] == 1
-    is_line = is_alone & (A.data[entries] == -1) & (rows >= program.equalities) & (np.diff(by_rows.indptr)[rows] > 1)
-    columns, rows = columns[is_line.all(axis=1)], rows[is_line.all(axis=1), 0]
-    place = sp.csr_array((np.ones(len(rows)), (columns, np.arange(len(rows)))), shape=(n, len(rows)))
-    T = sp.csc_array(sp.eye_array(n) + place @ (by_rows[rows] + place.T))
-    origin = -(place @ program.b[rows])
-    changed = program.substituted(T)
-    changed.A.eliminate_zeros()
-    return QP(changed.P, changed.q, changed.A, program.b - program.A @ origin, program.equalities), T, origin
 
 
 def _clarabel(program: Program, settings: dict[str, object]) -> Point:
