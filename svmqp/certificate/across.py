@@ -68,7 +68,7 @@ def score_tolerance(solution: CustomSolution, share: float) -> Array:
 
 
 def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> Iterator[tuple[Check, bool]]:
-    """Yield each comparison, and whether it must hold. Two optimal answers can differ where the optimum is not unique."""
+    """Yield each comparison, and whether it must hold. It need not where the optimum may not be unique."""
     if dual.answer.function is None:
         return
     share = accuracy(tol, primal.answer.is_conic or dual.answer.is_conic)

@@ -69,7 +69,7 @@ def _of_own_formulation(view: CustomView, ax: Axes | None) -> Axes:
 
 
 def _staircases(view: CustomView, positions: Array) -> list[tuple[Array, Array]]:
-    """Return λ as a function of the position, for each kind of loss. It steps down or up at each of the loss's kinks."""
+    """Return λ as a function of the position, for each kind of loss. It steps at each of the loss's kinks."""
     form, shape = view.form, (view.count, -1)
     if form.hard.any():
         return []

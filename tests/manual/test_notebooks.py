@@ -32,8 +32,8 @@ def solved(exercise, solution):
     return nbformat.v4.new_code_cell(source)
 
 
-def test_the_course_has_seven_notebooks_in_order():
-    assert [path.name[:3] for path in NOTEBOOKS] == [f"0{number}-" for number in range(1, 8)]
+def test_the_course_has_eight_notebooks_in_order():
+    assert [path.name[:3] for path in NOTEBOOKS] == [f"0{number}-" for number in range(1, 9)]
 
 
 @each_notebook

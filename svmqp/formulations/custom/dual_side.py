@@ -89,14 +89,17 @@ def solve(
 
     completed, is_formula = _recovered(primal, dual, of_dual, prices, optimum, tol)
     is_conic = bool(stated.program.cones or primal.program.cones)
-    answer = replace(reference.answer, function=None, scores=None, bias_interval=None)
     answer = Answer(
-        dict(of_dual), None, None, None, None, "w", is_formula, is_conic, answer.objective_scale, answer.score_scale
+        dict(of_dual),
+        is_unique=is_formula,
+        is_conic=is_conic,
+        objective_scale=reference.answer.objective_scale,
+        score_scale=reference.answer.score_scale,
     )
     share, notes = accuracy(tol, is_conic), []
-    if completed and not is_formula and abs(completed.value - optimum) > share * answer.objective_scale:
-        if abs(objective - reference.objective) <= tol * answer.objective_scale:
-            completed = None  # the dual is right, and the search failed
+    is_right = abs(objective - reference.objective) <= tol * answer.objective_scale
+    if is_right and completed and not is_formula and abs(completed.value - optimum) > share * answer.objective_scale:
+        completed = None  # it is the search that failed, and not the dual
     if completed:
         value, missed = primal.named.evaluate(completed.values)
         checks += [

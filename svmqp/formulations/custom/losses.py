@@ -31,7 +31,7 @@ class Lines(NamedTuple):
 
 
 class Kinks(NamedTuple):
-    """Terms max(low·r, high·r) with r = place − z, where z is the score of `point`. Each loss adds one of `constants`."""
+    """Terms max(low·r, high·r) with r = place − z, for the score z of `point`. Each loss adds a constant."""
 
     point: Array
     place: Ball
@@ -42,7 +42,7 @@ class Kinks(NamedTuple):
 
 @dataclass(frozen=True)
 class Losses:
-    """A primal that is `scale` times the standard `form`, plus the sum of `constants`. A maximization has been negated."""
+    """A primal that is `scale` times the standard `form`, plus the sum of `constants`. A maximum is negated."""
 
     form: StandardForm
     task: Task

@@ -96,9 +96,8 @@ def _default(recipe: Recipe, primal: Named) -> Callable[..., Any]:
         )
     scalars = [name for name, variable in variables.items() if not variable.ndim]
     if recipe.labels is None and scalars and "b" not in variables:
-        warn(
-            f"The score is X @ w. To put the boundary elsewhere, pass score=lambda X, w, {scalars[0]}: X @ w - {scalars[0]}."
-        )
+        offset = scalars[0]
+        warn(f"The score is X @ w. To move the boundary, pass score=lambda X, w, {offset}: X @ w - {offset}.")
     if "w" in variables:
         return (lambda X, w, b: X @ w + b) if "b" in variables else (lambda X, w: X @ w)
     return (lambda X, W, b: X @ W + b) if "b" in variables else (lambda X, W: X @ W)

@@ -45,7 +45,7 @@ class Box(Stored):
         return np.where(step == np.abs(end - a), end, a + np.sign(missing) * step)
 
     def balanced(self, a: Array) -> Array:
-        """Return a feasible point near `a`, which is within its bounds. Entries move towards `rest` if that is enough."""
+        """Return a feasible point near `a`, which is within its bounds. It moves towards `rest` if it can."""
         excess = 0.0 if self.total is None else a.sum() - self.total
         room = np.maximum(np.sign(excess) * (a - self.rest), 0.0)
         if room.sum() < abs(excess):
