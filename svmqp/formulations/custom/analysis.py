@@ -23,6 +23,7 @@ from svmqp.problem.problem import Candidate, Problem
 from svmqp.problem.task import Binary, Multiclass
 
 SAME_WEIGHTS = 1e-12
+"""Two ways to compute the same coefficients may differ by this share."""
 
 
 class Analysis:

@@ -110,8 +110,8 @@ def _paths(node: Any, w: cp.Variable) -> Paths:
         return _paths(w, w)
     paths = _paths(inner, w)
     more = _inexact(value)
-    constant_factors = paths.constant_factors + more if paths.constants else 0
-    return paths._replace(factors=paths.factors + more, constant_factors=constant_factors)
+    in_constants = paths.constant_factors + more if paths.constants else 0
+    return paths._replace(factors=paths.factors + more, constant_factors=in_constants)
 
 
 def _constant(node: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from svmqp.certificate.custom_solution import Answer, CustomSolution
 from svmqp.certificate.program_conditions import Optimality, check
 from svmqp.certificate.report import Check, Report
 from svmqp.display.typesetting import spell
-from svmqp.formulations.custom.analysis import Analysis
+from svmqp.formulations.custom.analysis import SAME_WEIGHTS, Analysis
 from svmqp.formulations.custom.compiled import Named, Values
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.numerics.arrays import Array, largest
@@ -123,7 +123,7 @@ class Primal:
             if not isinstance(setting.space, ExplicitSpace):
                 allowed = score_tolerance(solution, accuracy(tol, answer.is_conic))
                 checks.append(check(f"the kernel gives the {side}'s scores", np.abs(scores - own_scores), allowed))
-            report.bounds = analysis.proved_bounds(values, answer.alpha, tol)
+            report.bounds = analysis.proved_bounds(values, answer.alpha, tol) if self._is_as_probed else None
         if report.bounds:
             outside = max(report.bounds[0] - objective, objective - report.bounds[1], 0.0) / answer.objective_scale
             checks.append(check(f"the {side} objective is within the bounds", outside, tol))
@@ -132,24 +132,34 @@ class Primal:
         return solution
 
     def _interval(self, ends: list[Values]) -> tuple[float, float] | None:
-        origin = np.zeros(
-            (
-                1,
-                self.analysis.posed.count
-                if self.analysis.score.points == "K"
-                else self.analysis.posed.features.shape[1],
-            )
-        )
+        posed = self.analysis.posed
+        origin = np.zeros((1, posed.count if self.analysis.score.points == "K" else posed.features.shape[1]))
         with np.errstate(all="ignore"):
             biases = [self.analysis.score(origin, values)[0] for values in ends]
         if not biases or np.ndim(biases[0]) or np.isnan(biases).any():
             return None
         return float(min(biases)), float(max(biases))
 
+    @cached_property
+    def _is_as_probed(self) -> bool:
+        """Whether the program on the true features is the one that was read on made-up ones."""
+        rows, probed, true = self.analysis.probe.rows, self.analysis.probe.primal, self.named.program
+        if rows is None or probed is None or not np.array_equal(probed.program.b, true.b):
+            return False
+        rest = np.delete(np.arange(len(true.q)), self.weights)
+        probed_rest = np.delete(np.arange(len(probed.program.q)), probed.columns(*self.analysis.score.weights))
+        expected = rows.of_scores @ self.analysis.posed.features
+        return bool(
+            np.array_equal(true.q[rest], probed.program.q[probed_rest])
+            and not (true.A[:, rest] - probed.program.A[:, probed_rest]).count_nonzero()
+            and np.all(true.P.diagonal()[self.weights] == rows.curvature)
+            and np.allclose(true.A[:, self.weights].toarray(), expected, rtol=SAME_WEIGHTS, atol=0)
+        )
+
     def _alpha(self, z: Array) -> Array | None:
         """∂L/∂w = 0 says that c·w = −Σ (multiplier × factor × point), summed over the constraints."""
-        rows, probed = self.analysis.probe.rows, self.analysis.probe.primal
-        if rows is None or probed is None or not np.array_equal(probed.program.b, self.program.b):
+        rows = self.analysis.probe.rows
+        if rows is None or not self._is_as_probed:
             return None
         return -(rows.of_scores.T @ z) / rows.curvature + 0.0
 
