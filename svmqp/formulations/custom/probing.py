@@ -155,7 +155,7 @@ class Probe:
         if shape == other:
             return np.ones(shape)
         signs = self._rng.choice([-1.0, 1.0], shape)
-        sizes = np.abs(self.points).max(axis=0)
+        sizes = np.abs(self.points).max(axis=0, initial=1.0)
         return (signs.T / sizes).T if shape[0] == self.width else signs
 
 
