@@ -77,7 +77,8 @@ def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> It
     w = primal.w
     farthest = np.sqrt(2 * tol * primal.answer.objective_scale)
     last_digits = min(SUM_DIGITS * max(_sum_of_terms(primal), _sum_of_terms(dual)), farthest)
-    yield check(dual.answer.formula, np.linalg.norm(w - dual.w), share * np.linalg.norm(w) + last_digits), is_unique
+    distance, length = float(np.linalg.norm(w - dual.w)), float(np.linalg.norm(w))
+    yield check(dual.answer.formula, distance, share * length + last_digits), is_unique
 
     difference = primal.training_scores - dual.training_scores
     shift, tolerance = difference.mean(axis=0), np.maximum(score_tolerance(primal, share), score_tolerance(dual, share))

@@ -40,7 +40,7 @@ class Function(Stored):
 class Answer(Stored):
     """What one side found. A variable whose value is None is w itself, and is computed when it is asked for."""
 
-    values: dict[str, Array | None]
+    values: Mapping[str, Array | None]
     function: Function | None = None
     scores: Array | None = None
     alpha: Array | None = None

@@ -16,7 +16,7 @@ from svmqp.formulations.custom.recipe import Recipe
 from svmqp.kernels.names import named
 from svmqp.numerics.arrays import Array, Points, dense
 
-OPTIONS = {"kernel": "rbf", "degree": 3, "gamma": "scale", "coef0": 0.0, "tol": 1e-8}
+OPTIONS: dict[str, Any] = {"kernel": "rbf", "degree": 3, "gamma": "scale", "coef0": 0.0, "tol": 1e-8}
 """The parameters of every estimator, with their defaults. A primal's argument of the same name takes its place."""
 
 

@@ -21,7 +21,7 @@ SCORE_NOISE, KERNEL_NOISE = 1e-9, 1e3 * EPS
 class View:
     """What one solution shows. `kind` is "binary", "multiclass", "one-class" or "regression"."""
 
-    accepts: ClassVar[type] = Solution
+    accepts: ClassVar[Any] = Solution
 
     def __init__(self, solution: Any, picture: str) -> None:
         if isinstance(solution, CustomSolution) and self.accepts is Solution:

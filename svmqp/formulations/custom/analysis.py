@@ -44,7 +44,9 @@ class Analysis:
     @cached_property
     def rounding(self) -> Rounding | None:
         primal = self.probe.primal
-        return primal and self.probe.rows and rounding_of(primal.problem, primal.variables[self.score.weights[0]])
+        if primal is None or self.probe.rows is None:
+            return None
+        return rounding_of(primal.problem, primal.variables[self.score.weights[0]])
 
     @cached_property
     def losses(self) -> Losses | None:

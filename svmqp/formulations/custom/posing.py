@@ -58,7 +58,7 @@ class Posed(Stored):
     @property
     def map(self) -> PrimalDualMap | None:
         """The derived dual and its recovery formulas, if there is a derivation."""
-        return self.derivation and self.derivation.primal_dual_map
+        return self.derivation.primal_dual_map if self.derivation else None
 
     @property
     def count(self) -> int:

@@ -54,10 +54,10 @@ class Primal:
 
     def solve(self, options: SolveOptions) -> CustomSolution:
         optimality, stages = programs.solve(self.program, options, "primal")
-        x, ends = self.at_midpoint(optimality, self.bias_column, self.weights, optimality.ok)
+        x, extremes = self.at_midpoint(optimality, self.bias_column, self.weights, optimality.ok)
         optimality = Optimality(self.program, Point(x, *optimality.point[1:]), options.tol)
         values, alpha = self.named.values(self.centring @ x), self._alpha(optimality.point.z)
-        ends = [self.named.values(self.centring @ end) for end in ends]
+        ends = [self.named.values(self.centring @ end) for end in extremes]
         objective, violations = self.named.evaluate(values)
         miss = abs(self.named.sign * objective - optimality.value) / optimality.scale
         gap = float(np.max([optimality.gap, miss]))

@@ -89,7 +89,7 @@ class Recipe:
         if self.task or self.labels is None:
             return self.task or "novelty"
         derivation = self.derivation({})
-        choices = derivation and derivation.primal_dual_map.choices(self.labels)
+        choices = derivation.primal_dual_map.choices(self.labels) if derivation else None
         if choices is not None and len(choices) <= 2:
             return "classification" if choices else "regression"
         return "multiclass" if self._scores_each_class() else "regression" if choices else None
