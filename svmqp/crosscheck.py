@@ -13,6 +13,7 @@ optimum lies between the two objectives.
 """
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -28,8 +29,11 @@ from svmqp.inputs.parameters import as_tolerance
 from svmqp.numerics.arrays import largest
 from svmqp.problem.problem import Candidate, Problem
 
+P = TypeVar("P", bound=KernelModel)
+D = TypeVar("D", bound=KernelModel)
 
-def cross_check(primal: KernelModel, dual: KernelModel, tol: float = 1e-8) -> Report:
+
+def cross_check(primal: P, dual: D, tol: float = 1e-8) -> Report[P, D]:
     """Check that w = X·Diag(y)·λ, that the biases match, and every other optimality condition.
 
     Parameters

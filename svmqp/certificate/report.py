@@ -5,12 +5,15 @@ import json
 import textwrap
 from dataclasses import asdict, dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from svmqp.errors import SolveError
 from svmqp.storage import Stored
+
+P = TypeVar("P", bound="Summarized")
+D = TypeVar("D", bound="Summarized")
 
 BOUND_DIGITS = 12
 """How many digits of each bound are printed. They are rounded outwards, so the printed interval holds too."""
@@ -23,6 +26,14 @@ class Summary(NamedTuple):
     stages: dict[str, str]
     lines: list[tuple[str, str]]
     facts: dict[str, Any]
+
+
+class Summarized(Protocol):
+    """What a report needs of a solution."""
+
+    side: str
+
+    def summary(self) -> Summary: ...
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class Check(Stored):
 
 
 @dataclass(repr=False)
-class Report(Stored):
+class Report(Stored, Generic[P, D]):
     """Optimality conditions recomputed from the data. A solution's certificate is a report too.
 
     Attributes
@@ -76,8 +87,8 @@ class Report(Stored):
     title: str
     checks: list[Check]
     gap: float
-    primal: Any = None
-    dual: Any = None
+    primal: P | None = None
+    dual: D | None = None
     notes: list[str] = field(default_factory=list)
     bounds: tuple[float, float] | None = None
 

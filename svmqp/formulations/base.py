@@ -122,7 +122,7 @@ class Formulation(Model):
 
     def cross_check(
         self, solver: str = "OSQP", tol: float = 1e-8, refine: bool = True, **solver_options: Any
-    ) -> Report:
+    ) -> Report[PrimalSolution, DualSolution]:
         """Solve the primal and the dual independently, and check them against each other.
 
         The arguments are those of `Statement.solve`.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.certificate.report import Report
+from svmqp.certificate.solution import DualSolution, PrimalSolution
 from svmqp.display.notation import Notation
 from svmqp.dual import soft_margin_dual
 from svmqp.formulations.base import BoxFormulation, Given, Indefinite
@@ -115,7 +116,9 @@ class SVM(BoxFormulation):
         """The price of slack."""
         return self._C
 
-    def certify(self, lam: Any, b: float | None = None, w: Any = None, tol: float = 1e-8) -> Report:
+    def certify(
+        self, lam: Any, b: float | None = None, w: Any = None, tol: float = 1e-8
+    ) -> Report[PrimalSolution, DualSolution]:
         """Judge an answer from anywhere, with the checks of the cross-check.
 
         Parameters

@@ -20,6 +20,7 @@ FORMULATIONS = {
     "nu": lambda: svmqp.NuSVM(X, y, 0.5),
     "one class": lambda: svmqp.OneClassSVM(X, 0.3, RBF),
     "svr": lambda: svmqp.EpsilonSVR(X, TARGETS, kernel=RBF),
+    "nu svr": lambda: svmqp.NuSVR(X, TARGETS, kernel=RBF),
     "least squares": lambda: svmqp.KernelLeastSquares(X, TARGETS, kernel=RBF),
     "crammer-singer": lambda: svmqp.MulticlassSVM(X + THREE[:, None], THREE),
     "weston-watkins": lambda: svmqp.MulticlassSVM(X + THREE[:, None], THREE, method="weston-watkins"),
@@ -75,8 +76,11 @@ def faults(notation):
         "μ·s = 0": ("primal", more_slack),
         "relative duality gap": ("dual", lambda c: {"lam": c.lam * (1 - SMALL)}),
         "equal scores": ("dual", stretched),
-        "margin errors ≤ ν": ("primal", lambda c: {"beta": c.beta - 10 * (np.arange(len(c.beta)) == len(c.beta) - 1)}),
-        "support vectors ≥ ν": ("dual", lambda c: {"lam": c.lam * (np.arange(len(c.lam)) % 2)}),
+        "margin errors ≤ ν": (
+            "primal",
+            lambda c: {"beta": c.beta - 10.0 * (np.arange(len(c.beta)) == len(c.beta) - 1)},
+        ),
+        "support vectors ≥ ν": ("dual", lambda c: {"lam": (c.lam.T * (np.arange(len(c.lam)) % 2)).T}),
         "the closed form agrees": ("dual", lambda c: {"beta": shifted(c.beta)}),
     }
 

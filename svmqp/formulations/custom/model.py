@@ -64,7 +64,7 @@ class CustomModel(Model):
 
     def cross_check(
         self, solver: str = "OSQP", tol: float = 1e-8, refine: bool = True, **solver_options: Any
-    ) -> Report:
+    ) -> Report[CustomSolution, CustomSolution]:
         """Solve the primal and the dual independently, and check them against each other.
 
         The arguments are those of `Statement.solve`.

@@ -111,7 +111,7 @@ class Primal:
         """Complete an answer with its function, and write its certificate. `of_primal` has the primal's variables."""
         analysis, setting = self.analysis, self.analysis.setting
         values: Any = answer.values if of_primal is None else of_primal
-        report = Report(setting.describe(), checks, gap, notes=list(setting.space.notes))
+        report: Report = Report(setting.describe(), checks, gap, notes=list(setting.space.notes))
         form = analysis.losses.form if analysis.losses and analysis.has_plain_score else None
         setting = replace(setting, task=analysis.losses.task) if analysis.losses else setting
         solution = CustomSolution(side, setting, answer, objective, report, stages, form)
