@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import svmqp.kernels as kernels
     import svmqp.plot as plot
     from svmqp.crosscheck import cross_check
-    from svmqp.derivation import check_dual, derive
+    from svmqp.derivation import check_dual, check_steps, derive
     from svmqp.estimators.auditing import audit
     from svmqp.formulations.custom.formulation import formulate
     from svmqp.formulations.least_squares import KernelLeastSquares
@@ -56,6 +56,7 @@ _HOMES = {
     "audit": "estimators.auditing",
     "explore": "widgets",
     "check_dual": "derivation",
+    "check_steps": "derivation",
     "derive": "derivation",
     "cross_check": "crosscheck",
     "read_data": "reading",
@@ -81,6 +82,7 @@ __all__ = [
     "UncertifiedWarning",
     "audit",
     "check_dual",
+    "check_steps",
     "cross_check",
     "derive",
     "estimators",

@@ -1,13 +1,23 @@
-"""Derive the dual of a convex QP that is written in CVXPY, and check a dual that was derived by hand.
+"""Derive the dual of a convex problem that is written in CVXPY, and check a dual that was derived by hand.
 
 `parsing` turns the user's function into the symbols of `algebra`, and `steps` takes those to the dual. `derivation`
 joins the two, and `checking` compares the result with a hand-written dual.
 """
 
 from svmqp.derivation.checking.judging import check_dual
+from svmqp.derivation.checking.stepwise import check_steps
 from svmqp.derivation.checking.verdict import Counterexample, Verdict
 from svmqp.derivation.derivation import Derivation, derive
 from svmqp.derivation.errors import NotDerivableError
 from svmqp.derivation.steps.step import Step
 
-__all__ = ["Counterexample", "Derivation", "NotDerivableError", "Step", "Verdict", "check_dual", "derive"]
+__all__ = [
+    "Counterexample",
+    "Derivation",
+    "NotDerivableError",
+    "Step",
+    "Verdict",
+    "check_dual",
+    "check_steps",
+    "derive",
+]

@@ -11,11 +11,14 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmqp.derivation.algebra.expressions import Expr, Factor, identity, product, transpose
+from svmqp.derivation.algebra.atoms import stated
+from svmqp.derivation.algebra.expressions import Expr, identity, product, scale_of
+from svmqp.derivation.algebra.factors import Factor, transpose
 from svmqp.derivation.algebra.printing import show
-from svmqp.derivation.algebra.symbolic_qp import Square, SymbolicQP, scale_of, unknowns
+from svmqp.derivation.algebra.symbolic_qp import Square, SymbolicQP, unknowns
 from svmqp.derivation.parsing.inputs import Data, Input, InputTable
 from svmqp.display.labelling import labelled
+from svmqp.display.typesetting import spell
 from svmqp.errors import DataError, NotPSDError
 from svmqp.kernels.mercer import check_mercer
 from svmqp.numerics.arrays import dense
@@ -51,9 +54,29 @@ def checked(inputs: InputTable, given: Mapping[str, Any]) -> Data:
     return data
 
 
+def checked_gram(name: str, given: Any, sizes: list[str], data: Data) -> Data:
+    """The Gram matrix of several sets of points in a row, with the one of their ``sizes`` that it implies."""
+    found = checked(InputTable({name: Input(name, ("all", "all"))}), {name: given})
+    _check_gram(name, found[name])
+    unknown = [size for size in sizes if size not in data]
+    rest = found["all"] - sum(data.get(size, 0) for size in sizes)
+    if len(unknown) > 1:
+        raise DataError(f"Say how many of the rows of {name} belong to each set of points, with {unknown[0]}=.")
+    if rest < len(unknown) or (rest and not unknown):
+        raise DataError(f"{name} has {found['all']} rows, but it must have {' + '.join(sizes)}, one for each point.")
+    return {name: found[name]} | dict.fromkeys(unknown, rest)
+
+
 def compiled(program: SymbolicQP, values: Data) -> cp.Problem:
-    """The program on ``values``, which hold points in columns. Variables and constraints keep their names."""
-    variables = {u: cp.Variable(() if u.rows == "1" else values[u.rows], name=u.name) for u in program.unknowns}
+    """The program on ``values``, which hold points in columns. Variables and constraints keep their names.
+
+    The constraints that state an atom as a cone come after the program's own.
+    """
+    if empty := [u.rows for u in program.unknowns if u.rows != "1" and not values[u.rows]]:
+        raise DataError(f"The dual needs points of every kind, but {spell(empty[0]).text} is 0 on this data.")
+    variables: dict[Factor, cp.Expression] = {
+        u: cp.Variable(() if u.rows == "1" else values[u.rows], name=u.name) for u in program.unknowns
+    }
     columns = {u: cp.reshape(v, (1,), order="C") if u.rows == "1" else v for u, v in variables.items()}
 
     def affine(column: Expr) -> cp.Expression:
@@ -72,6 +95,12 @@ def compiled(program: SymbolicQP, values: Data) -> cp.Problem:
             return _number(scale_of(square.middle), values).sum() * cp.sum_squares(affine(root * square.inner))
         return _quad_form(cp.vec(affine(square.inner), order="C"), _number(square.middle, values))
 
+    cones: list[cp.Constraint] = []
+    for atom in program.atoms:
+        columns[atom], needed = stated(atom, [cp.vec(affine(argument), order="C") for argument in atom.arguments])
+        variables[atom] = columns[atom]
+        cones += needed
+
     minimized = program.opposed(maximize=False)
     curved = minimized.rest.of_degree(2)
     value = sum(map(convex, minimized.squares), affine(minimized.rest - curved))
@@ -84,9 +113,9 @@ def compiled(program: SymbolicQP, values: Data) -> cp.Problem:
     constraints = []
     for constraint in program.constraints:
         left, right = affine(constraint.left), affine(constraint.right)
-        stated = OPERATORS[constraint.relation](left, right)
-        constraints += labelled(**{constraint.label: stated}) if constraint.label else [stated]
-    return cp.Problem(cp.Maximize(-value) if program.maximize else cp.Minimize(value), constraints)
+        relation = OPERATORS[constraint.relation](left, right)
+        constraints += labelled(**{constraint.label: relation}) if constraint.label else [relation]
+    return cp.Problem(cp.Maximize(-value) if program.maximize else cp.Minimize(value), constraints + cones)
 
 
 def _check_values(item: Input, value: np.ndarray) -> None:
@@ -101,15 +130,19 @@ def _check_values(item: Input, value: np.ndarray) -> None:
         )
     if item.positive and value.min() < 0:
         raise DataError(f"The dual was derived for a positive {item.name}, but it holds {value.min():g}.")
-    if item.gram_of:
-        mercer = check_mercer(value)
-        if not mercer.symmetric:
-            raise NotPSDError(f"{item.name} is not symmetric, so it is no Gram matrix. Pass k(X, X).")
-        if not mercer.ok:
-            raise NotPSDError(
-                f"{item.name} has the eigenvalue {mercer.min_eigenvalue:.3g}, so the dual is not concave. "
-                "Use a kernel that meets Mercer's condition."
-            )
+    if item.gram_of or item.semidefinite:
+        _check_gram(item.name, value)
+
+
+def _check_gram(name: str, value: np.ndarray) -> None:
+    mercer = check_mercer(value)
+    if not mercer.symmetric:
+        raise NotPSDError(f"{name} is not symmetric, so it is no Gram matrix. Pass k(X, X).")
+    if not mercer.ok:
+        raise NotPSDError(
+            f"{name} has the eigenvalue {mercer.min_eigenvalue:.3g}, so the dual is not concave. "
+            "Use a kernel that meets Mercer's condition."
+        )
 
 
 def _number(expression: Expr, values: Data) -> Any:

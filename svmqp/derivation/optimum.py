@@ -129,13 +129,15 @@ def _on_its_bounds(program: ConicProgram, answer: ConicAnswer, rows: slice) -> t
 def multiplied_out(problem: cp.Problem) -> cp.Problem:
     """The same QP with one Hessian, which also gives a meaning to spellings such as ``w @ w``."""
     qp = flatten(problem)
+    if any(column.role == "atom" for column in qp.columns):
+        raise NotDerivableError("The problem is no QP.")
     qp.require_convex()
     parts = [cp.Variable(c.size) if c.variable is None else cp.vec(c.variable, order="C") for c in qp.columns]
     x = cp.hstack(parts)
     value = cp.quad_form(x, cp.psd_wrap(qp.H[1:, 1:])) + 2 * qp.H[0, 1:] @ x + qp.H[0, 0]
     constraints = []
     for row in qp.rows:
-        excess = qp.matrix(row.small, row.size) - qp.matrix(row.large, row.size)
+        excess = qp.matrix(row.small) - qp.matrix(row.large)
         side = excess[:, 1:] @ x + excess[:, 0]
         constraints.append(side == 0 if row.equality else side <= 0)
     return cp.Problem(cp.Maximize(-value) if qp.maximize else cp.Minimize(value), constraints)

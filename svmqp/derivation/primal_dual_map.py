@@ -5,20 +5,18 @@ This is all that `formulate` knows of a derivation. It trusts none of it, and ch
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.algebra.expressions import Expr, Factor, Term
-from svmqp.derivation.algebra.printing import relation, show
-from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
+from svmqp.derivation.algebra.printing import show
+from svmqp.derivation.algebra.styles import MatrixStyle
 from svmqp.derivation.compiling import checked
-from svmqp.derivation.parsing.inputs import Data, ProblemFunction
-from svmqp.derivation.parsing.parser import ParsedPrimal, parse_dual
-from svmqp.derivation.steps.kernel_trick import kernelized
+from svmqp.derivation.derived_dual import DerivedDual
+from svmqp.derivation.parsing.inputs import Data, InputTable, ProblemFunction, arguments, data_name
+from svmqp.derivation.parsing.parser import parse_dual
 from svmqp.derivation.steps.step import Step, program_lines
 from svmqp.display.typesetting import spell
 from svmqp.numerics.arrays import Array, dense
@@ -36,57 +34,86 @@ class Recovered(NamedTuple):
 class PrimalDualMap:
     """A derived dual with its recovery formulas. In `data`, the points are rows, as the primal takes them."""
 
-    parsed: ParsedPrimal
-    symbolic_dual: SymbolicQP
-    grams: dict[Factor, Factor]
-    recovery: dict[Factor, Expr]
-    compile: Callable[[Data], cp.Problem]
+    derived: DerivedDual
+
+    @property
+    def arguments(self) -> list[str]:
+        """The primal's arguments that the derivation varied."""
+        known = {*self._inputs, *self._inputs.sizes}
+        return [a.name for a in arguments(self.derived.stages.parsed.function) if data_name(a, self._inputs) in known]
 
     def choices(self, name: str) -> tuple[float, ...] | None:
         """The values that an argument was read with: none for real numbers. None if it stayed at its default."""
-        return self.parsed.inputs[name].choices if name in self.parsed.inputs else None
+        return self._inputs[name].choices if name in self._inputs else None
 
     def require_valid(self, data: Data) -> None:
         """Raise `DataError` if some data breaks an assumption of the derivation, such as that C is positive."""
-        checked(self.parsed.inputs, data)
+        checked(self._inputs, data)
 
     def gram_name(self, points: str) -> str | None:
-        """The name of the Gram matrix that can replace some points in the dual, if there is one."""
-        return next((K.name for X, K in self.grams.items() if X.name == points), None)
+        """The name of the Gram matrix that can replace some points in the dual, with no change of its unknowns."""
+        form = self.derived.stages.kernel_form
+        names = (space.gram.name for space in form.spaces if space.is_plain and space.points.name == points)
+        return None if form.spanned else next(names, None)
 
     def dual(self, data: Data) -> cp.Problem:
         """The dual on some data. A Gram matrix in it is taken to be positive semidefinite."""
-        return self.compile(self._with_sizes(data))
+        return self.derived.compile(self._with_sizes(data))
 
     def dual_step(self) -> Step:
-        """The dual as it is printed, in its kernel form if it has one."""
-        return Step("Dual", "", tuple(program_lines(kernelized(self.symbolic_dual, self.grams))))
+        """The dual as it is printed, in its kernel form if that has the same unknowns."""
+        stages = self.derived.stages
+        program = stages.dual if stages.kernel_form.spanned else stages.kernel_form.program
+        return Step("Dual", "", tuple(program_lines(program, self._style)))
 
     def claimed_step(self, dual: ProblemFunction) -> Step:
         """A hand-written dual as it is printed. This raises what `derive` raises for a problem that it cannot read."""
-        return Step("Dual", "", tuple(program_lines(parse_dual(dual, self.parsed.inputs))))
+        program = parse_dual(dual, self.derived.stages.parsed, own_letters=False).program
+        return Step("Dual", "", tuple(program_lines(program, self._style)))
 
     def dual_constraints(self) -> list[str]:
-        """The text of each constraint of `dual`, in its order."""
-        return [relation(constraint).text for constraint in kernelized(self.symbolic_dual, self.grams).constraints]
+        """The text of each constraint of `dual`, in its order. Any that state an atom as a cone come after them."""
+        stages = self.derived.stages
+        program = stages.dual if stages.kernel_form.spanned else stages.kernel_form.program
+        return [self._style.relation(constraint).text for constraint in program.constraints]
 
     def recover(self, name: str, data: Data, multipliers: dict[str, Array]) -> Recovered | None:
-        """Evaluate a primal variable's formula at the dual's answer, or return None if stationarity gave it none."""
-        formula = next((value for variable, value in self.recovery.items() if variable.name == name), None)
-        if formula is None:
+        """Evaluate a primal variable's formula at the dual's answer, or return None if stationarity gave it none.
+
+        The value of a matrix has a column for each class, and so has its `alpha`.
+        """
+        stages = self.derived.stages
+        blocks, recovery = stages.parsed.blocks_of.get(name, []), stages.recovery
+        if stages.stationarity.not_unique or not blocks or not all(block in recovery for block in blocks):
             return None
-        data = self._with_sizes(data) | self.parsed.layout.fixed_sizes
-        symbols = self.parsed.inputs.symbols(data) | (self.parsed.constants(data) if self.parsed.letters else {})
-        symbols |= multipliers
-        alpha = None
-        for X in self.grams:
-            if {term.chain[:1] for term in formula.terms} == {(X,)}:
-                rest = [(Term(term.scalars, term.chain[1:]), c) for term, c in formula.terms.items()]
-                alpha = dense(Expr((X.cols, "1"), rest).evaluate(symbols))[:, 0]
-        return Recovered(f"{spell(name).text} = {show(formula).text}", dense(formula.evaluate(symbols))[:, 0], alpha)
+        data = self._with_sizes(data)
+        symbols = stages.parsed.symbols(data) | multipliers
+        values = [dense(recovery[block].evaluate(symbols))[:, 0] for block in blocks]
+        text = ", ".join(f"{spell(block.name).text} = {show(recovery[block]).text}" for block in blocks)
+        if len(blocks) > 1 and "[" not in blocks[0].name:
+            return Recovered(text, np.concatenate(values), None)
+        alphas = []
+        for block in () if stages.kernel_form.spanned else blocks:
+            if found := stages.kernel_form.weights(recovery[block]):
+                space, weights = found
+                known = symbols | space.symbols(data)
+                if space.gram in weights.factors() and space.gram.name not in known:
+                    points = np.vstack([data[item.name] for item in space.sets])
+                    known[space.gram.name] = points @ points.T
+                alphas.append(dense(weights.evaluate(known))[:, 0])
+        if len(blocks) == 1:
+            return Recovered(text, values[0], alphas[0] if alphas else None)
+        return Recovered(text, np.column_stack(values), np.column_stack(alphas) if len(alphas) == len(blocks) else None)
+
+    @property
+    def _inputs(self) -> InputTable:
+        return self.derived.stages.parsed.inputs
+
+    @property
+    def _style(self) -> MatrixStyle:
+        return MatrixStyle(self.derived.stages.names, self._inputs.subsets)
 
     def _with_sizes(self, data: Data) -> Data:
-        inputs = self.parsed.inputs
-        given = [item for item in inputs.values() if item.name in data]
+        given = [item for item in self._inputs.values() if item.name in data]
         sizes = {size: n for item in given for size, n in zip(item.sizes, np.shape(data[item.name]), strict=True)}
         return {item.name: data[item.name] for item in given} | sizes

@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from svmqp.display.notation import GREEK, printable, text_in_latex, to_latex
+from svmqp.display.notation import GREEK, ONES, printable, text_in_latex, to_latex
 
 LETTERS = {name: letter for letter, name in GREEK.items()}
 LETTERS |= {"lam": "λ", "lamb": "λ", "lmbda": "λ", "lambd": "λ", "eps": "ε"}  # lambda is a keyword in Python
-SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+CAPITALS = {"Phi": "Φ", "Psi": "Ψ", "Sigma": "Σ", "Gamma": "Γ", "Lambda": "Λ", "Theta": "Θ", "Omega": "Ω", "Xi": "Ξ"}
+SUBSCRIPTS = str.maketrans("0123456789+-ijkl", "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₗ")
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 NAME = re.compile(r"(?P<base>[^\W\d_]+?)(?:_?(?P<number>\d+)|_(?!star)(?P<word>[A-Za-z]+))??(?P<star>_?star)?_?")
+PART = re.compile(r"(?P<whole>.+)\[(?P<index>[\w=.+-]+)\]")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,15 @@ class Math:
         base = "{" + self.latex + "}" if re.search(r"\^\{[^{}]*\}$", self.latex) else self.latex
         return Math(self.text + text, f"{base}^{{{latex}}}")
 
+    def lowered(self, index: str) -> Math:
+        """With a subscript, which joins any that the symbol has."""
+        small = index.translate(SUBSCRIPTS)
+        text = self.text + (f"[{index}]" if any(character.isascii() for character in small) else small)
+        latex = index if re.fullmatch(r"[A-Za-z0-9=.,+-]+", index) else text_in_latex(index)
+        if match := re.fullmatch(r"(.*)_\{((?:[^{}]|\{[^{}]*\})*)\}(\^\{\\ast\})?", self.latex):
+            return Math(text, f"{match[1]}_{{{match[2]},{latex}}}{match[3] or ''}")
+        return Math(text, f"{self.latex}_{{{latex}}}")
+
     def transposed(self) -> Math:
         return self.raised("ᵀ", r"\top")
 
@@ -62,19 +73,31 @@ def words(text: str) -> Math:
 
 
 def spell(name: str) -> Math:
-    """The symbol for a name: lam is λ, alpha_star is α*, s1 is s₁, and a longer word stays a word."""
+    """The symbol for a name: lam is λ, alpha_star is α*, s1 is s₁, n[+] is n₊, and a longer word stays a word."""
+    if part := PART.fullmatch(name):
+        whole = Math("1", ONES) if part["whole"] == "1" else spell(part["whole"])
+        return whole.lowered(part["index"])
     match = NAME.fullmatch(name)
     if match is None:
         return words(name)
     letter = LETTERS.get(match["base"], match["base"])
-    if letter not in GREEK and not (len(letter) == 1 and letter.isascii()):
+    if letter in CAPITALS:
+        symbol = Math(CAPITALS[letter], "\\" + letter)
+    elif letter in GREEK or (len(letter) == 1 and letter.isascii()):
+        symbol = Math(letter, to_latex(letter).strip())
+    else:
         return words(name)
-    symbol = Math(letter, to_latex(letter).strip())
     if match["number"]:
         symbol += Math(match["number"].translate(SUBSCRIPTS), f"_{{{match['number']}}}")
     if match["word"]:
         symbol += Math(f"_{match['word']}", rf"_{{\mathrm{{{match['word']}}}}}")
     return symbol.raised("*", r"\ast") if match["star"] else symbol
+
+
+def letter_of(name: str) -> str:
+    """The symbol for a name without its subscript or star: λ for lambda1, and the whole of a longer word."""
+    match = NAME.fullmatch(name.partition("[")[0])
+    return LETTERS.get(match["base"], match["base"]) if match else name
 
 
 def total(parts: Iterable[Signed]) -> Math:

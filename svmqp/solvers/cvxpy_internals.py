@@ -16,12 +16,13 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.numerics.arrays import Array, dense
 from svmqp.solvers.qp.conic import Cone, ConicProgram
 
-__all__ = ["AddExpression", "AffAtom", "MulExpression", "Power", "QuadForm"]  # the atoms' classes, to walk a tree by
+__all__ = ["AddExpression", "AffAtom", "MulExpression", "NegExpression", "Power", "QuadForm"]  # to walk a tree by
 
 _power = importlib.import_module("cvxpy.atoms.elementwise.power")
 Power: Any = getattr(_power, "Power", _power.power)  # the class was called `power` before CVXPY 1.8
@@ -84,6 +85,11 @@ def vouch_for_semidefinite(problem: cp.Problem) -> None:
                 if eigenvalues[0] >= -ROUNDED_EIGENVALUE * eigenvalues[-1] and eigenvalues[-1] > 0:
                     node.args[1] = cp.psd_wrap(node.args[1])
         waiting += node.args
+
+
+def summands(expression: cp.Expression) -> list[cp.Expression]:
+    """The terms of a sum, in the order in which they were written."""
+    return list(expression.args) if isinstance(expression, AddExpression) else [expression]
 
 
 def asked_truth_of_constraint(error: Exception) -> bool:

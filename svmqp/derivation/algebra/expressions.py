@@ -4,69 +4,19 @@ Every expression is kept in one normal form, so two formulas are the same exactl
 
 - a data vector v is Diag(v)·1, and diagonal factors commute, which covers elementwise products;
 - Diag(y)² = I for labels, and 1ᵀ1 = n;
+- SᵀS = I and Sᵀ1 = 1 for the S that picks out a subset, and the square of a matrix's root is the matrix;
 - a product that is 1×1 is a scalar: it commutes with everything and equals its transpose.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-import numpy as np
 from scipy import sparse
 
-from svmqp.numerics.arrays import dense
-
-Shape = tuple[str, str]
-SCALAR: Shape = ("1", "1")
-SINGULAR = 1e14  # at this condition number an inverse has about two right digits, and counts as undefined
-
-
-class FactorKind(IntEnum):
-    """What a factor is. A scalar product is written with the earlier kind first, as in 1ᵀλ and λᵀs."""
-
-    ONES = 0
-    DIAGONAL = 1
-    DATA = 2
-    INVERSE = 3
-    MULTIPLIER = 4
-    VARIABLE = 5
-
-
-class Factor(NamedTuple):
-    """One matrix in a product. ``rows`` and ``cols`` are its size after any transposition."""
-
-    kind: FactorKind
-    name: str
-    rows: str
-    cols: str
-    transposed: bool = False
-    power: int = 1  # of a diagonal factor
-    positive: bool = False  # every entry is
-    labels: bool = False  # every entry is ±1
-    gram: bool = False  # symmetric and positive semidefinite
-    inverted: Expr | None = None  # what an INVERSE factor is the inverse of
-    definite: bool = False  # symmetric and positive definite
-
-    @property
-    def T(self) -> Factor:
-        if self.gram or self.kind in (FactorKind.DIAGONAL, FactorKind.INVERSE) or (self.rows, self.cols) == SCALAR:
-            return self
-        return self._replace(rows=self.cols, cols=self.rows, transposed=not self.transposed)
-
-    @property
-    def upright(self) -> Factor:
-        """The factor without its transposition."""
-        return self.T if self.transposed else self
-
-    @property
-    def unknown(self) -> bool:
-        return self.kind >= FactorKind.MULTIPLIER
-
-
-Chain = tuple[Factor, ...]
+from svmqp.derivation.algebra.factors import SCALAR, Chain, Factor, FactorKind, Shape, chain_value, transpose
 
 
 class Term(NamedTuple):
@@ -143,9 +93,9 @@ class Expr:
         return Expr((self.shape[1], self.shape[0]), terms)
 
     def factors(self) -> set[Factor]:
-        """Every factor that occurs, upright, including those inside inverses."""
+        """Every factor that occurs, upright, including those inside inverses and functions."""
         found = {factor.upright for term in self.terms for factor in term.factors()}
-        return found.union(*(factor.inverted.factors() for factor in found if factor.inverted))
+        return found.union(*(part.factors() for factor in found for part in factor.parts))
 
     def where(self, keep: Callable[[Term], object]) -> Expr:
         return Expr(self.shape, [(term, c) for term, c in self.terms.items() if keep(term)])
@@ -158,20 +108,26 @@ class Expr:
         return self.of_degree(0)
 
     def rewrite(self, rule: Callable[[Chain], Expr]) -> Expr:
-        """Replace every chain, and every scalar product, by what ``rule`` makes of it."""
+        """Replace every chain and every scalar product, also inside functions, by what ``rule`` makes of it."""
+
+        def rewritten(chain: Chain) -> Expr:
+            return rule(tuple(f._replace(arguments=tuple(a.rewrite(rule) for a in f.arguments)) for f in chain))
+
         result = Expr(self.shape)
         for term, coefficient in self.terms.items():
-            value = (rule(term.chain) if term.chain else identity(self.shape[0])) * coefficient
+            value = (rewritten(term.chain) if term.chain else identity(self.shape[0])) * coefficient
             for atom, power in term.scalars:
-                value = value * (raised(rule(atom), power) if power > 0 else raised(product(atom), power))
+                value = value * (raised(rewritten(atom), power) if power > 0 else raised(product(atom), power))
             result = result + value
         return result
 
-    def substitute(self, values: Mapping[Factor, Expr]) -> Expr:
+    def substitute(self, values: Mapping[Factor, Expr], inside_inverses: bool = False) -> Expr:
         def replace(chain: Chain) -> Expr:
             result = identity(chain[0].rows)
             for factor in chain:
                 value = values.get(factor.upright, product([factor.upright]))
+                if inside_inverses and factor.inverted and factor.inverted.factors() & values.keys():
+                    value = inverse(factor.inverted.substitute(values, inside_inverses))
                 result = result * (value.T if factor.transposed else value)
             return result
 
@@ -211,21 +167,17 @@ class Expr:
         """The scalar c, if this expression is c·I."""
         return None if any(term.chain for term in self.terms) else Expr(SCALAR, self.terms.items())
 
-    def evaluate(self, values: Mapping[str, Any]) -> Any:
+    def evaluate(self, values: Mapping[Any, Any]) -> Any:
         """The value as a two-dimensional array, sparse if it is diagonal. ``values`` holds the data and the sizes."""
         rows, cols = (1 if size == "1" else values[size] for size in self.shape)
         total = None
         for term, coefficient in self.terms.items():
             scale = float(coefficient)
             for atom, power in term.scalars:
-                scale = scale * _chain_value(atom, values)[0, 0] ** power
-            value = scale * (_chain_value(term.chain, values) if term.chain else sparse.eye_array(rows, format="csr"))
+                scale = scale * chain_value(atom, values)[0, 0] ** power
+            value = scale * (chain_value(term.chain, values) if term.chain else sparse.eye_array(rows, format="csr"))
             total = value if total is None else total + value
         return sparse.csr_array((rows, cols)) if total is None else total
-
-
-def transpose(chain: Chain) -> Chain:
-    return tuple(factor.T for factor in reversed(chain))
 
 
 def product(chain: Iterable[Factor]) -> Expr:
@@ -246,6 +198,50 @@ def count(size: str) -> Factor:
     return Factor(FactorKind.DATA, size, "1", "1", positive=True)
 
 
+def diagonal_of(matrix: Expr) -> Expr:
+    """The diagonal matrix that has the diagonal of another."""
+    return product([Factor(FactorKind.DIAGONAL, "diag", *matrix.shape, arguments=(matrix,))])
+
+
+def root_of(matrix: Expr) -> Expr:
+    """The symmetric square root of a positive semidefinite matrix."""
+    return product([Factor(FactorKind.DATA, "root", *matrix.shape, gram=True, arguments=(matrix,))])
+
+
+def log_of(scalar: Expr) -> Expr:
+    return product([Factor(FactorKind.DATA, "log", *SCALAR, arguments=(scalar,))])
+
+
+def common_entry(column: Expr) -> Expr | None:
+    """The scalar c, if a column is c·1."""
+    if column.shape == SCALAR:
+        return column
+    if all([factor.kind for factor in term.chain] == [FactorKind.ONES] for term in column.terms):
+        return Expr(SCALAR, [(term._replace(chain=()), c) for term, c in column.terms.items()])
+    return None
+
+
+def ratio(multiple: Expr, base: Expr) -> Expr | None:
+    """The scalar c, a single term with no unknown in it, for which ``multiple`` is c·``base``."""
+    if multiple.shape != base.shape or len(multiple) != len(base) or not base:
+        return None
+    first = next(iter(base))
+    guesses = (scale_of(single) * inverse(scale_of(first)) for single in multiple if bare(single) == bare(first))
+    return next((c for c in guesses if c * base == multiple), None)
+
+
+def scale_of(single: Expr) -> Expr:
+    """The number and the known scalars that multiply a single term."""
+    ((term, coefficient),) = single.terms.items()
+    known = tuple(item for item in term.scalars if not any(factor.unknown for factor in item[0]))
+    return Expr(SCALAR, [(Term(known, ()), coefficient)])
+
+
+def bare(single: Expr) -> Expr:
+    """A single term without its scale."""
+    return single * inverse(scale_of(single))
+
+
 def raised(base: Expr, power: int) -> Expr:
     result = identity(base.shape[0])
     for _ in range(abs(power)):
@@ -254,10 +250,10 @@ def raised(base: Expr, power: int) -> Expr:
 
 
 def inverse(matrix: Expr) -> Expr:
-    """The inverse of a symmetric expression that the caller knows to be invertible."""
+    """The inverse of a square expression that the caller knows to be invertible."""
     if len(matrix) == 1:
         ((term, coefficient),) = matrix.terms.items()
-        if all(factor.kind == FactorKind.DIAGONAL for factor in term.chain):
+        if all(factor.kind == FactorKind.DIAGONAL and not factor.subset for factor in term.chain):
             scalars = tuple((atom, -power) for atom, power in term.scalars)
             chain = tuple(factor._replace(power=-factor.power) for factor in term.chain)
             return Expr(matrix.shape, [(_normal(scalars, chain), 1 / coefficient)])
@@ -289,7 +285,7 @@ def _normal(scalars: Iterable[tuple[Chain, int]], chain: Chain) -> Term:
     for atom, power in scalars:
         powers[atom] = powers.get(atom, 0) + power
     kept: list[Factor] = []
-    for factor in _merge_diagonals(chain):
+    for factor in _merge_diagonals(_cancel_neighbours(chain)):
         kept.append(factor)
         starts = [i for i, earlier in enumerate(kept) if earlier.rows == "1"]
         if factor.cols == "1" and starts:
@@ -299,6 +295,24 @@ def _normal(scalars: Iterable[tuple[Chain, int]], chain: Chain) -> Term:
             atom = min(atom, _merge_diagonals(transpose(atom)))
             powers[atom] = powers.get(atom, 0) + 1
     return Term(tuple(sorted(item for item in powers.items() if item[1])), tuple(kept))
+
+
+def _cancel_neighbours(chain: Chain) -> Chain:
+    kept: list[Factor] = []
+    for factor in chain:
+        last = kept[-1] if kept else None
+        if last and last.selects and last.transposed and factor == last.T:
+            kept.pop()
+        elif last and last.selects and last.transposed and factor.kind == FactorKind.ONES:
+            kept[-1] = factor._replace(rows=last.rows)
+        elif last and factor.selects and not factor.transposed and last.kind == FactorKind.ONES:
+            kept[-1] = last._replace(cols=factor.cols)
+        elif last == factor and factor.name == "root" and factor.arguments:
+            (inside,) = factor.arguments[0].terms
+            kept[-1:] = inside.chain
+        else:
+            kept.append(factor)
+    return tuple(kept)
 
 
 def _merge_diagonals(chain: Chain) -> Chain:
@@ -312,29 +326,8 @@ def _merge_diagonals(chain: Chain) -> Chain:
         for base in sorted(run, key=lambda diagonal: (not diagonal.labels, diagonal)):
             power = run[base] % 2 if base.labels else run[base]  # Diag(y)² = I
             if power:
-                merged.append(base._replace(power=power))
+                merged.append(base._replace(power=1 if base.subset else power))
         run = {}
         if factor is not None:
             merged.append(factor)
     return tuple(merged)
-
-
-def _chain_value(chain: Chain, values: Mapping[str, Any]) -> Any:
-    result = None
-    for factor in reversed(chain):
-        if factor.kind == FactorKind.DIAGONAL:
-            entries = np.asarray(values[factor.name], dtype=float) ** factor.power
-            if isinstance(result, np.ndarray):
-                result = entries[:, None] * result
-                continue
-            value = sparse.diags_array(entries, format="csr")
-        elif factor.inverted:
-            matrix = dense(factor.inverted.evaluate(values))
-            value = np.linalg.inv(matrix) if np.linalg.cond(matrix) < SINGULAR else np.full(matrix.shape, np.nan)
-        else:
-            entries = np.ones(values[factor.upright.rows]) if factor.kind == FactorKind.ONES else values[factor.name]
-            value = np.asarray(entries, dtype=float)
-            value = value if value.ndim == 2 else value.reshape(-1, 1)
-            value = value.T if factor.transposed else value
-        result = value if result is None else value @ result
-    return result

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
-from svmqp.derivation.algebra.expressions import SCALAR, Chain, Expr, Factor, FactorKind, Term, split_prefix
+from svmqp.derivation.algebra.atoms import ATOMS
+from svmqp.derivation.algebra.expressions import Expr, Term, common_entry, product, split_prefix
+from svmqp.derivation.algebra.factors import SCALAR, Chain, Factor, FactorKind
 from svmqp.derivation.algebra.symbolic_qp import Constraint
 from svmqp.display.notation import GREEK, ONES
-from svmqp.display.typesetting import Math, Signed, spell, symbols, times, total
+from svmqp.display.typesetting import COMMA, Math, Signed, spell, symbols, times, total
 
 LARGEST_DENOMINATOR = 64  # a number that needs a larger one is printed as a decimal
 DECIMAL_DENOMINATORS = (10, 20, 25, 50)  # 3/10 was surely typed as 0.3
@@ -23,8 +25,11 @@ def show(expression: Expr) -> Math:
 
 def operand(expression: Expr) -> Math:
     """An expression that is about to be multiplied or transposed, in brackets unless it is one symbol."""
-    shown = show(expression)
-    return shown.bracketed() if re.search(r"[ ·−½/ᵀ]|^\d+[^\d]", shown.text) else shown
+    return enclosed(show(expression))
+
+
+def enclosed(shown: Math) -> Math:
+    return shown.bracketed() if re.search(r"[ ·−½/ᵀ∘]|^\d+[^\d₊₋₀-₉]|[ᵢⱼₗ].", shown.text) else shown
 
 
 def terms(expression: Expr) -> list[Signed]:
@@ -37,6 +42,8 @@ def terms(expression: Expr) -> list[Signed]:
         term, coefficient = _opened(group[0][0]), group[0][1]
         if len(group) == 1:
             body = _factors(term.chain) or ([] if expression.shape == SCALAR else [Math("I", "I")])
+            if abs(coefficient) == 1 and not term.scalars and [f.kind for f in term.chain] == [FactorKind.ATOM]:
+                body = [_atom(term.chain[0])]  # it needs no brackets where nothing multiplies it
             parts.append(scaled(coefficient, term.scalars, body))
         elif expression.shape == SCALAR:
             rest = [(Term((), _opened(t).chain[-1:]), c / coefficient) for t, c in group]
@@ -49,15 +56,35 @@ def terms(expression: Expr) -> list[Signed]:
             rest = [(Term(tuple(i for i in t.scalars if i not in shared), t.chain), c / number) for t, c in group]
             prefix, column = split_prefix(Expr(expression.shape, rest))
             parts.append(scaled(number, shared, [show(prefix), show(column).bracketed()]))
+    return positive_first(parts)
+
+
+def positive_first(parts: list[Signed]) -> list[Signed]:
     first = next((i for i, (negative, _) in enumerate(parts) if not negative), 0)
     return parts[first:] + parts[:first]
 
 
+def blocks_of_form(inner: Expr, middle: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+    """Terms uᵀMv that add up to innerᵀ·middle·inner. There are several if ``inner`` is made of sets of points."""
+    starts = list(dict.fromkeys(term.chain[:1] for term in inner.terms))
+    if len(starts) == 1 or not all(start and start[0].selects and not start[0].transposed for start in starts):
+        yield inner, middle, inner
+        return
+    parts = [(product(start), product(start).T * inner.where(lambda t, s=start: t.chain[:1] == s)) for start in starts]  # type: ignore[misc]
+    for i, (S, u) in enumerate(parts):
+        for j, (T, v) in enumerate(parts[i:]):
+            signs = [1 if max(column.terms.values()) > 0 else -1 for column in (u, v)]
+            yield u * signs[0], S.T * middle * T * (signs[0] * signs[1] * (2 if j else 1)), v * signs[1]
+
+
 def quadratic(inner: Expr, middle: Expr) -> list[Signed]:
     """innerᵀ·middle·inner, unexpanded."""
-    if len(inner) == 1 and len(middle) == 1:
-        return terms(inner.T * middle * inner)
-    vector = operand(inner)
+    return [part for block in blocks_of_form(inner, middle) for part in _bilinear(*block)]
+
+
+def _bilinear(left: Expr, middle: Expr, right: Expr) -> list[Signed]:
+    if len(left) == len(right) == len(middle) == 1:
+        return terms(left.T * middle * right)
     negative = next(iter(middle.terms.values())) < 0
     if len(middle) > 1:
         shared = abs(next(iter(middle.terms.values())))
@@ -66,7 +93,12 @@ def quadratic(inner: Expr, middle: Expr) -> list[Signed]:
     else:
         ((term, scale),) = middle.terms.items()
         between = _factors(term.chain)
-    body = [*between, vector.power(2)] if inner.shape == SCALAR else [vector.transposed(), *between, vector]
+    if left.shape == SCALAR:
+        body = [*between, operand(left).power(2)]
+    elif not between and left == right:
+        body = [(symbols("‖") + show(left) + symbols("‖")).power(2)]
+    else:
+        body = [operand(left).transposed(), *between, operand(right)]
     return [scaled(scale, term.scalars, body)]
 
 
@@ -78,11 +110,11 @@ def scaled(coefficient: Fraction, scalars: Iterable[tuple[Chain, int]], body: li
     unknowns: list[Math] = []
     for atom, power in scalars:
         if atom[0].inverted and len(atom) == 1:
-            symbol, power = show(atom[0].inverted).bracketed(), -power
+            shown, power = show(atom[0].inverted).bracketed(), -power
         else:
-            symbol = times(_factors(atom)).bracketed() if len(atom) > 1 else spell(atom[0].name)
-        side = unknowns if any(factor.unknown for factor in atom) else above if power > 0 else below
-        side.append(symbol.power(abs(power)))
+            shown = times(_factors(atom)).bracketed() if len(atom) > 1 else symbol(atom[0])
+        place = unknowns if any(factor.unknown for factor in atom) else above if power > 0 else below
+        place.append(shown.power(abs(power)))
     body = unknowns + body
     if (
         size.denominator > LARGEST_DENOMINATOR
@@ -99,7 +131,7 @@ def scaled(coefficient: Fraction, scalars: Iterable[tuple[Chain, int]], body: li
             below.insert(0, Math() + str(size.denominator))
     if not below:
         return coefficient < 0, times(above + body)
-    below.sort(key=lambda symbol: (not symbol.text.isdigit(), symbol.text not in GREEK))  # as in 2νn
+    below.sort(key=lambda part: (not part.text.isdigit(), part.text not in GREEK))  # as in 2νn
     top, bottom = times(above), times(below)
     divisor = bottom.text if len(below) == 1 else f"({bottom.text})"
     text, latex = f"{top.text}/{divisor}", rf"\frac{{{top.latex}}}{{{bottom.latex}}}"
@@ -111,34 +143,34 @@ def scaled(coefficient: Fraction, scalars: Iterable[tuple[Chain, int]], body: li
     return coefficient < 0, shown
 
 
-def relation(constraint: Constraint) -> Math:
-    """A constraint, such as λ ≤ C."""
-    return (
-        _side(constraint.left, constraint) + symbols(f" {constraint.relation} ") + _side(constraint.right, constraint)
+def side(part: Expr, constraint: Constraint) -> Expr:
+    """One side of a constraint. In a bound, a multiple of the vector of ones is written as the number."""
+    entry = None if constraint.equality else common_entry(part)
+    return part if entry is None else entry
+
+
+def filled(atom: Factor, arguments: list[Math], by_entry: bool = False) -> Math:
+    """An atom, given how its arguments are written. ``by_entry`` says that they are single entries."""
+    entry, order = ATOMS[atom.name], atom.order
+    entrywise = atom.rows != "1" and not by_entry
+    text, latex = entry.text, entry.latex
+    if "‖" in text and (entrywise or by_entry):  # of one entry of each argument, and not of whole vectors
+        text, latex = text.replace("‖", "|"), latex.replace(r"\|", "|")
+    head, tail = COMMA.join(arguments[:-1]), arguments[-1]
+    is_norm = atom.name == "norm"
+    values = {"#1": head, "#2": tail, "@1": enclosed(head), "@2": enclosed(tail), "@": enclosed(tail)}
+    values["#"] = COMMA.join(arguments)
+    values["#p"] = (
+        Math() if is_norm and order == 2 else Math(f"_({order})", f"_{{{order}}}") if is_norm else _exponent(order)
     )
+    values["#r"] = _exponent(order - 1)
+    values["∘"] = symbols("∘" if entrywise else "·")
+    mark = re.compile("[#@][12pr]?|∘")
+    return Math(mark.sub(lambda m: values[m[0]].text, text), mark.sub(lambda m: values[m[0]].latex, latex))
 
 
-def relations(constraints: Iterable[Constraint]) -> list[tuple[Math, str | None]]:
-    """Each constraint with its label. Two bounds on one expression are joined, as in 0 ≤ λ ≤ C."""
-    waiting, shown = list(constraints), []
-    while waiting:
-        first = waiting.pop(0)
-        other = next((c for c in waiting if c.left == first.left and {c.relation, first.relation} == {"≥", "≤"}), None)
-        if other is None:
-            shown.append((relation(first), first.label))
-            continue
-        waiting.remove(other)
-        lower, upper = (first, other) if first.relation == "≥" else (other, first)
-        shown.append((_side(lower.right, lower) + symbols(" ≤ ") + relation(upper), None))
-    return shown
-
-
-def _side(side: Expr, constraint: Constraint) -> Math:
-    """In a bound, a multiple of the vector of ones is written as the number."""
-    uniform = all([factor.kind for factor in term.chain] == [FactorKind.ONES] for term in side.terms)
-    if uniform and not constraint.equality and side == side.constant():
-        return show(Expr(SCALAR, [(term._replace(chain=()), c) for term, c in side.terms.items()]))
-    return show(side)
+def _exponent(number: Fraction) -> Math:
+    return Math(str(number) if number.denominator == 1 else f"({number})", str(number))
 
 
 def _start(term: Term, expression: Expr) -> object:
@@ -149,7 +181,7 @@ def _start(term: Term, expression: Expr) -> object:
         return (opened.scalars, opened.chain[:-1]) if is_linear_form else term
     is_product = len(term.chain) > 1 and expression.shape[1] == "1"
     worth_gathering = any(len(other.chain) > 2 or other.unknowns() for other in expression.terms)
-    return term.chain[0] if is_product and worth_gathering else term
+    return term.chain[0] if is_product and worth_gathering and not term.chain[0].selects else term
 
 
 def _opened(term: Term) -> Term:
@@ -162,25 +194,60 @@ def _opened(term: Term) -> Term:
 
 
 def _factors(chain: Chain) -> list[Math]:
-    """The symbols of a product, where Diag(v)·1 is just v."""
+    """The symbols of a product, where Diag(v)·1 is just v, and X·S₊ is X₊."""
     spread: list[Factor] = []
     for factor in chain:
         spread += [factor._replace(power=1)] * factor.power if factor.power > 1 else [factor]
-    shown: list[Math | None] = [_symbol(factor) for factor in spread]
+    marks = [""] * len(spread)
+    gone = set()
+    for i, factor in enumerate(spread):
+        j = i + 1 if factor.transposed else i - 1
+        if factor.selects and 0 <= j < len(spread) and _takes_subscript(spread[j]):
+            marks[j] += ("," if marks[j] and factor.subset.isalpha() else "") + factor.subset
+            gone.add(i)
+    shown: list[Math | None] = [None if i in gone else symbol(factor, marks[i]) for i, factor in enumerate(spread)]
     for i, factor in sorted(enumerate(spread), key=lambda item: item[1].transposed):
         j = i + 1 if factor.transposed else i - 1
         if factor.kind == FactorKind.ONES and 0 <= j < len(spread) and shown[j]:
             neighbour = spread[j]
             if neighbour.kind == FactorKind.DIAGONAL and neighbour.power == 1:
-                vector = spell(neighbour.name)
+                vector = _name(neighbour)
                 shown[i], shown[j] = vector.transposed() if factor.transposed else vector, None
-    return [symbol for symbol in shown if symbol]
+    return [part for part in shown if part]
 
 
-def _symbol(factor: Factor) -> Math:
+def symbol(factor: Factor, subscript: str = "") -> Math:
+    """One factor of a product."""
     if factor.inverted:
         return operand(factor.inverted).power(-1)
-    symbol = Math("1", ONES) if factor.kind == FactorKind.ONES else spell(factor.name)
+    shown = _name(factor)
+    if subscript:  # the subscripts say which block of the Gram matrix of all the points is meant
+        shown = (spell("K") if factor.name == "K_all" else shown).lowered(subscript)
     if factor.kind == FactorKind.DIAGONAL:
-        return (symbols("Diag(") + symbol + ")").power(factor.power)
-    return symbol.transposed() if factor.transposed else symbol
+        return (symbols("Diag(") + shown + ")").power(factor.power)
+    return shown.transposed() if factor.transposed else shown
+
+
+def _takes_subscript(factor: Factor) -> bool:
+    return factor.kind not in (FactorKind.ONES, FactorKind.DIAGONAL) and not factor.parts and not factor.subset
+
+
+def _name(factor: Factor) -> Math:
+    if factor.kind == FactorKind.ONES:
+        return Math("1", ONES)
+    if factor.kind == FactorKind.ATOM:
+        is_product = factor.rows != "1" and re.search("∘|/@", ATOMS[factor.name].text)
+        return _atom(factor).bracketed() if is_product else _atom(factor)
+    if factor.name == "root" and factor.arguments:
+        return operand(factor.arguments[0]).raised("^½", "1/2")
+    if factor.arguments:
+        return Math(f"{factor.name}(", rf"\operatorname{{{factor.name}}}(") + show(factor.arguments[0]) + ")"
+    if "|" in factor.name and factor.kind == FactorKind.DATA:  # several sets of points, side by side
+        sets = (spell(name[:-1]).transposed() if name.endswith("ᵀ") else spell(name) for name in factor.name.split("|"))
+        return Math("[", "[") + Math(" ", r"\ ").join(sets) + "]"
+    return spell(factor.name)
+
+
+def _atom(atom: Factor) -> Math:
+    """Where an atom is taken entry by entry, a number stands for a column of it."""
+    return filled(atom, [show((common_entry(part) if atom.rows != "1" else None) or part) for part in atom.arguments])

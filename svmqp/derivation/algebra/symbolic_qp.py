@@ -1,4 +1,4 @@
-"""A quadratic program in symbols. Each step of a derivation takes one to the next."""
+"""A program in symbols: a QP in its unknowns and in atoms of them. Each step takes one to the next."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Literal, NamedTuple
 
-from svmqp.derivation.algebra.expressions import SCALAR, Expr, Factor, Term, inverse, product, split_prefix
-from svmqp.display.typesetting import spell
+from svmqp.derivation.algebra.expressions import Expr, bare, inverse, product, scale_of, split_prefix
+from svmqp.derivation.algebra.factors import Factor, FactorKind
+from svmqp.display.typesetting import letter_of, spell
 
 Relation = Literal["≥", "≤", "="]
+SPARE_LETTERS = ("sigma", "omega", "psi", "chi", "zeta", "theta", "kappa", "delta", "eta")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Constraint:
         scales = {scale * scale.sign() for scale in map(scale_of, left)}
         if len(scales) == 1 and (scale := scales.pop()):
             left, right = left * inverse(scale), right * inverse(scale)
+        elif len(numbers := {abs(coefficient) for coefficient in left.terms.values()}) == 1:
+            left, right = left * (1 / min(numbers)), right * (1 / min(numbers))
+        atoms = left.where(lambda term: any(u.kind == FactorKind.ATOM for u in term.unknowns()))
+        if atoms:  # they stand alone, as in ‖ν‖ ≤ π
+            left, right = atoms, right - (left - atoms)
         if left and next(iter(left.terms.values())) < 0:
             return cls(-left, "=" if equality else "≤", -right, label)
         return cls(left, "=" if equality else "≥", right, label)
@@ -47,7 +54,7 @@ class Constraint:
     def signed(self) -> Factor | None:
         """The unknown u, if this constraint is u ≥ 0."""
         found = unknowns(self.surplus)
-        if self.equality or len(found) != 1:
+        if self.equality or len(found) != 1 or found[0].kind == FactorKind.ATOM:
             return None
         return found[0] if self.surplus == product(found) else None
 
@@ -95,6 +102,16 @@ class SymbolicQP:
     def nonnegative(self) -> list[Factor]:
         return [unknown for constraint in self.constraints if (unknown := constraint.signed)]
 
+    @property
+    def atoms(self) -> list[Factor]:
+        found = (unknown for part in self.expressions() for unknown in unknowns(part))
+        return [unknown for unknown in dict.fromkeys(found) if unknown.kind == FactorKind.ATOM]
+
+    def factors(self) -> set[Factor]:
+        """Every factor of the program as it is written, with its squares unexpanded."""
+        parts = [self.rest, *(c.surplus for c in self.constraints), *(p for square in self.squares for p in square)]
+        return set().union(*(part.factors() for part in parts))
+
     def expressions(self) -> list[Expr]:
         return [self.objective, *(constraint.surplus for constraint in self.constraints)]
 
@@ -116,16 +133,16 @@ def unknowns(expression: Expr) -> list[Factor]:
     return list(dict.fromkeys(unknown for term in expression.terms for unknown in term.unknowns()))
 
 
-def scale_of(single: Expr) -> Expr:
-    """The number and the known scalars that multiply a single term."""
-    ((term, coefficient),) = single.terms.items()
-    known = tuple(item for item in term.scalars if not any(factor.unknown for factor in item[0]))
-    return Expr(SCALAR, [(Term(known, ()), coefficient)])
+def involved(expression: Expr) -> set[Factor]:
+    """The unknowns and atoms of an expression, with those inside the atoms."""
+    return {factor for factor in expression.factors() if factor.unknown}
 
 
-def bare(single: Expr) -> Expr:
-    """A single term without its scale."""
-    return single * inverse(scale_of(single))
+def new_letter(wishes: Iterable[str], taken: Collection[str], spare: Iterable[str] = SPARE_LETTERS) -> str:
+    """The first of some names, or of the spare ones, whose letter is not in use with any subscript or star."""
+    wishes = [*wishes, *spare]
+    letters = {letter_of(name) for name in taken}
+    return next((name for name in wishes if letter_of(name) not in letters), fresh(wishes, taken))
 
 
 def fresh(wishes: Iterable[str], taken: Collection[str]) -> str:

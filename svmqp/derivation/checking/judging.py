@@ -11,19 +11,21 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
 from svmqp.derivation.checking.admissible import Assumption
 from svmqp.derivation.checking.comparison import Comparison, compare_terms
 from svmqp.derivation.checking.defaults import varied_and_held, with_defaults_varied
+from svmqp.derivation.checking.diagnosis import diagnosed
 from svmqp.derivation.checking.experiment import DualityClaim, Experiment, Trial
 from svmqp.derivation.checking.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
 from svmqp.derivation.checking.verdict import Counterexample, Verdict
-from svmqp.derivation.derivation import Derivation
+from svmqp.derivation.derived_dual import DerivedDual
 from svmqp.derivation.errors import NotDerivableError
 from svmqp.derivation.optimum import SMALLEST_SCALE, TOLERANCE, Optimum
 from svmqp.derivation.parsing.calling import quietly
+from svmqp.derivation.parsing.columns import as_columns, oriented, transposed
 from svmqp.derivation.parsing.inputs import LABELS, TARGETS, Input, InputTable, ProblemFunction, arguments, data_name
 from svmqp.derivation.parsing.parser import parse_dual, parse_primal
+from svmqp.derivation.steps.stages import Stages
 from svmqp.errors import DataError
 from svmqp.primal import soft_margin_primal
 
@@ -37,6 +39,7 @@ def check_dual(
     params: Mapping[str, Any] | None = None,
     recover: Callable[..., Any] | None = None,
     assume: Callable[..., bool] | None = None,
+    points: str = "rows",
 ) -> Verdict:
     """Check that a hand-written problem is the dual of a primal.
 
@@ -60,6 +63,8 @@ def check_dual(
     assume : callable, optional
         What the dual assumes of the data, such as ``lambda X: len(X) > 2 * X.shape[1]``. It asks for data by name, and
         only instances on which it returns True are tested.
+    points : {"rows", "columns"}
+        How all these functions take ``X``: as n × d, or as d × n like the printed formulas.
 
     Returns
     -------
@@ -70,9 +75,8 @@ def check_dual(
     DataError
         If a function always fails, returns no problem, or asks for an argument that is not declared.
     """
-    if primal is None:
-        weighted = any(argument.name == "sample_weight" for argument in arguments(dual))
-        primal = _weighted_soft_margin if weighted else _soft_margin
+    primal = default_primal(dual) if primal is None else oriented(primal, points, params)
+    dual, recover, assume = (oriented(function, points, params) for function in (dual, recover, assume))
     if recover is not None and not callable(recover):
         raise DataError(
             f"recover must be a function, but it is a {type(recover).__name__}. Pass it without calling it."
@@ -85,11 +89,16 @@ def check_dual(
     return replace(verdict, varied=varied, held=held)
 
 
+def default_primal(*functions: Callable[..., Any]) -> ProblemFunction:
+    """The soft-margin primal, with weights if one of some functions asks for them."""
+    weighted = any(argument.name == "sample_weight" for function in functions for argument in arguments(function))
+    return _weighted_soft_margin if weighted else _soft_margin
+
+
 def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable[..., Any] | None) -> Verdict:
-    functions = (stated.primal, stated.dual)
     inputs, comparison, obstacle = _compare_terms(stated.dual, stated.primal, stated.inputs, declared)
     claim = replace(stated, inputs=inputs)
-    rounds = 1 if comparison and not comparison.differences else ROUNDS_WITHOUT_PROOF
+    rounds = 1 if comparison and comparison.is_proof else ROUNDS_WITHOUT_PROOF
     experiment = Experiment.run(claim, rounds)
     if experiment.counterexample is None:
         verdict = _accepted(experiment, comparison, obstacle, claim)
@@ -100,7 +109,7 @@ def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable
             "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "
             'allows. Say which you mean, with params={"y": {-1, 1}} or params={"y": (-3, 3)}.',
         )
-    return _refuted(experiment.counterexample, comparison, functions)
+    return _refuted(experiment.counterexample, comparison, claim)
 
 
 def _soft_margin(X: np.ndarray, y: np.ndarray, C: float) -> cp.Problem:
@@ -113,9 +122,9 @@ def _weighted_soft_margin(X: np.ndarray, y: np.ndarray, C: float, sample_weight:
 
 
 @lru_cache(maxsize=8)
-def _built_in_dual(primal: ProblemFunction, inputs: tuple[Input, ...]) -> SymbolicQP:
+def _built_in_dual(primal: ProblemFunction, inputs: tuple[Input, ...]) -> Stages:
     """Only svmqp's own primals are remembered: a user's function can change with the globals that it reads."""
-    return Derivation(parse_primal(primal, InputTable({item.name: item for item in inputs}), {})).symbolic_dual
+    return DerivedDual.confirmed(parse_primal(primal, InputTable({item.name: item for item in inputs}), {})).stages
 
 
 def _compare_terms(
@@ -129,12 +138,14 @@ def _compare_terms(
         else:
             parsed = parse_primal(primal, inputs, declared)
             inputs = parsed.inputs
-            derived = Derivation(parsed).symbolic_dual
+            if parsed.calls_function and not any(item.sizes for item in inputs.values()):
+                raise NotDerivableError("Its constants are no arguments.")
+            derived = DerivedDual.confirmed(parsed).stages
         side = "dual"
-        written = parse_dual(dual, inputs)
+        written = parse_dual(dual, derived.parsed)
     except (NotDerivableError, DataError) as error:
         return inputs, None, f"The {side} could not be put in symbols. {str(error).split('. ')[0].rstrip('.')}."
-    return inputs, compare_terms(written, derived, inputs), "It differs in form from the derived dual."
+    return inputs, compare_terms(written, derived), "It differs in form from the derived dual."
 
 
 def _holds_for_labels(failure: Trial, claim: DualityClaim) -> bool:
@@ -150,14 +161,14 @@ def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: s
     """The verdict on a dual that no instance has refuted."""
     if not experiment.size:
         return Verdict("inconclusive", "No test instance meets assume. They have 2 to 30 points and 1 to 14 features.")
-    if comparison and not comparison.differences and experiment.agreeing:
+    if comparison and comparison.is_proof and experiment.agreeing:
         change = f", after the change of variables {comparison.change}" if comparison.change else ""
         return Verdict("proved", f"It equals the derived dual term by term{change}.")
     matches = f"{len(experiment.agreeing)} of {experiment.size} test instances"
     if claim.assumption.function is not None:
         matches += " that meet assume"
     rest = _skipped(experiment)
-    if comparison and len(comparison.differences) <= MOST_NAMED:
+    if comparison and comparison.is_whole and 0 < len(comparison.differences) <= MOST_NAMED:
         obstacle = (
             f"It would be proved with changes that made no difference on these: {'; '.join(comparison.differences)}."
         )
@@ -193,13 +204,16 @@ def _skipped(experiment: Experiment) -> str:
     return text
 
 
-def _refuted(trial: Trial, comparison: Comparison | None, functions: tuple[ProblemFunction, ...]) -> Verdict:
+def _refuted(trial: Trial, comparison: Comparison | None, claim: DualityClaim) -> Verdict:
     sentences = []
     if comparison and 0 < len(comparison.differences) <= MOST_NAMED:
         change = f" (with {comparison.change})" if comparison.change else ""
-        sentences.append(f"Against the derived dual{change}, {'; '.join(comparison.differences)}.")
+        sentences.append(f"Against the derived dual{change}, {'; '.join(comparison.differences)}.{comparison.remark}")
         if comparison.negligible:
             sentences.append("If a tiny ridge is there only to make CVXPY accept K, use cp.psd_wrap(K) instead.")
+    example = _counterexample(trial, (claim.primal, claim.dual))
+    if not sentences:
+        sentences.append(diagnosed(trial, claim))
     negated = ", negated," if trial.primal.maximize == trial.dual.maximize else ""
     P, D = trial.primal, trial.dual
     value = numbers(-D.value if negated else D.value)
@@ -209,7 +223,7 @@ def _refuted(trial: Trial, comparison: Comparison | None, functions: tuple[Probl
         dual = f"the dual's{negated} is {value}" if np.isfinite(D.value) else f"the dual is {_without_optimum(D)}"
     primal = f"'s optimum is {numbers(P.value)}" if np.isfinite(P.value) else f" is {_without_optimum(P)}"
     sentences.append(f"On the counterexample the primal{primal}, but {dual}.")
-    return Verdict("refuted", " ".join(sentences), _counterexample(trial, functions))
+    return Verdict("refuted", " ".join(sentences), example, step="dual")
 
 
 def _without_optimum(optimum: Optimum) -> str:
@@ -222,7 +236,7 @@ def _with_recovery(
     check = RecoveryCheck.run(recover, experiment.telling, claim.inputs)
     if check.wrong:
         counterexample = _counterexample(check.wrong.trial, (claim.primal, claim.dual, recover))
-        return Verdict("refuted", check.wrong.complaint(), counterexample)
+        return Verdict("refuted", check.wrong.complaint(), counterexample, step="recover")
     if check.confirmed < FEWEST_CONFIRMED:
         only = f"But recover could be tested on only {check.confirmed} instances."
         return Verdict("inconclusive", f"{verdict.reason} {only}")
@@ -236,4 +250,5 @@ def _counterexample(trial: Trial, functions: tuple[Callable[..., Any], ...]) -> 
     sources = {a.name: data_name(a, trial.data) for function in functions for a in arguments(function)}
     data = {name: trial.data[source] for name, source in sources.items() if source in trial.data}
     names = sorted(data, key=lambda name: (-np.ndim(data[name]), sources[name] != "X", name))
-    return Counterexample({name: data[name] for name in names}, trial.primal.value, trial.dual.value)
+    data = transposed({name: data[name] for name in names}, as_columns(*functions))
+    return Counterexample(data, trial.primal.value, trial.dual.value)

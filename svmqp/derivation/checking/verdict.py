@@ -24,11 +24,15 @@ class Counterexample:
     primal_value, dual_value : float
         The optimal value of each problem as it is stated, so that of a minimizing dual is not negated. It is infinite
         if the problem is infeasible or unbounded. For a dual that is not convex, it is the value at a feasible point.
+        For a wrong Lagrangian or gradient, they are the right value and the written one, at the point in ``data``.
+    titles : tuple of str
+        What the two values are called when they are shown.
     """
 
     data: dict[str, Any]
     primal_value: float
     dual_value: float
+    titles: tuple[str, str] = ("primal value", "dual value")
 
     def __repr__(self) -> str:
         rows = self._rows()
@@ -41,7 +45,7 @@ class Counterexample:
         return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
     def _rows(self) -> list[tuple[str, str]]:
-        values = [*self.data.items(), ("primal value", self.primal_value), ("dual value", self.dual_value)]
+        values = [*self.data.items(), *zip(self.titles, (self.primal_value, self.dual_value), strict=True)]
         return [(name, numbers(value)) for name, value in values]
 
 
@@ -61,6 +65,8 @@ class Verdict:
     varied, held : dict
         By name and in words, the values that each parameter was given, and the one value of each argument that was
         not varied. The verdict says nothing of other values of those.
+    step : {"lagrangian", "stationarity", "dual", "recover"} or None
+        The keyword of the first step that is wrong, if the verdict is "refuted".
     """
 
     status: Status
@@ -68,6 +74,7 @@ class Verdict:
     counterexample: Counterexample | None = None
     varied: dict[str, str] = field(default_factory=dict)
     held: dict[str, str] = field(default_factory=dict)
+    step: str | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"varied": {}, "held": {}} | state)  # the first release stored neither

@@ -6,7 +6,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from svmqp.derivation.parsing.columns import OnColumns, names_of_points, transposed
 from svmqp.derivation.parsing.inputs import Data, ProblemFunction, arguments, data_name
 from svmqp.errors import DataError
 from svmqp.solvers.cvxpy_internals import asked_truth_of_constraint, vouch_for_semidefinite
@@ -45,7 +46,8 @@ def call(function: Callable[..., Any], data: Data) -> Any:
 
 def build(function: ProblemFunction, data: Data) -> BuiltProblem:
     """Build the user's problem on some data. Any failure of the function becomes a ``DataError``."""
-    inner = function.func if isinstance(function, partial) else function
+    inner = function.__wrapped__ if isinstance(function, OnColumns) else function
+    inner = inner.func if isinstance(inner, partial) else inner
     title = getattr(inner, "__name__", "The function")
     code = getattr(inspect.unwrap(inner), "__code__", None)
     frames: list[FrameType] = []
@@ -67,8 +69,7 @@ def build(function: ProblemFunction, data: Data) -> BuiltProblem:
                 "Write 0 <= lam <= C as two constraints: [lam >= 0, lam <= C]."
             ) from error
         raise DataError(
-            f"{title} raised {type(error).__name__} on {data.get('n', 'no')} points: {error}. It must build its "
-            "problem for data of any size, given as NumPy arrays with one point a row."
+            f"{title} raised {type(error).__name__} on {data.get('n', 'no')} points: {error}. {_advice(function, data)}"
         ) from error
     finally:
         if watching:
@@ -82,6 +83,16 @@ def build(function: ProblemFunction, data: Data) -> BuiltProblem:
     vouch_for_semidefinite(problem)
     held = frames[0].f_locals if frames else {}
     return BuiltProblem(problem, {value.id: name for name, value in held.items() if isinstance(value, cp.Variable)})
+
+
+def _advice(function: ProblemFunction, data: Data) -> str:
+    """What to do about a function that failed, which may have expected its points the other way round."""
+    way, other = ("column", "rows") if isinstance(function, OnColumns) else ("row", "columns")
+    names = names_of_points(function)
+    with suppress(Exception):
+        if names and isinstance(call(function, transposed(data, names | {"X"})), cp.Problem):
+            return f'It works if the points are the {other} of its matrix, so pass points="{other}".'
+    return f"It must build its problem for data of any size, given as NumPy arrays with one point a {way}."
 
 
 @contextmanager

@@ -14,11 +14,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.algebra.expressions import Factor, FactorKind
+from svmqp.derivation.algebra.factors import Factor, FactorKind
+from svmqp.derivation.algebra.subsets import Subset
 from svmqp.errors import DataError
 
 Data = dict[str, Any]
 ProblemFunction = Callable[..., cp.Problem]
+BOUNDLESS = 1e30  # stands for the end of a range that has none
+MOST_CLASSES = 10  # a vector with more values than this is taken for numbers, and not for classes
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Input:
     gram_of: str | None = None
     open_ended: bool = False  # the range is only where it is usually tried
     default: float | None = None  # the value that the functions give it, which is always among those tried
+    semidefinite: bool = False  # a symmetric matrix with no negative eigenvalue
 
     @property
     def labels(self) -> bool:
@@ -40,12 +44,20 @@ class Input:
 
     @property
     def positive(self) -> bool:
-        return self.choices[0] > 0 if self.choices else self.low >= 0
+        return self.choices[0] > 0 if self.choices else self.low >= 0 and not self.semidefinite
 
     @property
     def points(self) -> bool:
         """Whether this has one point a row, and so is printed transposed."""
         return len(self.sizes) == 2 and self.sizes[0] == "n" and self.sizes[1] != "n"
+
+    @property
+    def subsets(self) -> list[Subset]:
+        """The classes, if this is a vector of a few values."""
+        has_classes = len(self.sizes) == 1 and 2 <= len(self.choices) <= MOST_CLASSES
+        return (
+            [Subset(self.factor, value) for value in self.choices[:: -1 if self.labels else 1]] if has_classes else []
+        )
 
     @property
     def factor(self) -> Factor:
@@ -54,7 +66,8 @@ class Input:
             (size,) = self.sizes
             return Factor(FactorKind.DIAGONAL, self.name, size, size, positive=self.positive, labels=self.labels)
         rows, cols = (self.sizes[::-1] if self.points else self.sizes) or ("1", "1")
-        return Factor(FactorKind.DATA, self.name, rows, cols, positive=self.positive, gram=self.gram_of is not None)
+        gram = self.semidefinite or self.gram_of is not None
+        return Factor(FactorKind.DATA, self.name, rows, cols, positive=self.positive, gram=gram)
 
 
 LABELS = Input("y", ("n",), choices=(-1, 1))
@@ -133,13 +146,52 @@ class InputTable(dict[str, Input]):
                 changed[item.name] = replace(item, low=low, high=high, choices=choices)
         return InputTable(self | changed) if beyond else None
 
+    def with_semidefinite(self) -> InputTable:
+        """The same inputs, with each declared square matrix taken to be positive semidefinite."""
+        square = (item for item in self.values() if len(item.sizes) == 2 and len(set(item.sizes)) == 1)
+        return InputTable(
+            self | {a.name: _semidefinite(a.name, a.sizes) for a in square if not (a.gram_of or a.choices)}
+        )
+
+    @property
+    def grams(self) -> dict[Factor, Factor]:
+        """The Gram matrix of each matrix of points."""
+        return {self[item.gram_of].factor: item.factor for item in self.values() if item.gram_of}
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The least and the greatest value of each parameter and size."""
+        found = dict.fromkeys(self.sizes, (1.0, BOUNDLESS))
+        for item in (item for item in self.values() if not item.sizes):
+            ends = (item.choices[0], item.choices[-1]) if item.choices else (item.low, item.high)
+            found[item.name] = (1 / BOUNDLESS, BOUNDLESS) if item.open_ended else ends
+        return found
+
     def with_targets(self) -> InputTable:
         """The same inputs, with real targets in place of the labels."""
         return InputTable(self | {"y": TARGETS})
 
     def symbols(self, data: Data) -> Data:
-        """The data as the formulas see it, with points in columns."""
-        return {name: value.T if name in self and self[name].points else value for name, value in data.items()}
+        """The data as the formulas see it, with points in columns, and with the symbols of the classes."""
+        values = {name: value.T if name in self and self[name].points else value for name, value in data.items()}
+        for subset in self.subsets:
+            if subset.vector.name in data:
+                values |= subset.values(data[subset.vector.name])
+        return values
+
+    @property
+    def subsets(self) -> list[Subset]:
+        return [subset for item in self.values() for subset in item.subsets]
+
+    @property
+    def spaces(self) -> dict[str, list[Input]]:
+        """For each number of features, the matrices whose rows may be points with those features."""
+        lengths = {"n", *(item.sizes[0] for item in self.values() if len(set(item.sizes)) == 2)}
+        found: dict[str, list[Input]] = {}
+        for item in self.values():
+            if len(set(item.sizes)) == 2 and (item.points or item.sizes[1] not in lengths):
+                found.setdefault(item.sizes[1], []).append(item)
+        return found
 
 
 def arguments(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -161,6 +213,7 @@ def data_name(argument: inspect.Parameter, declared: Collection[str]) -> str:
 
 def bound_keywords(function: Callable[..., Any]) -> Mapping[str, Any]:
     """The arguments that ``functools.partial`` has fixed."""
+    function = inspect.unwrap(function)
     return function.keywords if isinstance(function, partial) else {}
 
 
@@ -190,10 +243,17 @@ def _with_gram_matrices(known: dict[str, Input], names: Collection[str]) -> dict
     return known
 
 
+def _semidefinite(name: str, sizes: tuple[str, ...]) -> Input:
+    return Input(name, sizes, open_ended=True, semidefinite=True)
+
+
 def _declare(name: str, spec: Any, built_in: Input | None) -> Input:
     """Read one entry of ``params``: a range or a set of values, followed by the names of any sizes."""
     parts = list(spec) if isinstance(spec, tuple | list) else [spec]
     sizes = tuple(part for part in parts if isinstance(part, str))
+    is_square = len(sizes) == len(parts) in (2, 3) and sizes[1] == sizes[-1] and sizes[1].isidentifier()
+    if is_square and sizes[0] == "psd" and built_in is None and name != "K":
+        return _semidefinite(name, (sizes[1], sizes[1]))
     values = parts[: len(parts) - len(sizes)]
     is_set = len(values) == 1 and isinstance(values[0], set | frozenset | range)
     numbers = list(values[0]) if is_set else values
@@ -202,7 +262,7 @@ def _declare(name: str, spec: Any, built_in: Input | None) -> Input:
     if not valid or not (is_set or len(numbers) == 1 or (len(numbers) == 2 and numbers[0] <= numbers[1])):
         raise DataError(
             f"params[{name!r}] is {spec!r}. Give a finite range (low, high) or a set of values, followed by the sizes "
-            'of an array, as in (0.1, 0.9), (0.5, 2, "n") or ({0, 1}, "n").'
+            'of an array, as in (0.1, 0.9), (0.5, 2, "n") or ({0, 1}, "n"). A semidefinite matrix is ("psd", "n", "n").'
         )
     if name == "K" or (built_in and sizes and sizes != built_in.sizes):
         raise DataError(f"{name} is built in, with a fixed shape. Choose another name for params[{name!r}].")

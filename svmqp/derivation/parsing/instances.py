@@ -57,11 +57,15 @@ def generic(inputs: InputTable) -> Iterator[Data]:
     for index, row in enumerate(GENERIC_SIZES + EXTREME_SIZES):
         extreme = index - len(GENERIC_SIZES)
         data: Data = dict(zip(inputs.sizes, cycle(row), strict=False))
+        data["n"] = max([data["n"], *(len(item.subsets) + 1 for item in inputs.values())])
         for item in inputs.values():
             shape = tuple(data[size] for size in item.sizes)
             if item.gram_of:
                 points = rng.normal(size=(data["n"], data["n"] + 3))
                 data[item.name] = points @ points.T / data["n"]
+            elif item.semidefinite:
+                root = rng.normal(size=(shape[0], shape[0] + 3))
+                data[item.name] = root @ root.T / shape[0]
             elif shape:
                 data[item.name] = _array(item, shape, rng, share=(0.3, 0.75, 0.62)[index % 3])
             elif item.choices:
@@ -98,7 +102,10 @@ def trials(inputs: InputTable, rounds: int = 1) -> Iterator[Data]:
             shape = tuple(data[size] for size in item.sizes)
             if item.gram_of:
                 continue
-            if shape:
+            if item.semidefinite:  # of any rank, since a graph Laplacian is singular
+                root = np.round(rng.normal(size=(shape[0], rng.integers(1, shape[0] + 2))), 0 if small else 1)
+                data[item.name] = root @ root.T
+            elif shape:
                 values = _array(item, shape, rng, share)
                 data[item.name] = values if item.choices else _rounded(item, values, 0 if small else 2)
             elif item.default is not None and index % DEFAULT_EVERY == DEFAULT_EVERY - 1:
@@ -131,7 +138,7 @@ def smaller(inputs: InputTable, data: Data) -> Iterator[Data]:
             if len(keep) >= (2 if size == "n" else 1) and every_class:
                 yield with_grams(inputs, candidate)
     for item in inputs.values():
-        if not item.sizes or item.choices or item.gram_of:
+        if not item.sizes or item.choices or item.gram_of or item.semidefinite:
             continue
         for decimals in (0, 1, 2):
             rounder = np.round(data[item.name], decimals) + 0.0

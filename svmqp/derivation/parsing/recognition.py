@@ -13,19 +13,9 @@ from itertools import combinations_with_replacement, islice
 
 import numpy as np
 
-from svmqp.derivation.algebra.expressions import (
-    SCALAR,
-    Expr,
-    FactorKind,
-    Shape,
-    Term,
-    count,
-    identity,
-    inverse,
-    ones,
-    product,
-)
-from svmqp.derivation.parsing.inputs import Data, Input
+from svmqp.derivation.algebra.expressions import Expr, Term, identity, inverse, ones, product
+from svmqp.derivation.algebra.factors import SCALAR, Factor, FactorKind, Shape
+from svmqp.derivation.parsing.inputs import Data
 from svmqp.derivation.parsing.instances import GENERIC_SIZES
 from svmqp.numerics.arrays import dense
 
@@ -45,25 +35,29 @@ SIMPLE_DENOMINATOR = 1000
 
 
 class Recognizer:
-    """Names constants in terms of ``inputs``, whose values on each instance are in ``instances``."""
+    """Names constants in terms of some ``arrays`` and ``scalars``, whose values are in each of the ``instances``.
 
-    def __init__(self, inputs: Sequence[Input], sizes: Sequence[str], instances: Sequence[Data]) -> None:
-        self.instances = instances
-        arrays = [item.factor for item in inputs if item.sizes]
+    If some arrays are ``needed``, only the products that hold one of them are used.
+    """
+
+    def __init__(
+        self,
+        arrays: Sequence[Factor],
+        scalars: Sequence[Expr],
+        sizes: Sequence[str],
+        instances: Sequence[Data],
+        needed: Sequence[Factor] = (),
+        most_products: int = MOST_PRODUCTS,
+    ) -> None:
+        self.instances, self.scalars, self.needed, self.most_products = instances, scalars, set(needed), most_products
         self.letters = [product([factor]) for factor in dict.fromkeys([*arrays, *(factor.T for factor in arrays)])]
         self.letters += [inverse(product([f])) for f in arrays if f.kind == FactorKind.DIAGONAL and f.positive]
         self.letters += [ones(size) * ones(size).T for size in sizes]
-        varying = [item.factor for item in inputs if not item.sizes and len(item.choices) != 1]
-        self.scalars = [product([factor]) for factor in (*varying, *map(count, sizes))]
-        for vector in (product([f]) * ones(f.rows) for f in arrays if f.kind == FactorKind.DIAGONAL):
-            self.scalars += [ones(vector.shape[0]).T * vector, vector.T * vector]
-        self.scalars = list(dict.fromkeys(self.scalars))
         self.scalar_values = np.array([[self._number(s, data) for data in instances[:FITTED]] for s in self.scalars])
+        self._tables: dict[int, tuple[list[tuple[int, ...]], np.ndarray]] = {}
 
     def formula(self, shape: Shape, values: Sequence[np.ndarray]) -> Expr | None:
         """The formula with the given value on each instance, or ``None`` if there is no short one."""
-        if not any(value.any() for value in values):
-            return Expr(shape)
         if not all(np.isfinite(value).all() for value in values):
             return None
         words = [identity("1")] if shape == SCALAR else self._span(shape, values[:FITTED])
@@ -91,8 +85,8 @@ class Recognizer:
         if cols not in ("1", rows):
             queue.append(ones(rows) * ones(cols).T)
         seen = {term.chain for word in queue for term in word.terms}
-        for word in islice(queue, MOST_PRODUCTS):
-            if word.shape[0] == rows:
+        for word in islice(queue, self.most_products):
+            if word.shape[0] == rows and (not self.needed or self.needed & word.factors()):
                 yield word
             for letter in self.letters:
                 if letter.shape[1] == word.shape[0]:
@@ -142,13 +136,17 @@ class Recognizer:
 
     def _monomials(self, degree: int) -> tuple[list[tuple[int, ...]], np.ndarray]:
         """Products of the scalars and their reciprocals, simplest first, and their values on each instance."""
+        if degree in self._tables:
+            return self._tables[degree]
         with np.errstate(divide="ignore"):
             table = np.vstack([self.scalar_values, 1 / self.scalar_values])
         usable = np.flatnonzero(np.isfinite(table).all(axis=1)).tolist()
         half = len(self.scalars)
         picks = [pick for k in range(degree + 1) for pick in combinations_with_replacement(usable, k)]
         picks = [pick for pick in picks if not any(i + half in pick for i in pick)]
-        return picks, np.array([table[list(pick)].prod(axis=0) for pick in picks])
+        padded = np.array([pick + (-1,) * (degree - len(pick)) for pick in picks], dtype=int)  # −1 is a row of ones
+        self._tables[degree] = picks, np.vstack([table, np.ones(FITTED)])[padded].prod(axis=1)
+        return self._tables[degree]
 
     def _expression(self, pick: tuple[int, ...], number: float, noise: float) -> Expr:
         result = identity("1") * _rational(number, noise)
@@ -187,7 +185,8 @@ class Recognizer:
 
     @staticmethod
     def _number(scalar: Expr, data: Data) -> float:
-        return float(dense(scalar.evaluate(data))[0, 0])
+        with np.errstate(all="ignore"):
+            return float(dense(scalar.evaluate(data))[0, 0])
 
 
 def holds(formula: Expr, value: np.ndarray, data: Data) -> bool:

@@ -1,82 +1,63 @@
-"""Walk a CVXPY expression tree, and write the problem as a QP in blocks of numbers.
+"""Walk a CVXPY expression tree, and write the problem in blocks of numbers.
 
 Affine atoms are applied through their own ``numeric`` method, so every spelling of an affine map is understood.
-A maximum becomes a new variable that bounds its pieces. A product of two affine expressions goes to the Hessian.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any, Literal
+from fractions import Fraction
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality, NonNeg, NonPos, Zero
+from cvxpy.constraints import SOC, Equality, Inequality, NonNeg, NonPos, Zero
 
+from svmqp.derivation.algebra.atoms import ATOMS
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.parsing.block_qp import ONE, Affine, BlockQP, ColumnBlock, RowBlock, grouped
+from svmqp.derivation.parsing.block_qp import (
+    NOT_PLAINLY_CONVEX,
+    ONE,
+    Affine,
+    Applied,
+    BlockQP,
+    ColumnBlock,
+    RowBlock,
+    added,
+    picked,
+    scaled,
+)
+from svmqp.derivation.parsing.builder import Bilinear, Builder, ResidualRule
 from svmqp.display.labelling import label_of
 from svmqp.numerics.arrays import dense
-from svmqp.solvers.cvxpy_internals import AddExpression, AffAtom, MulExpression, Power, QuadForm
+from svmqp.solvers.cvxpy_internals import AddExpression, AffAtom, MulExpression, NegExpression, Power, QuadForm
 
 CANCELLED = 1e-14  # a sum this small, relative to its terms, is rounding
-NOT_PLAINLY_CONVEX = "The problem is not convex, or not written so that CVXPY can tell"
 SUPPORTED = (
-    "affine atoms, sum_squares, square, quad_form, norm(x)**2, pos, maximum, minimum, abs, norm1, norm_inf, huber"
+    "affine atoms, squares and quadratic forms, maxima and minima, abs, huber, norms, powers above 1, quad_over_lin, "
+    "exp, log, logistic, log_sum_exp, entr, rel_entr, kl_div, inv_pos and sqrt"
 )
 
 
-ResidualRule = Literal["none", "sums", "shifts"]  # sums of unknowns, as in y − Xᵀw, or also shifted ones, as in w − w₀
-
-
-@dataclass
-class Bilinear:
-    """Stands for products of entries of two expressions: with weights ω on it, it is leftᵀ·middle(ω)·right."""
-
-    left: Affine
-    right: Affine
-    middle: Callable[[np.ndarray], np.ndarray]
-    key: Hashable
-
-
 def flatten(problem: cp.Problem, residuals: ResidualRule = "none") -> BlockQP:
-    """The problem as a block QP, with a new variable for each squared expression of the kind that is asked for."""
+    """The problem in blocks, with a new variable for each squared expression of the kind that is asked for."""
     walk = _Walk()
     for variable in sorted(problem.variables(), key=lambda variable: variable.id):
         walk.affine(variable)
     maximize = isinstance(problem.objective, cp.Maximize)
-    objective = _scaled(walk.affine(problem.objective.expr), -1 if maximize else 1)
-    bounds, walk.rows = walk.rows, []
+    objective = scaled(walk.affine(problem.objective.expr), -1 if maximize else 1)
+    bounds, walk.built.rows = walk.built.rows, []
     for constraint in problem.constraints:
         walk.constrain(constraint, label_of(constraint))
-    walk.rows += bounds
-    walk.check_convex_use(objective)
-
-    products = []
-    for column, item in walk.products.items():
-        if column in objective:
-            left, right = item.left, item.right
-            if residuals != "none" and left is right:
-                left = right = walk.residual(left, item.key, shifts=residuals == "shifts")
-            products.append((left, item.middle(objective[column][0]), right))
-    qp = BlockQP([column for column in walk.columns if column.role != "product"], walk.rows, maximize)
-    qp.columns = [column for group in grouped(qp.columns) for column in group]
-    linear = qp.matrix(objective, 1)
-    H = np.zeros((linear.size, linear.size))
-    H[:1] = linear
-    for left, middle, right in products:
-        H += qp.matrix(left, len(middle)).T @ middle @ qp.matrix(right, len(middle))
-    qp.H = (H + H.T) / 2
-    return qp
+    walk.built.rows += bounds
+    return walk.built.finished(objective, maximize, residuals)
 
 
 class _Walk:
     def __init__(self) -> None:
-        self.columns: list[ColumnBlock] = []
-        self.rows: list[RowBlock] = []
-        self.products: dict[ColumnBlock, Bilinear] = {}
+        self.built = Builder()
         self._seen: dict[int, tuple[cp.Expression, Affine]] = {}  # holding the node keeps its id from being reused
+        self._numbers: dict[int, Hashable] = {}  # the key of each variable: the user's are numbered in their order
 
     def affine(self, node: cp.Expression) -> Affine:
         if id(node) not in self._seen:
@@ -84,6 +65,9 @@ class _Walk:
         return self._seen[id(node)][1]
 
     def constrain(self, constraint: cp.Constraint, label: str | None) -> None:
+        if isinstance(constraint, SOC):
+            bound, x = constraint.args
+            constraint = cp.norm(x, 2, axis=constraint.axis if x.ndim == 2 else None) <= bound
         if isinstance(constraint, Inequality | Equality):
             small, large = constraint.args
         elif isinstance(constraint, NonPos | Zero):
@@ -91,7 +75,7 @@ class _Walk:
         elif isinstance(constraint, NonNeg):
             small, large = cp.Constant(0), constraint.args[0]
         else:
-            raise NotDerivableError(f"The constraint type {type(constraint).__name__} is not linear, so this is no QP.")
+            raise NotDerivableError(f"The constraint type {type(constraint).__name__} is not supported.")
         if (
             isinstance(constraint, Inequality)
             and large.is_constant()
@@ -101,38 +85,10 @@ class _Walk:
             for piece in pieces:  # |λ| ≤ C is two bounds, and needs no new variable
                 self.constrain(piece <= large, label)
             return
-        sides = self._spread(small, constraint.shape), self._spread(large, constraint.shape)
+        shape = constraint.shape
+        sides = self._spread(small, shape), self._spread(large, shape)
         equality = isinstance(constraint, Equality | Zero)
-        self.rows.append(RowBlock(*sides, constraint.size, _key(constraint), equality, label))
-
-    def residual(self, affine: Affine, key: Hashable, shifts: bool) -> Affine:
-        """A new variable equal to ``affine``, unless each entry is a single term already."""
-        matrices = [matrix for column, matrix in affine.items() if shifts or column is not ONE]
-        if np.count_nonzero(np.hstack(matrices), axis=1).max() <= 1:
-            return affine
-        size = len(matrices[0])
-        new = self._new(ColumnBlock("residual", size, ("residual", key)))
-        self.rows.insert(0, RowBlock(affine, new, size, ("residual", key), equality=True))
-        return new
-
-    def check_convex_use(self, objective: Affine) -> None:
-        """An upper bound can stand for a maximum only where making it smaller never hurts."""
-        uses: list[tuple[Affine, bool, ColumnBlock | None]] = [(objective, False, None)]
-        uses += [(_sum(row.small, _scaled(row.large, -1)), row.equality, row.defines) for row in self.rows]
-        for affine, equality, defines in uses:
-            for column, matrix in affine.items():
-                if column.role == "product" and affine is not objective:
-                    raise NotDerivableError(
-                        "A square or a product lies in a constraint or a maximum, so this is no QP."
-                    )
-                if column.role == "maximum" and column is not defines and (equality or matrix.min() < 0):
-                    raise NotDerivableError(f"{NOT_PLAINLY_CONVEX}: it rewards making a maximum or a norm larger.")
-        for column, item in self.products.items():
-            roles = {inner.role for inner in (*item.left, *item.right)}
-            if "product" in roles:
-                raise NotDerivableError("The objective has a degree above 2, so this is no QP.")
-            if "maximum" in roles and column in objective and objective[column].min() < 0:
-                raise NotDerivableError(f"{NOT_PLAINLY_CONVEX}: it rewards making a squared maximum larger.")
+        self.built.rows.append(RowBlock(*sides, constraint.size, self._key(constraint), equality, label, shape=shape))
 
     def _visit(self, node: cp.Expression) -> Affine:
         if node.is_complex():
@@ -145,58 +101,97 @@ class _Walk:
         varying = [arg for arg in node.args if arg.variables()]
         if isinstance(node, cp.multiply) and len(varying) == 2:
             left, right = (self._spread(arg, node.shape) for arg in node.args)
-            return self._product(node, left, right, np.diag)
+            return self._product(node, left, right, np.diag, node.shape)
         if isinstance(node, MulExpression) and len(varying) == 2 and node.size == 1:
-            return self._product(node, self.affine(x), self.affine(node.args[1]), lambda w: w * np.eye(x.size))
+            return self._product(node, self.affine(x), self.affine(node.args[1]), lambda w: w * np.eye(x.size), x.shape)
         if isinstance(node, AddExpression):  # by far the commonest atom, and it can have thousands of arguments
-            return _sum(*(self._spread(arg, node.shape) for arg in node.args))
+            return added(*(self._spread(arg, node.shape) for arg in node.args))
         if isinstance(node, AffAtom) and node.is_atom_affine():
             return self._linear(node)
         if isinstance(node, cp.maximum | cp.minimum):
             pieces = [self._spread(arg, node.shape) for arg in node.args]
-            return self._maximum(node, pieces, node.size, -1 if isinstance(node, cp.minimum) else 1)
+            return self._maximum(node, pieces, _numbered(node.shape), -1 if isinstance(node, cp.minimum) else 1)
         if isinstance(node, cp.abs):
             pieces = self._magnitudes(x)
-            return pieces[0] if len(pieces) == 1 else self._maximum(node, pieces, node.size)
+            return pieces[0] if len(pieces) == 1 else self._maximum(node, pieces, _numbered(node.shape))
+        if isinstance(node, cp.kl_div):
+            return self.affine(cp.rel_entr(*node.args) - x + node.args[1])
         if len(varying) == 1 and varying[0] is x and (found := self._of_one_argument(node, x)) is not None:
             return found
-        name = type(node).__name__.removesuffix("Approx").lower()
-        hint = " A 2-norm that is not squared makes a second-order-cone program." if name == "pnorm" else ""
-        raise NotDerivableError(f"The atom {name} is not supported here.{hint} derive handles {SUPPORTED}.")
+        return self._atom(node)
 
     def _of_one_argument(self, node: cp.Expression, x: cp.Expression) -> Affine | None:
+        """The functions that a QP can hold, and those that are other functions in disguise."""
         if isinstance(node, Power) and _value(node.p) == 1:
             return self.affine(x)
         if isinstance(node, Power) and _value(node.p) == 2:
             if isinstance(x, cp.Pnorm) and x.p == 2 and x.size == 1:
                 return self._square(node, x.args[0], lambda w: w * np.eye(x.args[0].size))
+            if isinstance(x, cp.Pnorm) and x.p == 2:
+                return self.affine(cp.sum(cp.square(x.args[0]), axis=x.axis))
             return self._square(node, x, np.diag)
         if isinstance(node, cp.huber):
-            inlier = cp.Variable(x.shape, name="u")
+            inlier = cp.Variable(x.shape)
+            self._numbers[inlier.id] = ("inlier", self._key(x))
+            self._seen[id(inlier)] = (
+                inlier,
+                self.built.column(ColumnBlock("inlier", x.size, self._key(x), shape=x.shape)),
+            )
             return self.affine(cp.square(inlier) + 2 * _value(node.M) * _beyond(x, inlier))
-        if node.size > 1:
-            return None
+        if isinstance(node, cp.log1p):
+            return self.affine(cp.log(1 + x))
         if isinstance(node, cp.quad_over_lin) and _value(node.args[1]) > 0:
+            if node.size > 1:
+                return self.affine(cp.sum(cp.square(x), axis=node.axis) / node.args[1])
             return self._square(node, x, lambda w: w * np.eye(x.size) / _value(node.args[1]))
         if isinstance(node, QuadForm):
             return self._square(node, x, lambda w: w * _value(node.args[1]).reshape(x.size, x.size))
         if isinstance(node, cp.norm1):
-            return self.affine(cp.sum(cp.abs(x)))
+            return self.affine(cp.sum(cp.abs(x), axis=node.axis))
         if isinstance(node, cp.norm_inf):
-            return self._maximum(node, self._magnitudes(x), x.size)
+            return self._maximum(node, self._magnitudes(x), _owners(node))
         if isinstance(node, cp.max | cp.min):
-            return self._maximum(node, [self.affine(x)], x.size, -1 if isinstance(node, cp.min) else 1)
+            return self._maximum(node, [self.affine(x)], _owners(node), -1 if isinstance(node, cp.min) else 1)
         return None
+
+    def _atom(self, node: cp.Expression) -> Affine:
+        name = next((name for name, atom in ATOMS.items() if atom.reads(node)), None)
+        if name is None:
+            title = type(node).__name__.removesuffix("Approx").lower()
+            raise NotDerivableError(f"The atom {title} is not supported here. derive handles {SUPPORTED}.")
+        if not (node.is_concave() if ATOMS[name].concave else node.is_convex()):
+            raise NotDerivableError(f"{NOT_PLAINLY_CONVEX}: see what its {name} is taken of.")
+        x = node.args[0]
+        if name == "power" and node.domain and not x.is_nonneg():  # CVXPY defines most powers only for x ≥ 0
+            self.constrain(x >= 0, None)
+        if ATOMS[name].reduces:
+            by_owner = np.argsort(_owners(node), axis=None, kind="stable")
+            arguments = [picked(self._argument(x, x.shape), by_owner)]
+            arguments += [self._argument(other, node.shape) for other in node.args[1:]]
+        else:
+            arguments = [self._argument(arg, node.shape) for arg in node.args]
+        order = ATOMS[name].reads(node)
+        applied = Applied(name, order if isinstance(order, Fraction) else Fraction(0), arguments)
+        return self.built.atom(applied, node.shape, self._key(node))
+
+    def _argument(self, x: cp.Expression, shape: tuple[int, ...]) -> Affine:
+        """What a function is taken of. If that is curved, a new variable bounds it, which CVXPY's rules make exact."""
+        affine = self._spread(x, shape)
+        if not any(column.role in ("atom", "product") for column in affine):
+            return affine
+        sign = 1 if x.is_convex() else -1
+        return self.built.maximum([affine], _numbered(shape), shape, ("bound", self._key(x)), sign)
 
     def _magnitudes(self, x: cp.Expression) -> list[Affine]:
         """The pieces whose maximum is |x|: x and −x, or only one of them if the sign of x is known."""
         if x.is_nonneg():
             return [self.affine(x)]
-        negated = _scaled(self.affine(x), -1)
+        negated = scaled(self.affine(x), -1)
         return [negated] if x.is_nonpos() else [self.affine(x), negated]
 
     def _variable(self, node: cp.Variable) -> Affine:
-        new = self._new(ColumnBlock("variable", node.size, node.id, node))
+        number = self._numbers.setdefault(node.id, len(self._numbers))
+        new = self.built.column(ColumnBlock("variable", node.size, number, node, node.shape))
         for attribute, setting in node.attributes.items():
             if setting is None or setting is False:
                 continue
@@ -207,7 +202,9 @@ class _Walk:
                 values = np.broadcast_to(_value(cp.Constant(0) + bound), node.shape).reshape(-1, 1)
                 if np.isfinite(values).any():
                     small, large = (new, {ONE: values}) if side else ({ONE: values}, new)
-                    self.rows.append(RowBlock(small, large, node.size, (node.id, attribute, side)))
+                    self.built.rows.append(
+                        RowBlock(small, large, node.size, (number, attribute, side), shape=node.shape)
+                    )
         return new
 
     def _linear(self, node: AffAtom) -> Affine:
@@ -224,20 +221,16 @@ class _Walk:
             arg = node.args[i]
             basis = np.eye(arg.size).reshape(arg.size, *arg.shape)
             J = np.array([_array(node.numeric([*base[:i], unit, *base[i + 1 :]])).ravel() for unit in basis]).T
-            result = _sum(result, {column: _times(J, matrix) for column, matrix in self.affine(arg).items()})
+            result = added(result, {column: _times(J, matrix) for column, matrix in self.affine(arg).items()})
         return result
 
-    def _maximum(self, node: cp.Expression, pieces: list[Affine], size: int, sign: int = 1) -> Affine:
-        column = ColumnBlock("maximum", node.size, _key(node))
-        new = self._new(column)
-        bound = new if node.size == size else {column: np.ones((size, 1))}
-        for index, piece in enumerate(pieces):
-            self.rows.append(RowBlock(_scaled(piece, sign), bound, size, (column.key, index), defines=column))
-        return _scaled(new, sign)
+    def _maximum(self, node: cp.Expression, pieces: list[Affine], owners: np.ndarray, sign: int = 1) -> Affine:
+        return self.built.maximum(pieces, owners, node.shape, self._key(node), sign)
 
     def _square(self, node: cp.Expression, x: cp.Expression, middle: Callable[[np.ndarray], np.ndarray]) -> Affine:
-        inner = self.affine(x)
-        return self._product(node, inner, inner, middle, monotone=node.is_convex())
+        monotone = node.is_convex()
+        inner = self._argument(x, x.shape) if monotone else self.affine(x)
+        return self._product(node, inner, inner, middle, x.shape, monotone)
 
     def _product(
         self,
@@ -245,31 +238,41 @@ class _Walk:
         left: Affine,
         right: Affine,
         middle: Callable[..., np.ndarray],
+        shape: tuple[int, ...],
         monotone: bool = False,
     ) -> Affine:
-        if not monotone and any(column.role == "maximum" for column in (*left, *right)):
-            raise NotDerivableError("A maximum is multiplied or squared in a way that CVXPY cannot show to be convex.")
-        column = ColumnBlock("product", node.size)
-        self.products[column] = Bilinear(left, right, middle, _key(node))
-        return self._new(column)
-
-    def _new(self, column: ColumnBlock) -> Affine:
-        self.columns.append(column)
-        return {column: np.eye(column.size)}
+        if not monotone and any(column.role not in ("one", "variable", "inlier") for column in (*left, *right)):
+            raise NotDerivableError("A function is multiplied or squared in a way that CVXPY cannot show to be convex.")
+        return self.built.product(Bilinear(left, right, middle, self._key(node), shape), node.shape)
 
     def _spread(self, node: cp.Expression, shape: tuple[int, ...]) -> Affine:
         """An expression, broadcast to a shape."""
         if node.shape == shape:
             return self.affine(node)
-        index = np.broadcast_to(np.arange(node.size).reshape(node.shape), shape).ravel()
-        return {column: matrix[index] for column, matrix in self.affine(node).items()}
+        return picked(self.affine(node), np.broadcast_to(_numbered(node.shape), shape))
+
+    def _key(self, node: Any) -> Hashable:
+        """The form of a tree without its numbers and indices: the same on each pass through a loop, and on any data."""
+        if isinstance(node, cp.Variable):
+            return self._numbers[node.id]
+        if not node.variables():
+            return None
+        parts = tuple(dict.fromkeys(map(self._key, node.args)))  # a sum over the points has any number of like terms
+        if isinstance(node, AffAtom) and len(node.args) == 1 and not isinstance(node, NegExpression):
+            return parts[0]  # how CVXPY indexes and broadcasts depends on the sizes
+        return frozenset(parts) if isinstance(node, AddExpression) else (type(node).__name__, *parts)
 
 
-def _key(node: Any) -> Hashable:
-    """The shape of a tree without its numbers and indices: the same on each pass through a loop."""
-    if isinstance(node, cp.Variable):
-        return node.id
-    return (type(node), *map(_key, node.args)) if node.variables() else None
+def _numbered(shape: tuple[int, ...]) -> np.ndarray:
+    return np.arange(int(np.prod(shape))).reshape(shape)
+
+
+def _owners(node: Any) -> np.ndarray:
+    """For a function of a whole array or along an axis, the entry of its value that each entry of the array goes to."""
+    shape, axis = node.args[0].shape, getattr(node, "axis", None)
+    if node.size == 1:
+        return np.zeros(shape, dtype=int)
+    return np.broadcast_to(np.expand_dims(np.arange(node.size), axis or 0), shape)
 
 
 def _pieces(node: cp.Expression) -> list[cp.Expression]:
@@ -310,14 +313,3 @@ def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The matrix product, exactly zero if it cancels to rounding, as the sum of a centred vector does."""
     result = left @ right
     return result if (np.abs(result) > CANCELLED * (np.abs(left) @ np.abs(right))).any() else np.zeros_like(result)
-
-
-def _scaled(affine: Affine, factor: float) -> Affine:
-    return affine if factor == 1 else {column: factor * matrix for column, matrix in affine.items()}
-
-
-def _sum(*parts: Affine) -> Affine:
-    result: Affine = {}
-    for column, matrix in (item for part in parts for item in part.items()):
-        result[column] = result.get(column, 0) + matrix
-    return result

@@ -1,28 +1,20 @@
-"""Remove the multipliers that the dual does not need. No rule changes the optimal value."""
+"""Remove the multipliers and constraints that the dual does not need. No rule changes the optimal value."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from itertools import permutations
-from typing import NamedTuple
+from itertools import combinations
 
-from svmqp.derivation.algebra.expressions import Expr, Factor, FactorKind, inverse, product
-from svmqp.derivation.algebra.printing import relation, relations, show
-from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, bare, fresh, scale_of, unknowns
+from svmqp.derivation.algebra.expressions import Expr, common_entry, inverse, product, ratio
+from svmqp.derivation.algebra.factors import SCALAR, Factor
+from svmqp.derivation.algebra.signs import Ranges
+from svmqp.derivation.algebra.styles import MatrixStyle
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, involved, unknowns
+from svmqp.derivation.steps.merging import merge_opposite_pair, merge_tied_pair, split_joint_bound
+from svmqp.derivation.steps.moves import Move, coefficient_of, without
 from svmqp.derivation.steps.step import Line, Step
-from svmqp.display.typesetting import COMMA, Math, spell, symbols, words
-
-IMPLIES = symbols("  ⇒  ")
-
-
-class Move(NamedTuple):
-    """One application of a rule. ``values`` is what to put for the old multipliers in the recovery map."""
-
-    program: SymbolicQP
-    values: dict[Factor, Expr]
-    explanation: str
-    lines: list[Line]
+from svmqp.display.typesetting import words
 
 
 @dataclass(frozen=True)
@@ -33,9 +25,9 @@ class Elimination:
     moves: tuple[Move, ...]
 
     @classmethod
-    def of(cls, program: SymbolicQP, taken: Collection[str]) -> Elimination:
+    def of(cls, program: SymbolicQP, taken: Collection[str], ranges: Ranges) -> Elimination:
         moves = []
-        while move := next(_moves(program, taken), None):
+        while move := next(_moves(program, taken, ranges), None):
             program = move.program
             moves.append(move)
         return cls(program, tuple(moves))
@@ -46,101 +38,93 @@ class Elimination:
             expression = expression.substitute(move.values)
         return expression
 
-    def step(self, recovery: dict[Factor, Expr]) -> Step:
-        lines = [line for move in self.moves for line in move.lines]
+    def step(self, recovery: dict[Factor, Expr], style: MatrixStyle) -> Step:
+        lines = [line for move in self.moves for line in move.lines(style)]
         changed = {v: self.apply(value) for v, value in recovery.items() if self.apply(value) != value}
-        lines += [Line(words("so"), spell(v.name) + " = " + show(value)) for v, value in changed.items()]
+        lines += [Line(words("so"), style.equation(product([v]), value)) for v, value in changed.items()]
         explanation = " ".join(dict.fromkeys(move.explanation for move in self.moves))
         return Step("Elimination", explanation or "No multiplier can be eliminated.", tuple(lines))
 
 
-def _moves(program: SymbolicQP, taken: Collection[str]) -> Iterator[Move]:
+def _moves(program: SymbolicQP, taken: Collection[str], ranges: Ranges) -> Iterator[Move]:
+    in_atoms = {u for atom in program.atoms for argument in atom.arguments for u in unknowns(argument)}
     squared = [program.rest.of_degree(2), *(square.inner for square in program.squares)]
-    curved = {unknown for part in squared for unknown in unknowns(part)}
+    curved = in_atoms | {unknown for part in squared for unknown in unknowns(part)}
     slack = [u for u in program.unknowns if u not in curved and u not in unknowns(program.rest)]
     yield from _solve_for(
         slack, program, "A multiplier that is not in the objective only takes up slack: solve for it."
     )
-    yield from _drop_harmful(program)
-    yield from _merge_pair(program, taken)
+    yield from _drop_harmful([u for u in program.nonnegative if u not in in_atoms], program)
+    yield from merge_tied_pair(program, taken, ranges)
     others = [u for u in program.unknowns if u not in curved or u not in program.nonnegative]
     yield from _solve_for(others, program, "An equality determines one of the unknowns: substitute for it.")
+    yield from _drop_implied(program)
+    yield from _move_to_bound([u for u in program.unknowns if u not in curved], program)
+    yield from merge_opposite_pair(program, taken, ranges)
+    yield from split_joint_bound(program)
 
 
 def _solve_for(candidates: list[Factor], program: SymbolicQP, explanation: str) -> Iterator[Move]:
     """λ + μ = C·1 and μ ≥ 0 become λ ≤ C."""
     for mu in reversed(candidates):
         for equation in program.constraints:
-            if equation.equality and (scale := _coefficient(equation, mu)):
-                value = product([mu]) - equation.surplus * inverse(scale)
-                users = [c for c in program.constraints if c is not equation and mu in unknowns(c.surplus)]
-                after = _without(program, {mu: value}, dropped=[equation])
-                new = [c for c in after.constraints if c not in program.constraints]
-                given = COMMA.join(map(relation, [equation, *users]))
-                found = _listed(new) or spell(mu.name) + " = " + show(value)
-                yield Move(after, {mu: value}, explanation, [Line(Math(), given + IMPLIES + found)])
+            if equation.equality and (scale := coefficient_of(equation, mu)):
+                yield _tight(program, mu, equation, scale, explanation)
 
 
-def _drop_harmful(program: SymbolicQP) -> Iterator[Move]:
+def _tight(program: SymbolicQP, mu: Factor, constraint: Constraint, scale: Expr, explanation: str) -> Move:
+    """Substitute the value of μ at which a constraint, in which ``scale`` multiplies μ, holds with equality."""
+    values = {mu: product([mu]) - constraint.surplus * inverse(scale)}
+    users = [c for c in program.constraints if c is not constraint and mu in involved(c.surplus)]
+    after = without(program, values, dropped=[constraint])
+    return Move(
+        after, values, explanation, [constraint, *users], [c for c in after.constraints if c not in program.constraints]
+    )
+
+
+def _drop_harmful(candidates: list[Factor], program: SymbolicQP) -> Iterator[Move]:
     """μ = 0 is optimal when μ ≥ 0 is its only constraint and raising it can only worsen the objective."""
-    for mu in reversed(program.nonnegative):
+    for mu in reversed(candidates):
         if sum(mu in unknowns(constraint.surplus) for constraint in program.constraints) == 1:
             slope = program.opposed(maximize=True).objective.gradient(mu)
             if slope.sign(program.nonnegative) < 0:
                 zero = {mu: Expr((mu.rows, "1"))}
                 explanation = "A nonnegative multiplier that can only worsen the objective is zero."
-                yield Move(_without(program, zero), zero, explanation, [Line(Math(), spell(mu.name) + " = 0")])
+                yield Move(without(program, zero), zero, explanation)
 
 
-def _merge_pair(program: SymbolicQP, taken: Collection[str]) -> Iterator[Move]:
-    """Two multipliers u, v ≥ 0 with a·u + b·v = c, that otherwise occur only as t = u + k·v, become bounds on t."""
-    for equation in (constraint for constraint in program.constraints if constraint.equality):
-        pair = unknowns(equation.surplus)
-        if len(pair) != 2 or not set(pair) <= set(program.nonnegative):
-            continue
-        others = tuple(c for c in program.constraints if c is not equation and c.signed not in pair)
-        remainder = replace(program, constraints=others)
-        for u, v in permutations(pair):
-            a, b, c = _coefficient(equation, u), _coefficient(equation, v), -equation.surplus.constant()
-            slopes = [program.objective.gradient(unknown) for unknown in (u, v)]
-            ratios = (scale_of(q) * inverse(scale_of(p)) for p in slopes[0] for q in slopes[1] if bare(p) == bare(q))
-            if not (a and b and (k := next(ratios, None)) and (sign := (b - a * k).sign())):
-                continue
-            name = fresh(["lam", "alpha", "beta"], [*taken, *(unknown.name for unknown in program.unknowns)])
-            t = Factor(FactorKind.MULTIPLIER, name, u.rows, "1")
-            values = {u: product([t]) - k * product([v])}
-            after = _without(remainder, values)
-            if any(v in unknowns(part) for part in [*after.expressions(), *(square.inner for square in after.squares)]):
-                continue
-            bounds = [Constraint.arranged(g * sign) for g in (b * product([t]) - k * c, c - a * product([t]))]
-            remaining = (t, *(unknown for unknown in after.unknowns if unknown != v))
-            after = replace(after, unknowns=remaining, constraints=(*after.constraints, *bounds))
-            definition = spell(name) + " = " + show(product([u]) + k * product([v]))
-            lines = [Line(words("let"), definition), Line(Math(), relation(equation) + IMPLIES + _listed(bounds))]
-            yield Move(after, values, "Two multipliers that occur in only one combination are replaced by it.", lines)
+def _drop_implied(program: SymbolicQP) -> Iterator[Move]:
+    """π ≥ 0 follows from ‖ν‖ ≤ π, and from −π·1 ≤ ν ≤ π·1."""
+    inequalities = [constraint for constraint in program.constraints if not constraint.equality]
+    for weak in (c for c in inequalities if c.surplus.shape == SCALAR):
+        others = [c for c in inequalities if c is not weak]
+        grounds = [[c] for c in others if c.surplus.shape == SCALAR and _exceeds(weak.surplus, c.surplus)]
+        for a, b in combinations(others, 2):
+            total = common_entry(a.surplus + b.surplus) if a.surplus.shape == b.surplus.shape != SCALAR else None
+            if total and (factor := ratio(total, weak.surplus)) and factor.sign() > 0:
+                grounds.append([a, b])
+        if grounds:
+            after = replace(program, constraints=tuple(c for c in program.constraints if c is not weak))
+            yield Move(after, {}, "A constraint that follows from others is left out.", grounds[0], [weak])
 
 
-def _coefficient(constraint: Constraint, unknown: Factor) -> Expr | None:
-    """The scalar that multiplies an unknown in a constraint, if it is one term that cannot be zero."""
-    scale = constraint.surplus.jacobian(unknown).as_scalar()
-    return scale if scale is not None and len(scale) == 1 and scale.sign() else None
+def _exceeds(weak: Expr, strong: Expr) -> bool:
+    """Whether one surplus is plainly at least a positive multiple of another, by a norm or the like."""
+    linear = strong.where(lambda term: not any(u.arguments for u in term.unknowns()))
+    factor = ratio(linear, weak)
+    return bool(factor and factor.sign() > 0 and (strong - linear).sign() < 0)
 
 
-def _without(program: SymbolicQP, values: dict[Factor, Expr], dropped: Collection[Constraint] = ()) -> SymbolicQP:
-    """Substitute for some unknowns, and leave out the constraints that then hold by themselves."""
-    constraints = []
-    nonnegative = [unknown for unknown in program.nonnegative if unknown not in values]
-    for constraint in (constraint for constraint in program.constraints if constraint not in dropped):
-        surplus = constraint.surplus.substitute(values)
-        if surplus == constraint.surplus:
-            constraints.append(constraint)
-        elif surplus and (constraint.equality or surplus.sign(nonnegative) <= 0):
-            constraints.append(Constraint.arranged(surplus, constraint.equality, constraint.label))
-    after = program.map(lambda expression: expression.substitute(values))
-    remaining = tuple(unknown for unknown in program.unknowns if unknown not in values)
-    squares = tuple(square.factored() for square in after.squares)
-    return replace(after, unknowns=remaining, constraints=tuple(constraints), squares=squares)
-
-
-def _listed(constraints: list[Constraint]) -> Math:
-    return COMMA.join(formula for formula, _ in relations(constraints))
+def _move_to_bound(candidates: list[Factor], program: SymbolicQP) -> Iterator[Move]:
+    """A π that does best as far as it can go one way, where one constraint stops it, makes that constraint tight."""
+    for pi in reversed(candidates):
+        users = [c for c in program.constraints if pi in unknowns(c.surplus)]
+        signs = [0 if c.equality else c.surplus.jacobian(pi).sign() for c in users]
+        slope = program.opposed(maximize=True).objective.gradient(pi)
+        for direction in (1, -1):
+            stops = [c for c, sign in zip(users, signs, strict=True) if sign == -direction]
+            if all(signs) and len(stops) == 1 and (not slope or slope.sign() == direction):
+                is_curved = any(u.arguments for u in unknowns(stops[0].surplus))
+                if (scale := coefficient_of(stops[0], pi)) and (pi.rows == "1" or is_curved):
+                    explanation = "A multiplier that does best at its one bound is put there."
+                    yield _tight(program, pi, stops[0], scale, explanation)

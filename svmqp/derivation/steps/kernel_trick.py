@@ -1,112 +1,200 @@
 """Replace XᵀX by the Gram matrix K. The trick applies when that leaves no X in the dual.
 
-See Boser, Guyon and Vapnik, "A training algorithm for optimal margin classifiers" (1992).
+Three rewritings come first, and none changes the optimal value:
+
+- Several sets of points with the same features are taken side by side, as one.
+- An unknown with one entry for each feature is a combination X·β of the points, if no rotation of the features changes
+  the dual. An equality between such vectors holds if it holds after multiplying by Xᵀ. This is the representer theorem.
+- (I + X·A·Xᵀ)⁻¹X = X(I + A·XᵀX)⁻¹.
+
+See Boser, Guyon and Vapnik, "A training algorithm for optimal margin classifiers" (1992), and Schölkopf, Herbrich and
+Smola, "A generalized representer theorem" (2001).
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
-from svmqp.derivation.algebra.expressions import Chain, Expr, Factor, Term, product
-from svmqp.derivation.algebra.printing import operand, relation, show
-from svmqp.derivation.algebra.symbolic_qp import SymbolicQP, bare
-from svmqp.derivation.parsing.inputs import Input, InputTable
-from svmqp.derivation.steps.step import Line, Step, program_lines
-from svmqp.display.typesetting import Math, spell, symbols, times, words
+from scipy import sparse
+
+from svmqp.derivation.algebra.expressions import Expr, Term, identity, inverse, product, root_of
+from svmqp.derivation.algebra.factors import Chain, Factor, FactorKind
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, fresh, new_letter
+from svmqp.derivation.parsing.inputs import Data, Input, InputTable
 
 Grams = Mapping[Factor, Factor]  # from a matrix of points to its Gram matrix
 
 
-def grams_of(inputs: InputTable, points: Iterable[Input]) -> dict[Factor, Factor]:
-    names = {item.name for item in points}
-    return {
-        inputs[item.gram_of].factor: item.factor for item in inputs.values() if item.gram_of and item.gram_of in names
-    }
+class Space(NamedTuple):
+    """The ``sets`` of points that share their features, as the columns of one matrix, and its Gram matrix."""
+
+    sets: tuple[Input, ...]
+    points: Factor
+    gram: Factor
+
+    @classmethod
+    def of(cls, sets: list[Input], inputs: InputTable) -> Space:
+        own_gram = next((item for item in inputs.values() if item.gram_of == sets[0].name), None)
+        if len(sets) == 1 and own_gram:
+            return cls((sets[0],), sets[0].factor, own_gram.factor)
+        size = "+".join(item.sizes[0] for item in sets)
+        points = Factor(
+            FactorKind.DATA, "|".join(item.name + ("" if item.points else "ᵀ") for item in sets), sets[0].sizes[1], size
+        )
+        name = fresh(["K_all" if len(sets) > 1 else f"K_{sets[0].name}"], inputs)
+        return cls(tuple(sets), points, Factor(FactorKind.DATA, name, size, size, gram=True))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one argument, such as X, with a Gram matrix that a function can ask for."""
+        return self.points == self.sets[0].factor
+
+    def selector(self, item: Input) -> Factor:
+        return Factor(FactorKind.DATA, f"S[{item.name}]", self.points.cols, item.sizes[0], subset=item.name)
+
+    def joined(self, expression: Expr) -> Expr:
+        """An expression with each set written as some of the columns of ``points``."""
+        values = {}
+        for item in () if self.is_plain else self.sets:
+            columns = product([self.points, self.selector(item)] if len(self.sets) > 1 else [self.points])
+            values[item.factor] = columns if item.points else columns.T
+        return expression.substitute(values, inside_inverses=True)
+
+    def symbols(self, data: Data) -> Data:
+        """The number of all the points, and the selector of each set."""
+        ends = list(accumulate((data[item.sizes[0]] for item in self.sets), initial=0))
+        unit = sparse.eye_array(ends[-1], format="csc")
+        selectors = {
+            self.selector(item).name: unit[:, a:b] for item, (a, b) in zip(self.sets, pairwise(ends), strict=True)
+        }
+        return selectors | {self.points.cols: ends[-1]}
+
+
+@dataclass(frozen=True)
+class KernelForm:
+    """A dual with a Gram matrix for the points of the ``spaces``. ``spanned`` has what each unknown vector became."""
+
+    program: SymbolicQP
+    spaces: tuple[Space, ...] = ()
+    spanned: tuple[tuple[Factor, Expr], ...] = ()
+
+    @classmethod
+    def of(cls, dual: SymbolicQP, spaces: Iterable[Space], taken: Collection[str]) -> KernelForm:
+        """The form that replaces the points of as many spaces as it can."""
+        form = cls(dual)
+        for space in spaces:
+            program = form.program.map(space.joined)
+            if space.points not in program.factors():
+                continue
+            spanned: dict[Factor, Expr] = {}
+            if rotation_invariant(program, space):
+                program, spanned = _in_the_span(program, space.points, [*taken, *(u.name for u in program.unknowns)])
+            program = kernelized(program, {space.points: space.gram})
+            if space.points not in program.factors():
+                form = cls(program, (*form.spaces, space), (*form.spanned, *spanned.items()))
+        return form
+
+    @property
+    def features(self) -> list[str]:
+        """The sizes of the feature spaces that are gone."""
+        return [space.points.rows for space in self.spaces]
+
+    def rewritten(self, formula: Expr) -> Expr:
+        """A formula in the dual's unknowns, in this form's unknowns and Gram matrices."""
+        for space in self.spaces:
+            formula = space.joined(formula)
+        grams = {space.points: space.gram for space in self.spaces}
+        return formula.substitute(dict(self.spanned)).rewrite(lambda chain: _with_grams(chain, grams))
+
+    def weights(self, formula: Expr) -> tuple[Space, Expr] | None:
+        """The points X and the u in this form's unknowns for which a formula in the dual's is X·u, if there are any."""
+        value = self.rewritten(formula)
+        return next(((space, u) for space in self.spaces if (u := _after(space.points, value))), None)
+
+
+def spaces_of(inputs: InputTable, asked: Collection[Input]) -> list[Space]:
+    """A function that takes both X and K may mean K to be another kernel, so that XᵀX must stay as it is."""
+    with_own_gram = {item.gram_of for item in asked}
+    sets = ([item for item in items if item in asked] for items in inputs.spaces.values())
+    return [Space.of(items, inputs) for items in sets if items and not with_own_gram & {item.name for item in items}]
 
 
 def kernelized(program: SymbolicQP, grams: Grams) -> SymbolicQP:
-    def replace(chain: Chain) -> Expr:
-        result: list[Factor] = []
-        for factor in chain:
-            if factor in grams and result and result[-1] == factor.T:
-                result[-1] = grams[factor]
-            else:
-                result.append(factor)
-        return product(result)
-
-    return program.map(lambda expression: expression.rewrite(replace))
+    return program.map(lambda expression: expression.rewrite(lambda chain: _with_grams(chain, grams)))
 
 
-def factors_of(program: SymbolicQP) -> set[Factor]:
-    parts = [
-        program.rest,
-        *(c.surplus for c in program.constraints),
-        *(p for square in program.squares for p in square),
-    ]
-    return set().union(*(part.factors() for part in parts))
+def rotation_invariant(program: SymbolicQP, space: Space) -> bool:
+    """Whether nothing but the points and the unknowns has an entry for each feature, and none is looked at singly."""
+    features = space.points.rows
+    for factor in program.factors():
+        if factor.kind == FactorKind.ATOM:
+            if any(part.shape[0] == features for part in factor.arguments) and not _is_euclidean(factor):
+                return False
+        elif features in (factor.rows, factor.cols, factor.name) and not (
+            factor.unknown or factor.inverted or factor == space.points
+        ):
+            return False
+    return not any(not c.equality and c.surplus.shape[0] == features for c in program.constraints)
 
 
-def replaceable(dual: SymbolicQP, grams: Grams) -> dict[Factor, Factor]:
-    """The matrices of points that occur in the dual, and only through their inner products."""
-    gone = factors_of(dual) - factors_of(kernelized(dual, grams))
-    return {X: K for X, K in grams.items() if X in gone}
+def _is_euclidean(atom: Factor) -> bool:
+    """Whether an atom depends on each vector in it only through its length."""
+    return atom.rows == "1" and (atom.name in ("square", "square over") or (atom.name, atom.order) == ("norm", 2))
 
 
-def kernel_step(dual: SymbolicQP, inputs: InputTable, grams: Grams, recovery: Mapping[Factor, Expr]) -> Step:
-    """The dual with K in place of XᵀX, and the terms in which points remain."""
-    replaced = replaceable(dual, grams)
-    # The rows of any oblong matrix may be points, such as a second class or unlabelled examples.
-    oblong = [item.factor for item in inputs.values() if len(set(item.sizes)) == 2]
-    stuck = [X for X in oblong if X in factors_of(dual) and X not in replaced]
-    sentences, lines = [], []
-    if replaced:
-        sentences.append("The points occur only in inner products, so any kernel can supply them.")
-        lines += [Line(Math(), show(product([X.T, X])) + symbols(" → ") + spell(K.name)) for X, K in replaced.items()]
-        lines += program_lines(kernelized(dual, replaced))
-        scores = [line for v, value in recovery.items() if (line := _score(v, value, replaced))]
-        if scores:
-            sentences.append("For a new point x, k(x) holds its kernel values with the training points.")
-        lines += scores
-    if stuck:
-        sentences.append(_why_stuck(dual, stuck, partly=bool(replaced)))
-        lines += [Line(words("holds points:"), formula) for formula in _obstacles(dual, grams, stuck)]
-    if not sentences:
-        has_gram = any(factor.gram for factor in factors_of(dual))
-        sentences.append("The dual is already in terms of a Gram matrix." if has_gram else "The dual holds no points.")
-    return Step("Kernel trick", " ".join(sentences), tuple(lines))
+def _in_the_span(program: SymbolicQP, X: Factor, taken: list[str]) -> tuple[SymbolicQP, dict[Factor, Expr]]:
+    vectors = [unknown for unknown in program.unknowns if unknown.rows == X.rows]
+    letter = new_letter(["beta", "alpha", "gamma"], taken)
+    names = [letter] if len(vectors) == 1 else [f"{letter}{k + 1}" for k in range(len(vectors))]
+    weights = {v: Factor(FactorKind.MULTIPLIER, name, X.cols, "1") for v, name in zip(vectors, names, strict=True)}
+    values = {v: product([X, beta]) for v, beta in weights.items()}
+    after = program.map(lambda expression: expression.substitute(values))
+
+    def projected(constraint: Constraint) -> Constraint:
+        return constraint.map(lambda side: product([X.T]) * side) if constraint.left.shape[0] == X.rows else constraint
+
+    return replace(
+        after,
+        unknowns=tuple(weights.get(unknown, unknown) for unknown in after.unknowns),
+        constraints=tuple(map(projected, after.constraints)),
+        squares=tuple(square.factored() for square in after.squares),
+    ), values
 
 
-def _why_stuck(dual: SymbolicQP, stuck: list[Factor], partly: bool) -> str:
-    """A kernel form exists if no rotation of the feature space changes the dual's value."""
-    subject = "the other points" if partly else "the points"
-    features = {X.rows if X.cols == "n" else X.cols for X in stuck}
-    on_features = [f for f in factors_of(dual) if {f.rows, f.cols} & features and not (f.unknown or f.inverted)]
-    bounds_coordinates = any(not c.equality and c.surplus.shape[0] in features for c in dual.constraints)
-    if len(features) == 1 and set(on_features) <= set(stuck) and not bounds_coordinates:
-        return (
-            f"The dual's value depends on {subject} only through their inner products, so it has a kernel form. But "
-            "putting one Gram matrix for the products within one set of points does not reach it. To use a kernel "
-            "here, pass its explicit features."
-        )
-    return f"The kernel trick does not apply to the dual as it stands: {subject} remain, outside any Gram matrix."
+def _with_grams(chain: Chain, grams: Grams) -> Expr:
+    for i, (left, right) in enumerate(pairwise(chain)):
+        if right in grams and left == right.T:
+            return _with_grams((*chain[:i], grams[right], *chain[i + 2 :]), grams)
+        if right in grams and left.inverted and (pushed := _pushed_through(left.inverted, right, grams)):
+            return _with_grams((*chain[:i], right), grams) * pushed * _rest(chain[i + 2 :], right.cols, grams)
+    return product(_with_roots(factor, grams) if _is_euclidean(factor) else factor for factor in chain)
 
 
-def _score(variable: Factor, value: Expr, grams: Grams) -> Line | None:
-    """wᵀx = k(x)ᵀu, when w = X·u."""
-    starts = {term.chain[:1] for term in value.terms}
-    X = next((X for X in grams if starts == {(X,)} and X.name == "X"), None)
-    if X is None:
+def _rest(chain: Chain, size: str, grams: Grams) -> Expr:
+    return _with_grams(chain, grams) if chain else identity(size)
+
+
+def _pushed_through(matrix: Expr, X: Factor, grams: Grams) -> Expr | None:
+    """The N⁻¹ for which M⁻¹X = X·N⁻¹. It exists if M·X = X·N and M holds a multiple of the identity."""
+    image = (matrix * product([X])).rewrite(lambda chain: _with_grams(chain, grams))
+    N = _after(X, image)
+    return inverse(N) if N and not all(term.chain for term in matrix.terms) else None
+
+
+def _after(X: Factor, expression: Expr) -> Expr | None:
+    """The U for which an expression is X·U, if each of its terms starts with X."""
+    if {term.chain[:1] for term in expression.terms} != {(X,)}:
         return None
-    u = Expr((X.cols, "1"), [(Term(term.scalars, term.chain[1:]), c) for term, c in value.terms.items()])
-    is_plain_product = len(u) == 1 and bare(u) == u and not any(term.scalars for term in u.terms)
-    weights = show(u) if is_plain_product else operand(u)
-    kernel_values = Math("k(x)", "k(x)").transposed()
-    return Line(
-        words("and"), spell(variable.name).transposed() + Math("x = ", " x = ") + times([kernel_values, weights])
-    )
+    return Expr((X.cols, expression.shape[1]), [(Term(t.scalars, t.chain[1:]), c) for t, c in expression.terms.items()])
 
 
-def _obstacles(dual: SymbolicQP, grams: Grams, stuck: list[Factor]) -> list[Math]:
-    after = kernelized(dual, grams)
-    terms = [show(single) for single in after.objective if single.factors() & set(stuck)]
-    return terms + [relation(c) for c in after.constraints if c.surplus.factors() & set(stuck)]
+def _with_roots(atom: Factor, grams: Grams) -> Factor:
+    """‖X·u‖ = ‖K^½·u‖."""
+    arguments = []
+    for argument in atom.arguments:
+        rooted = (root_of(product([K])) * u for X, K in grams.items() if (u := _after(X, argument)))
+        arguments.append(next(rooted, argument))
+    return atom._replace(arguments=tuple(arguments))

@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from svmqp.derivation.algebra.expressions import SCALAR, Expr, Factor, FactorKind, product
-from svmqp.derivation.algebra.printing import operand, terms
-from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, fresh, unknowns
-from svmqp.derivation.steps.step import Line, Step, noted, program_lines, summed, tag
-from svmqp.display.typesetting import COMMA, Math, spell, symbols, times, words
+from svmqp.derivation.algebra.expressions import Expr, product
+from svmqp.derivation.algebra.factors import Factor, FactorKind
+from svmqp.derivation.algebra.styles import MatrixStyle
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, new_letter, unknowns
+from svmqp.derivation.steps.step import Line, Step, summed
+from svmqp.display.typesetting import COMMA, Math, spell, symbols, words
 
 NAMES = {
     "main": ["lam", "alpha", "beta"],
@@ -46,12 +47,10 @@ class Lagrangian:
     def nonnegative(self) -> list[Factor]:
         return [m for m, c in zip(self.multipliers, self.primal.constraints, strict=True) if not c.equality]
 
-    def step(self, negated: bool) -> Step:
-        parts = terms(self.primal.objective)
-        for multiplier, g in zip(self.multipliers, self.surpluses, strict=True):
-            symbol = spell(multiplier.name)
-            parts.append((True, times([symbol if g.shape == SCALAR else symbol.transposed(), operand(g)])))
-        lines = summed(Math(), parts, start=Math("L = ", r"\mathcal{L} = "))
+    def step(self, negated: bool, style: MatrixStyle) -> Step:
+        parts = style.terms(self.primal.objective)
+        parts += [(True, style.weighted(m, g)) for m, g in zip(self.multipliers, self.surpluses, strict=True)]
+        lines = summed(Math(), parts, start=symbol_of_lagrangian(style) + " = ")
         if self.nonnegative:
             signs = (spell(multiplier.name) + symbols(" ≥ ") + "0" for multiplier in self.nonnegative)
             lines.append(Line(words("with"), COMMA.join(signs)))
@@ -59,18 +58,8 @@ class Lagrangian:
         return Step("Lagrangian", f"{start}Subtract each constraint, times its multiplier.", tuple(lines))
 
 
-def primal_step(primal: SymbolicQP, lagrangian: Lagrangian, introduced: Collection[str], has_points: bool) -> Step:
-    """The problem as it was read, with the multiplier of each constraint beside it."""
-    sentences = ["The points are the columns of the data matrix."] if has_points else []
-    if "maximum" in introduced:
-        sentences.append("Each maximum or absolute value has become a new variable that bounds its pieces.")
-    if "residual" in introduced:
-        sentences.append("Each squared expression has become a new variable that equals it.")
-    if primal.constraints:
-        sentences.append("The multiplier of each constraint is in brackets.")
-    pairs = zip(lagrangian.multipliers, primal.constraints, strict=True)
-    notes = [noted(tag(multiplier.name), constraint.label) for multiplier, constraint in pairs]
-    return Step("Primal", " ".join(sentences) or "There are no constraints.", tuple(program_lines(primal, notes)))
+def symbol_of_lagrangian(style: MatrixStyle) -> Math:
+    return Math("ℒ" if "L" in style.taken else "L", r"\mathcal{L}")
 
 
 def _surplus(constraint: Constraint) -> Expr:
@@ -88,15 +77,16 @@ def _names(primal: SymbolicQP, taken: list[str]) -> list[str]:
             return "equality"
         involved = unknowns(constraint.surplus)
         is_bound = len(involved) == 1 and constraint.surplus.jacobian(involved[0]).as_scalar() is not None
-        return "bound" if is_bound else "main" if constraint.surplus.shape[0] == "n" else "side"
+        if is_bound and involved[0].kind != FactorKind.ATOM:
+            return "bound"
+        return "main" if constraint.surplus.shape[0].partition("[")[0] == "n" else "side"
 
     roles = [role(constraint) for constraint in primal.constraints]
     for understudy in ("side", "equality"):
         if "main" not in roles:
             roles = ["main" if kind == understudy else kind for kind in roles]
-    names: list[str] = []
-    for index, kind in enumerate(roles):
-        name = fresh(NAMES[kind], taken)
-        number = roles[: index + 1].count(kind) if roles.count(kind) > 1 else ""
-        names.append(fresh([f"{name}{number}"], taken + names))
-    return names
+    letters: dict[str, str] = {}
+    for kind in (kind for kind in NAMES if kind in roles):
+        letters[kind] = new_letter(NAMES[kind], [*taken, *letters.values()])
+    numbers = (roles[: index + 1].count(kind) if roles.count(kind) > 1 else "" for index, kind in enumerate(roles))
+    return [f"{letters[kind]}{number}" for kind, number in zip(roles, numbers, strict=True)]

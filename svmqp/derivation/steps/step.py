@@ -6,11 +6,19 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from svmqp.derivation.algebra.printing import quadratic, relation, relations, terms
-from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
+from svmqp.derivation.algebra.expressions import product
+from svmqp.derivation.algebra.factors import Factor, FactorKind
+from svmqp.derivation.algebra.printing import blocks_of_form, show
+from svmqp.derivation.algebra.styles import MatrixStyle
+from svmqp.derivation.algebra.symbolic_qp import Square, SymbolicQP, new_letter
+from svmqp.display.line_breaking import broken, width_of
 from svmqp.display.typesetting import COMMA, Math, Signed, spell, total, words
 
 WIDEST = 72  # characters of a sum on one line
+LONGEST_REPEATED = 14  # characters of an expression that a square shows twice: a longer one gets a name
+CONTINUED = Math("  ", r"\quad {}")  # starts a line that continues a sum
+NOTEBOOK_WIDTH = 40.0  # in em
+WIDEST_LEAD = 0.25  # as a share of the width: words before a formula that need more get a row of their own
 
 
 class Line(NamedTuple):
@@ -44,11 +52,24 @@ class Step:
 
     def latex(self) -> str:
         """The formulas of the step as an ``aligned`` environment, or an empty string if it has none."""
-        rows = [
-            (rf"{a.latex}\quad " if a else "") + f"& {b.latex}" + (f" && {c.latex}" if c else "")
-            for a, b, c in self.lines
-        ]
+        rows = [row for equation in self.equations(NOTEBOOK_WIDTH) for row in equation]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}" if rows else ""
+
+    def equations(self, width: float) -> list[list[str]]:
+        """Each formula as rows of an ``align`` environment that fit a width in em. It is for svmqp's own use."""
+        formulas: list[tuple[str, str]] = []
+        for lead, formula, note in self.lines:
+            latex = formula.latex + (rf" \quad {note.latex}" if note else "")
+            if latex.startswith(CONTINUED.latex):
+                formulas[-1] = formulas[-1][0], formulas[-1][1] + latex.removeprefix(CONTINUED.latex)
+            else:
+                formulas.append((rf"{lead.latex}\quad " if lead else "", latex))
+        margin = max((w for lead, _ in formulas if (w := width_of(lead)) <= WIDEST_LEAD * width), default=0.0)
+        equations = []
+        for lead, latex in formulas:
+            rows = [f"& {row}" for row in broken(latex, width - margin)]
+            equations.append([lead + rows[0], *rows[1:]] if width_of(lead) <= margin else [f"& {lead}", *rows])
+        return equations
 
     def __repr__(self) -> str:
         lead = max((len(line.lead.text) for line in self.lines), default=0)
@@ -77,26 +98,42 @@ def summed(lead: Math, parts: list[Signed], start: Math = Math()) -> list[Line]:
         if rows[-1] and len(total([*rows[-1], part]).text) > WIDEST:
             rows.append([])
         rows[-1].append(part)
-    more = (total([(False, Math("  ", r"\quad {}")), *row]) for row in rows[1:])
+    more = (total([(False, CONTINUED), *row]) for row in rows[1:])
     return [Line(lead, start + total(rows[0])), *(Line(Math(), formula) for formula in more)]
 
 
-def objective_terms(program: SymbolicQP) -> list[Signed]:
-    squares = [part for square in program.squares for part in quadratic(*square)]
-    return terms(program.rest) + squares if program.maximize else squares + terms(program.rest)
-
-
-def program_lines(program: SymbolicQP, notes: list[Math] | None = None) -> list[Line]:
+def program_lines(program: SymbolicQP, style: MatrixStyle, notes: list[Math] | None = None) -> list[Line]:
     """A whole program. With ``notes``, each constraint has its own line and note."""
+    squares, definitions = _with_names(program.squares, style)
+    curved = [part for square in squares for part in style.quadratic(*square)]
+    objective = style.terms(program.rest) + curved if program.maximize else curved + style.terms(program.rest)
     over = COMMA.join(spell(unknown.name) for unknown in program.unknowns)
     sense = "max" if program.maximize else "min"
     lead = Math(f"{sense} over {over.text}", rf"\{sense}_{{{over.latex}}}") if over else words("value")
     if notes is None:
-        rows = [(formula, tag(label)) for formula, label in relations(program.constraints)]
+        rows = [(formula, tag(label)) for formula, label in style.relations(program.constraints)]
     else:
-        rows = list(zip(map(relation, program.constraints), notes, strict=True))
-    constraints = [Line(Math() if i else words("subject to"), *row) for i, row in enumerate(rows)]
-    return summed(lead, objective_terms(program)) + constraints
+        rows = list(zip(map(style.relation, program.constraints), notes, strict=True))
+    constraints = [Line(Math() if i else Math("subject to", r"\text{s.t.}"), *row) for i, row in enumerate(rows)]
+    return summed(lead, objective) + constraints + definitions
+
+
+def _with_names(squares: tuple[Square, ...], style: MatrixStyle) -> tuple[list[Square], list[Line]]:
+    """Give a name to each long expression that a square would show twice, and say what the name stands for."""
+
+    def is_long(square: Square) -> bool:
+        shown_twice = square.middle.as_scalar() is None and len(list(blocks_of_form(*square))) == 1
+        return shown_twice and len(show(square.inner).text) > LONGEST_REPEATED
+
+    long = list(dict.fromkeys(square.inner for square in squares if is_long(square)))
+    letter = new_letter(["v", "z", "r", "q"], style.taken)
+    names = [letter] if len(long) == 1 else [f"{letter}{k + 1}" for k in range(len(long))]
+    named = {
+        inner: product([Factor(FactorKind.MULTIPLIER, name, *inner.shape)])
+        for inner, name in zip(long, names, strict=True)
+    }
+    definitions = [Line(words("where"), style.equation(symbol, inner)) for inner, symbol in named.items()]
+    return [Square(named.get(inner, inner), middle) for inner, middle in squares], definitions
 
 
 def noted(note: Math, label: str | None) -> Math:

@@ -1,0 +1,235 @@
+"""The convex and concave functions that a problem may hold beyond squares and maxima, each with its conjugate.
+
+A convex f enters the Lagrangian as ω·f(u) − zᵀu, with a weight ω ≥ 0 and a slope z that depend on the multipliers.
+The least value of that over u is −ω·f*(z/ω), where f*(v) = max over u of vᵀu − f(u) is the conjugate. For a concave f
+the same is done with −f. See Boyd and Vandenberghe, Convex Optimization (2004), sections 3.3 and 5.1.6.
+
+An atom with one entry is a function of all the entries of its arguments, as ‖w‖ is. An atom with several entries
+takes one entry of each argument for each of its own, as exp(u) does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svmqp.derivation.algebra.expressions import Expr, common_entry, ones, product
+from svmqp.derivation.algebra.factors import Factor, FactorKind
+from svmqp.solvers.cvxpy_internals import Power
+
+Stated = tuple[cp.Expression, list[cp.Constraint]]  # an expression, and what the new variables in it must satisfy
+
+
+class Least(NamedTuple):
+    """The least value of ω·f(u) − zᵀu, as a sum of the entries of ``value``, and where it is not −∞."""
+
+    value: Expr
+    nonnegative: Sequence[Expr] = ()
+    zero: Sequence[Expr] = ()
+
+
+class Atom(NamedTuple):
+    """All that svmqp knows about one function.
+
+    In ``text`` and ``latex``, # is the list of the arguments, and #1 is all but the last, which is #2. With @ for #
+    they are in brackets unless they are one symbol. #p is the order, #r is one less, and ∘ is an entrywise product.
+    """
+
+    text: str
+    latex: str
+    stated: Callable[[Any, Fraction], Stated]  # in CVXPY, on a matrix that has a column for each entry of the atom
+    least: Callable[[Expr, list[Expr], Fraction], Least] | None = (
+        None  # of ω, z and the order. None if only duals hold it.
+    )
+    reads: Callable[[Any], Any] = lambda node: False  # whether a CVXPY node is this function, or else its order
+    concave: bool = False
+    nonnegative: bool = False
+    reduces: bool = False  # whether CVXPY's version takes a whole vector, or an axis
+
+
+def apply(name: str, rows: str, *arguments: Expr, order: Fraction = Fraction(0)) -> Expr:
+    """An atom of some arguments, as a column with ``rows`` entries."""
+    nonnegative = ATOMS[name].nonnegative
+    return product([Factor(FactorKind.ATOM, name, rows, "1", positive=nonnegative, arguments=arguments, order=order)])
+
+
+def stated(atom: Factor, arguments: Sequence[cp.Expression]) -> Stated:
+    """An atom in CVXPY, as a vector, given its arguments as vectors."""
+    matrix = cp.reshape(cp.hstack(arguments), (-1, 1), order="C") if atom.rows == "1" else cp.vstack(arguments)
+    value, constraints = ATOMS[atom.name].stated(matrix, atom.order)
+    return cp.reshape(value, (value.size,), order="C"), constraints
+
+
+def _entrywise(name: str, *arguments: Expr, order: Fraction = Fraction(0)) -> Expr:
+    return apply(name, arguments[-1].shape[0], *arguments, order=order)
+
+
+def _norm(w: Expr, z: list[Expr], p: Fraction) -> Least:
+    """The conjugate of a norm is 0 on the unit ball of the dual norm, which has 1/p + 1/q = 1."""
+    return Least(w * 0, [w - apply("norm", w.shape[0], *z, order=p / (p - 1))])
+
+
+def _square(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """−‖z‖²/(4ω), at u = z/(2ω)."""
+    return Least(_entrywise("square over", *z, common_entry(w) or w) * Fraction(-1, 4))
+
+
+def _square_over(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """‖u‖²/t grows in proportion along each ray, so the least value is 0, if ‖z‖²/(4ω) ≤ −z_t."""
+    return Least(w * 0, [-z[-1] - _entrywise("square over", *z[:-1], w) * Fraction(1, 4)])
+
+
+def _power(w: Expr, z: list[Expr], p: Fraction) -> Least:
+    """−(p − 1)·ω·|z/(pω)|^q, where 1/p + 1/q = 1."""
+    return Least(_entrywise("power over", z[0] * (1 / p), w, order=p / (p - 1)) * (1 - p))
+
+
+def _exp(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """z − z·log(z/ω), at u = log(z/ω)."""
+    return Least(z[0] - _entrywise("relative entropy", z[0], w), z)
+
+
+def _logistic(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """ω times the entropy of a coin that shows heads with probability z/ω."""
+    sides = [z[0], w - z[0]]
+    return Least(-_entrywise("relative entropy", sides[0], w) - _entrywise("relative entropy", sides[1], w), sides)
+
+
+def _log_sum_exp(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """ω times the entropy of the distribution z/ω."""
+    value, total = w * 0, w * 0
+    for part in z:
+        spread = ones(part.shape[0]) if w.shape[0] == "1" else ones("1")
+        value = value - spread.T * _entrywise("relative entropy", part, spread * w)
+        total = total + spread.T * part
+    return Least(value, z, [total - w])
+
+
+def _entropy(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """−ω·exp(z/ω − 1), for f(u) = u·log u."""
+    return Least(-_entrywise("exp over", z[0] - w, w))
+
+
+def _relative_entropy(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """u·log(u/t) grows in proportion along each ray, so the least value is 0, if ω·exp(z/ω − 1) ≤ −z_t."""
+    return Least(w * 0, [-z[1] - _entrywise("exp over", z[0] - w, w)])
+
+
+def _log(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """ω − ω·log(ω/(−z)), for f(u) = −log u, at u = −ω/z."""
+    return Least(w - _entrywise("relative entropy", w, -z[0]), [-z[0]])
+
+
+def _reciprocal(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """2·√(−ωz), at u = √(−ω/z)."""
+    return Least(_entrywise("geometric mean", w, -z[0]) * 2, [-z[0]])
+
+
+def _root(w: Expr, z: list[Expr], _: Fraction) -> Least:
+    """ω²/(4z), for f(u) = −√u."""
+    return Least(_entrywise("square over", w, -z[0]) * Fraction(-1, 4), [-z[0]])
+
+
+def _stated_norm(U: Any, p: Fraction) -> Stated:
+    return (cp.norm(U, 2, axis=0) if p == 2 else cp.hstack([cp.pnorm(column, p) for column in U.T])), []
+
+
+def _stated_square_over(U: Any, _: Fraction) -> Stated:
+    if U.shape[1] == 1:
+        return cp.quad_over_lin(U[:-1], U[-1, 0]), []
+    t = cp.Variable(U.shape[1])  # ‖u‖² ≤ t·s is the cone ‖(2u, t − s)‖ ≤ t + s
+    return t, [cp.SOC(t + U[-1], cp.vstack([2 * U[:-1], cp.vstack([t - U[-1]])]), axis=0)]
+
+
+def _stated_power_over(U: Any, q: Fraction) -> Stated:
+    t = cp.Variable(U.shape[1])
+    return t, [cp.PowCone3D(t, U[1], U[0], np.full(U.shape[1], float(1 / q)))]
+
+
+def _stated_exp_over(U: Any, _: Fraction) -> Stated:
+    t = cp.Variable(U.shape[1])
+    return t, [cp.ExpCone(U[0], U[1], t)]
+
+
+def _stated_geometric_mean(U: Any, _: Fraction) -> Stated:
+    t = cp.Variable(U.shape[1])
+    return t, [cp.SOC(U[0] + U[1], cp.vstack([2 * t, U[0] - U[1]]), axis=0)]
+
+
+def _plain(function: Callable[..., cp.Expression]) -> Callable[[Any, Fraction], Stated]:
+    return lambda U, _: (function(*(U[i] for i in range(U.shape[0]))), [])
+
+
+def _is(kind: type) -> Callable[[Any], bool]:
+    return lambda node: isinstance(node, kind)
+
+
+def _exponent(node: Any) -> Fraction:
+    """The p of xᵖ, or 0 for any other node."""
+    return (
+        Fraction(float(node.p.value)).limit_denominator(LARGEST_DENOMINATOR) if isinstance(node, Power) else Fraction(0)
+    )
+
+
+LARGEST_DENOMINATOR = 1024  # CVXPY rounds an exponent to such a fraction too
+ATOMS: dict[str, Atom] = {
+    "norm": Atom(
+        "‖#‖#p",
+        r"\|#\|#p",
+        _stated_norm,
+        _norm,
+        lambda node: (
+            isinstance(node, cp.Pnorm) and node.p > 1 and Fraction(node.p).limit_denominator(LARGEST_DENOMINATOR)
+        ),
+        nonnegative=True,
+        reduces=True,
+    ),
+    "square": Atom("‖#‖²", r"\|#\|^{2}", lambda U, _: (cp.sum(cp.square(U), axis=0), []), _square, nonnegative=True),
+    "square over": Atom(
+        "‖#1‖²/@2",
+        r"\|#1\|^{2}/@2",
+        _stated_square_over,
+        _square_over,
+        _is(cp.quad_over_lin),
+        nonnegative=True,
+        reduces=True,
+    ),
+    "power": Atom(
+        "|#|^#p",
+        "|#|^{#p}",
+        lambda U, p: (cp.power(cp.abs(U), float(p)), []),
+        _power,
+        lambda node: _exponent(node) > 1 and _exponent(node),
+        nonnegative=True,
+    ),
+    "power over": Atom("|#1|^#p/@2^#r", "|#1|^{#p}/{@2}^{#r}", _stated_power_over, nonnegative=True),
+    "exp": Atom("exp(#)", r"\exp(#)", _plain(cp.exp), _exp, _is(cp.exp), nonnegative=True),
+    "exp over": Atom("@2∘exp(@1/@2)", r"@2∘\exp(@1/@2)", _stated_exp_over, nonnegative=True),
+    "logistic": Atom(
+        "log(1 + exp(#))", r"\log(1 + \exp(#))", _plain(cp.logistic), _logistic, _is(cp.logistic), nonnegative=True
+    ),
+    "log-sum-exp": Atom(
+        "logsumexp(#)",
+        r"\operatorname{logsumexp}(#)",
+        lambda U, _: (cp.log_sum_exp(U, axis=0), []),
+        _log_sum_exp,
+        _is(cp.log_sum_exp),
+        reduces=True,
+    ),
+    "entropy": Atom("entr(#)", r"\operatorname{entr}(#)", _plain(cp.entr), _entropy, _is(cp.entr), concave=True),
+    "relative entropy": Atom(
+        "@1∘log(@1/@2)", r"@1∘\log(@1/@2)", _plain(cp.rel_entr), _relative_entropy, _is(cp.rel_entr)
+    ),
+    "log": Atom("log(#)", r"\log(#)", _plain(cp.log), _log, lambda node: type(node) is cp.log, concave=True),
+    "reciprocal": Atom(
+        "@⁻¹", "{@}^{-1}", _plain(cp.inv_pos), _reciprocal, lambda node: _exponent(node) == -1, nonnegative=True
+    ),
+    "square root": Atom(
+        "√@", r"\sqrt{#}", _plain(cp.sqrt), _root, lambda node: _exponent(node) == Fraction(1, 2), concave=True
+    ),
+    "geometric mean": Atom("√(@1∘@2)", r"\sqrt{@1∘@2}", _stated_geometric_mean, concave=True),
+}

@@ -1,0 +1,243 @@
+"""The textbook's two notations: matrices, as in λᵀDiag(y)·K·Diag(y)λ, and sums, as in ΣᵢΣⱼ λᵢλⱼyᵢyⱼk(xᵢ, xⱼ)."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from itertools import count
+
+from svmqp.derivation.algebra import printing
+from svmqp.derivation.algebra.expressions import Expr, Term, common_entry, product
+from svmqp.derivation.algebra.factors import SCALAR, Chain, Factor, FactorKind
+from svmqp.derivation.algebra.subsets import Subset, split_bounds
+from svmqp.derivation.algebra.symbolic_qp import Constraint
+from svmqp.display.typesetting import Math, Signed, spell, symbols, times, total, words
+
+INDICES = "ijlrstuv"  # k is the kernel
+
+
+@dataclass(frozen=True)
+class MatrixStyle:
+    """How a derivation is written. It avoids the ``taken`` names, and writes one bound for each of the ``subsets``."""
+
+    taken: Collection[str] = ()
+    subsets: Collection[Subset] = ()
+
+    def terms(self, expression: Expr) -> list[Signed]:
+        return printing.terms(expression)
+
+    def quadratic(self, inner: Expr, middle: Expr) -> list[Signed]:
+        return printing.quadratic(inner, middle)
+
+    def weighted(self, multiplier: Factor, surplus: Expr) -> Math:
+        """A multiplier times its constraint, summed over the entries."""
+        symbol = spell(multiplier.name)
+        return times([symbol if surplus.shape == SCALAR else symbol.transposed(), printing.operand(surplus)])
+
+    def entrywise(self, multiplier: Factor, surplus: Expr) -> Math:
+        """A multiplier times its constraint, entry by entry."""
+        sign = symbols("·" if surplus.shape == SCALAR else "∘")
+        return spell(multiplier.name) + sign + printing.operand(surplus)
+
+    def for_all(self, size: str) -> Math:
+        """What follows a formula that holds in each entry."""
+        return Math()
+
+    def show(self, expression: Expr) -> Math:
+        return total(self.terms(expression))
+
+    def equation(self, left: Expr, right: Expr) -> Math:
+        return self.show(left) + " = " + self.show(right) + self.for_all(left.shape[0])
+
+    def relation(self, constraint: Constraint) -> Math:
+        """A constraint, such as λ ≤ C."""
+        left, right = (self.show(printing.side(part, constraint)) for part in (constraint.left, constraint.right))
+        return left + symbols(f" {constraint.relation} ") + right + self.for_all(constraint.left.shape[0])
+
+    def relations(self, constraints: Iterable[Constraint]) -> list[tuple[Math, str | None]]:
+        """Each constraint with its label. Two bounds on one expression are joined, as in 0 ≤ λ ≤ C."""
+        waiting, shown = split_bounds(constraints, self.subsets), []
+        while waiting:
+            first = waiting.pop(0)
+            opposite = (c for c in waiting if c.left == first.left and {c.relation, first.relation} == {"≥", "≤"})
+            if (other := next(opposite, None)) is None:
+                shown.append((self.relation(first), first.label))
+                continue
+            waiting.remove(other)
+            lower, upper = (first, other) if first.relation == "≥" else (other, first)
+            shown.append((self.show(printing.side(lower.right, lower)) + symbols(" ≤ ") + self.relation(upper), None))
+        return shown
+
+
+@dataclass(frozen=True)
+class SumStyle(MatrixStyle):
+    """Sums run over the points. A vector with one entry for each of the ``features``, such as w or xᵢ, stays whole.
+
+    ``bundles`` holds symbols that stand for a whole expression, which is then written in brackets and not expanded.
+    """
+
+    features: Collection[str] = ()
+    bundles: Mapping[Factor, Expr] = field(default_factory=dict)
+    quantified: bool = True  # whether a formula with a free index says that it holds for all values of it
+
+    def at_one_point(self) -> SumStyle:
+        return replace(self, quantified=False, subsets=())
+
+    def terms(self, expression: Expr) -> list[Signed]:
+        return self.entry(expression, INDICES[0])
+
+    def quadratic(self, inner: Expr, middle: Expr) -> list[Signed]:
+        parts = []
+        for left, between, right in printing.blocks_of_form(inner, middle):
+            style, (first, second) = self._bundled(left, right)
+            parts += style.terms(first.T * between * second)
+        return parts
+
+    def weighted(self, multiplier: Factor, surplus: Expr) -> Math:
+        style, (bundle,) = self._bundled(surplus)
+        return style.show(product([multiplier]).T * bundle)
+
+    def entrywise(self, multiplier: Factor, surplus: Expr) -> Math:
+        if not self._is_indexed(multiplier.rows):
+            return (
+                self.show(product([multiplier]))
+                + symbols("·" if surplus.shape == SCALAR else "∘")
+                + printing.enclosed(self.show(surplus))
+            )
+        return _touching([self.show(product([multiplier])), printing.enclosed(self.show(surplus))])
+
+    def for_all(self, size: str) -> Math:
+        if not (self.quantified and self._is_indexed(size)):
+            return Math()
+        return Math(" for all ", r"\ \ \forall\,") + _ranging(INDICES[0], _marks(size))
+
+    def entry(self, expression: Expr, index: str, used: str = "") -> list[Signed]:
+        """The terms of one entry of a column. The indices in ``used`` belong to sums that are still open."""
+        free = index if self._is_indexed(expression.shape[0]) else ""
+        if expression.shape[1] != "1":
+            return printing.terms(expression)
+        return printing.positive_first([self._term(term, c, free, used + free) for term, c in expression.terms.items()])
+
+    def _bundled(self, *columns: Expr) -> tuple[SumStyle, list[Expr]]:
+        """A style in which each column with several terms or a minus sign is one symbol, and the columns in it."""
+        sums = [column for column in dict.fromkeys(columns) if len(column) != 1 or min(column.terms.values()) < 0]
+        symbol_of = {column: Factor(FactorKind.VARIABLE, f"({k})", *column.shape) for k, column in enumerate(sums)}
+        style = replace(self, bundles={symbol: column for column, symbol in symbol_of.items()})
+        return style, [product([symbol_of[column]]) if column in symbol_of else column for column in columns]
+
+    def _is_indexed(self, size: str) -> bool:
+        return size != "1" and size not in self.features
+
+    def _term(self, term: Term, coefficient: Fraction, free: str, used: str) -> Signed:
+        products = [(atom, power) for atom, power in term.scalars if len(atom) > 1 or atom[0].unknown]
+        numbers = [item for item in term.scalars if item not in products]
+        body = []
+        for atom, power in products:
+            shown = self._chain(atom, "", used)
+            stands_alone = len(products) == 1 and power == 1 and not term.chain
+            body.append((shown if stands_alone or len(atom) == 1 else shown.bracketed()).power(power))
+        if term.chain and (shown := self._chain(term.chain, free, used)):
+            body.append(shown)
+        return printing.scaled(coefficient, numbers, body)
+
+    def _chain(self, chain: Chain, free: str, used: str) -> Math:
+        """One entry of a product. Each index between two factors is summed over."""
+        spare = _spare_indices(used)
+        ranges: dict[str, list[str]] = {}
+        numbers: list[tuple[int, Math]] = []  # factors that are one number, which commute
+        vectors: list[Math] = []
+        row = free
+        for factor in chain:
+            column = row
+            if factor.selects:
+                inside = factor.upright.cols
+                if row in ranges:
+                    ranges[row] += _marks(inside)
+                elif not factor.transposed:
+                    numbers.append((0, Math("[", "[") + _ranging(row, _marks(inside)) + "]"))
+                continue
+            if factor.kind != FactorKind.DIAGONAL:
+                column = next(spare) if self._is_indexed(factor.cols) else ""
+                if column:
+                    ranges[column] = _marks(factor.cols)
+            shown = self._factor(factor, row, column, used + "".join(ranges))
+            if any(size in self.features for size in (factor.rows, factor.cols)):
+                vectors.append(shown)
+            elif shown:
+                numbers.append((0 if factor.unknown else 1 if factor.kind == FactorKind.DIAGONAL else 2, shown))
+            row = column
+        sums = [sum_sign(index, marks) for index, marks in ranges.items()]
+        body = _touching([shown for _, shown in sorted(numbers, key=lambda item: item[0])] + vectors)
+        return Math().join(sums) + " " + (body or Math("1", "1")) if sums else body
+
+    def _factor(self, factor: Factor, row: str, column: str, used: str) -> Math:
+        upright, index = factor.upright, row or column
+        if upright in self.bundles or factor.kind == FactorKind.ATOM:
+            shown = self._compound(upright, index, used)
+            return shown.transposed() if factor.transposed and not index else shown
+        if not index:
+            return printing.symbol(factor)
+        if factor.kind == FactorKind.ONES:
+            return Math()
+        if factor.kind == FactorKind.DIAGONAL and factor.arguments:
+            return self._pair(next(iter(factor.arguments[0].terms)).chain, index, index, used).power(factor.power)
+        if factor.indicates:
+            return Math("[", "[") + _ranging(index, [factor.subset]) + "]"
+        if factor.kind == FactorKind.DIAGONAL or "1" in (factor.rows, factor.cols):
+            return spell(factor.name).lowered(index).power(factor.power)
+        if row and column:
+            return self._pair((factor,), row, column, used)
+        point = spell(
+            "x" if factor.name == "Phi" or "|" in factor.name else factor.name[0].lower() + factor.name[1:]
+        ).lowered(index)
+        return point.transposed() if row else point
+
+    def _pair(self, chain: Chain, row: str, column: str, used: str) -> Math:
+        """An entry of a matrix between two sets of points: a kernel value, or an inner product."""
+        if len(chain) == 2:
+            return _touching([self._factor(chain[0], row, "", used), self._factor(chain[1], "", column, used)])
+        (factor,) = chain
+        if factor.gram and factor.name.startswith("K"):
+            points = (Math("x", "x").lowered(index) for index in (row, column))
+            return spell("k" + factor.name[1:].removesuffix("_all")) + "(" + Math(", ", ", ").join(points) + ")"
+        shown = printing.symbol(factor.upright)
+        shown = Math("[", "[") + shown + "]" if factor.parts else shown
+        return shown.lowered(column + row if factor.transposed else row + column)
+
+    def _compound(self, factor: Factor, index: str, used: str) -> Math:
+        """A bundle or an atom. An atom of a whole vector of points' values keeps that vector in matrix notation."""
+        if factor in self.bundles:
+            return printing.enclosed(total(self.entry(self.bundles[factor], index, used)))
+        whole = [not index and self._is_indexed(part.shape[0]) for part in factor.arguments]
+        parts = (
+            printing.show(part) if is_whole else total(self.entry(common_entry(part) or part, index, used))
+            for part, is_whole in zip(factor.arguments, whole, strict=True)
+        )
+        return printing.filled(factor, list(parts), by_entry=bool(index))
+
+
+def _spare_indices(used: str) -> Iterator[str]:
+    yield from (index for index in INDICES if index not in used)
+    yield from (f"i{number}" for number in count(2))
+
+
+def _marks(size: str) -> list[str]:
+    """The subset that a size such as n[+] counts, if it counts one."""
+    return [size.partition("[")[2][:-1]] if "[" in size else []
+
+
+def _ranging(index: str, marks: list[str]) -> Math:
+    """An index, with the subsets that it lies in, as in i ∈ I₊."""
+    sets = Math("∩", r"\cap ").join(spell(f"I[{mark}]") for mark in dict.fromkeys(marks))
+    return Math(index, index) + Math("∈", r"\in ") + sets if marks else Math(index, index)
+
+
+def sum_sign(index: str, marks: list[str]) -> Math:
+    under = _ranging(index, marks)
+    return Math(f"Σ[{under.text}]" if marks else words("Σ").lowered(index).text, rf"\sum_{{{under.latex}}}")
+
+
+def _touching(factors: list[Math]) -> Math:
+    """A product of symbols that have subscripts or brackets, and so need no sign between them."""
+    return Math("", " ").join(factors)

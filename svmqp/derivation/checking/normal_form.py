@@ -1,0 +1,141 @@
+"""Rewrite a dual so that spellings which state the same problem come out the same. No rewriting changes the problem."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
+
+from svmqp.derivation.algebra.atoms import apply
+from svmqp.derivation.algebra.expressions import (
+    Expr,
+    bare,
+    common_entry,
+    identity,
+    inverse,
+    log_of,
+    ones,
+    product,
+    scale_of,
+)
+from svmqp.derivation.algebra.factors import SCALAR, Chain, Factor, FactorKind
+from svmqp.derivation.algebra.subsets import split_bounds
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, unknowns
+from svmqp.derivation.parsing.inputs import InputTable
+from svmqp.derivation.steps.kernel_trick import kernelized
+from svmqp.derivation.steps.moves import coefficient_of
+
+EVEN = ("norm", "square")  # atoms that do not see the sign of an argument
+
+
+def normal_form(program: SymbolicQP, inputs: InputTable) -> SymbolicQP:
+    """Squares are multiplied out, K stands for XᵀX, atoms are in one spelling, and bounds are class by class."""
+    program = kernelized(replace(program, rest=program.objective, squares=()), inputs.grams)
+    program = program.map(lambda expression: expression.rewrite(_with_plain_atoms))
+    domains = [Constraint.arranged(atom.arguments[0]) for atom in program.atoms if atom.name == "entropy"]
+    constraints = [Constraint.arranged(c.surplus, c.equality) for c in (*program.constraints, *domains)]
+    return replace(program, constraints=tuple(split_bounds(constraints, inputs.subsets)))
+
+
+def direction(constraint: Constraint) -> tuple[bool, Expr]:
+    """The same for two constraints that differ by a positive factor, or for equalities by any factor."""
+    surplus = constraint.surplus
+    if (scale := _leading_scale(surplus)) is not None:
+        surplus = surplus * inverse(scale) * (1 if constraint.equality else scale.sign())
+    return constraint.equality, surplus
+
+
+def same_given_equalities(first: SymbolicQP, second: SymbolicQP, inputs: InputTable) -> bool:
+    """Whether two programs have equivalent equalities, and are the same wherever those hold."""
+    last_class = {}  # the indicators of a vector's classes add up to 1
+    for *others, last in (item.subsets for item in inputs.values() if item.subsets):
+        last_class[last.indicator] = sum((-product([s.indicator]) for s in others), identity(last.vector.rows))
+    first, second = (program.map(lambda part: part.substitute(last_class)) for program in (first, second))
+    systems = [_Solved(c for c in program.constraints if c.equality) for program in (first, second)]
+    for system, other in zip(systems, (second, first), strict=True):
+        if any(system.applied(c.surplus) for c in other.constraints if c.equality):
+            return False
+    reduced = [program.map(systems[0].applied) for program in (first, second)]
+    limits = [{direction(c) for c in program.constraints if not c.equality} for program in reduced]
+    return reduced[0].objective == reduced[1].objective and limits[0] == limits[1]
+
+
+class _Solved:
+    """Equalities, each solved for one unknown or one product such as 1ᵀλ, as in Gaussian elimination."""
+
+    def __init__(self, equalities: Iterable[Constraint]) -> None:
+        self._values: list[tuple[Chain, Expr]] = []
+        for equality in equalities:
+            surplus = self.applied(equality.surplus)
+            for u in unknowns(surplus):
+                if scale := coefficient_of(Constraint(surplus, "=", surplus * 0), u):
+                    self._values.append(((u,), product([u]) - surplus * inverse(scale)))
+                    break
+            else:
+                self._solve_for_a_term(surplus)
+
+    def applied(self, expression: Expr) -> Expr:
+        for pivot, value in self._values:
+            if len(pivot) == 1:
+                expression = expression.substitute({pivot[0]: value})
+            else:
+                expression = expression.rewrite(
+                    lambda chain, old=pivot, new=value: new if chain == old else product(chain)
+                )  # type: ignore[misc]
+        return expression
+
+    def _solve_for_a_term(self, surplus: Expr) -> None:
+        leading = min(surplus - surplus.constant(), key=bare, default=None)
+        if leading is not None and scale_of(leading).sign():
+            (term,) = bare(leading).terms
+            if len(term.scalars) + bool(term.chain) == 1:
+                self._values.append(
+                    (term.chain or term.scalars[0][0], bare(leading) - surplus * inverse(scale_of(leading)))
+                )
+
+
+def _leading_scale(column: Expr) -> Expr | None:
+    """The scale of the first term with an unknown, in an order that ignores scales, if its sign is known."""
+    leading = min(column - column.constant(), key=bare, default=None)
+    return scale_of(leading) if leading is not None and scale_of(leading).sign() else None
+
+
+def _with_plain_atoms(chain: Chain) -> Expr:
+    result = identity(chain[0].rows)
+    for factor in chain:
+        value = _plain_atom(factor.upright) if factor.kind == FactorKind.ATOM else product([factor.upright])
+        result = result * (value.T if factor.transposed else value)
+    return result
+
+
+def _plain_atom(atom: Factor) -> Expr:
+    """‖c·u‖ = |c|·‖u‖. For numbers s, t > 0, su·log(su/t) = s·(u·log(s/t) − entr(u)), and entr(x) = −x·log(x/1)."""
+    x, scale = atom.arguments[0], _leading_scale(atom.arguments[0])
+    if scale is None:
+        return product([atom])
+    size = scale * scale.sign()
+    if atom.name in EVEN and len(atom.arguments) == 1:
+        factor = size if atom.name == "norm" else size * size
+        return factor * apply(atom.name, atom.rows, x * inverse(scale), order=atom.order)
+    t = identity("1") if atom.name == "entropy" else common_entry(atom.arguments[-1])
+    if (
+        atom.name not in ("entropy", "relative entropy")
+        or t is None
+        or len(t) != 1
+        or t.sign() <= 0
+        or t != t.constant()
+    ):
+        return product([atom])
+    u = x * inverse(size)
+    value = size * (_logarithm(size * inverse(t)) * u - apply("entropy", atom.rows, u))
+    return -value if atom.name == "entropy" else value
+
+
+def _logarithm(single: Expr) -> Expr:
+    """The logarithm of one positive term, as a sum over its factors."""
+    ((term, coefficient),) = single.terms.items()
+    parts = [log_of(product(atom)) * power for atom, power in term.scalars]
+    for number, sign in ((coefficient.numerator, 1), (coefficient.denominator, -1)):
+        if number > 1:
+            parts.append(log_of(ones("1") * Fraction(number)) * sign)
+    return sum(parts, Expr(SCALAR))

@@ -1,0 +1,139 @@
+"""``check_steps``: follow a derivation that was done by hand, and name its first wrong step."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+
+from svmqp.derivation.checking.by_hand import Bench, wrong_in_lagrangian, wrong_in_stationarity
+from svmqp.derivation.checking.judging import check_dual, default_primal
+from svmqp.derivation.checking.verdict import Counterexample, Verdict
+from svmqp.derivation.derivation import Derivation
+from svmqp.derivation.derived_dual import DerivedDual
+from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.parsing.calling import quietly
+from svmqp.derivation.parsing.columns import as_columns, oriented, transposed
+from svmqp.derivation.parsing.inputs import InputTable, ProblemFunction, arguments
+from svmqp.derivation.parsing.parser import parse_primal
+from svmqp.errors import DataError
+
+CHECKS = {"lagrangian": wrong_in_lagrangian, "stationarity": wrong_in_stationarity}
+TITLES = {"lagrangian": "the Lagrangian", "stationarity": "the stationarity conditions"}
+
+
+def check_steps(
+    primal: ProblemFunction | None = None,
+    lagrangian: Callable[..., Any] | None = None,
+    stationarity: Callable[..., Mapping[str, Any]] | None = None,
+    dual: ProblemFunction | None = None,
+    recover: Callable[..., Any] | None = None,
+    params: Mapping[str, Any] | None = None,
+    points: str = "rows",
+) -> Verdict:
+    """Check the steps of a derivation that was done by hand, in their order, and name the first that is wrong.
+
+    For ``min f(x) s.t. g(x) ≥ 0, h(x) = 0``, the Lagrangian is L = f − λᵀg ∓ νᵀh, with either sign for each ν. Any of
+    the four steps may be left out.
+
+    Parameters
+    ----------
+    primal : callable, optional
+        As in ``check_dual``. The default has the variables ``w``, ``b`` and ``s``, and the multipliers ``lam``, ``mu``.
+    lagrangian : callable, optional
+        Returns L as a number, computed with NumPy. It asks for data, primal variables and multipliers by the names that
+        ``derive(primal)`` prints.
+    stationarity : callable, optional
+        Asks likewise, and returns a dict from each primal variable's name to what must vanish. Any nonzero multiple of
+        the gradient of L is right.
+    dual, recover : callable, optional
+        As in ``check_dual``. Without ``dual``, ``recover`` asks for the variables of the derived dual.
+    params : dict, optional
+        The other arguments, as in ``derive``.
+    points : {"rows", "columns"}
+        How all these functions take ``X``.
+
+    Returns
+    -------
+    Verdict
+        Its ``step`` is the keyword of the first wrong step, or None. It is "proved" only if ``dual`` is, and no
+        Lagrangian or gradient was given, since those are compared by their values.
+
+    Raises
+    ------
+    DataError
+        If no step is given, or a function fails or asks for a name that the derivation does not have.
+    """
+    steps = {"lagrangian": lagrangian, "stationarity": stationarity, "dual": dual, "recover": recover}
+    given = {name: function for name, function in steps.items() if function is not None}
+    if not given:
+        raise DataError("Give at least one of lagrangian, stationarity, dual and recover.")
+    for function in given.values():
+        arguments(function)  # refuses what is no function
+    by_hand = {name: oriented(given[name], points, params) for name in CHECKS if name in given}
+    passed = ""
+    if by_hand or dual is None:
+        on_rows = default_primal(*given.values()) if primal is None else oriented(primal, points, params)
+        own = _declared_for(on_rows, params, list(given.values()))
+        try:
+            with quietly():
+                derived = DerivedDual.confirmed(parse_primal(on_rows, InputTable.of([on_rows], own), own))
+        except NotDerivableError as error:
+            return Verdict("inconclusive", f"The primal has no derivation to compare the steps with. {error}")
+        if by_hand:
+            verdict = _by_values(by_hand, derived)
+            if not verdict or (dual is None and recover is None):
+                return verdict
+            passed = verdict.reason + " "
+        if dual is None:
+            dual, params = _as_function(Derivation(derived), on_rows, points), own
+    verdict = check_dual(dual, primal, params, recover, points=points)
+    if not verdict:
+        return replace(verdict, reason=passed + verdict.reason)
+    reason = (
+        f"As for the dual: {verdict.reason}"
+        if "dual" in given
+        else verdict.reason[verdict.reason.index("recover gave") :]
+    )
+    return replace(
+        verdict, status=verdict.status if "dual" in given and not passed else "agrees", reason=passed + reason
+    )
+
+
+def _by_values(functions: Mapping[str, Callable[..., Any]], derived: DerivedDual) -> Verdict:
+    with quietly():
+        benches = Bench.several(derived.stages)
+        for step, function in functions.items():
+            if slip := CHECKS[step](function, benches):
+                values = (float(side[0]) if len(side) == 1 else side for side in (slip.right, slip.written))
+                data = transposed(slip.data, as_columns(function))
+                example = Counterexample(data, *values, titles=("right value", "your value"))  # type: ignore[arg-type, misc]
+                return Verdict("refuted", slip.reason, example, step=step)
+    checked = " and ".join(TITLES[step] for step in functions)
+    count = sum(len(bench.points) for bench in benches)
+    return Verdict("agrees", f"Nothing is wrong in {checked} at {count} points of {len(benches)} test instances.")
+
+
+def _declared_for(primal: ProblemFunction, params: Any, steps: list[Callable[..., Any]]) -> Any:
+    """``params`` without the entries that only a step asks for."""
+    if not isinstance(params, Mapping):
+        return {} if params is None else params
+    own = {argument.name for argument in arguments(primal)}
+    only_steps = {argument.name for function in steps for argument in arguments(function)} - own
+    return {name: spec for name, spec in params.items() if name not in only_steps}
+
+
+def _as_function(derivation: Derivation, primal: ProblemFunction, points: str) -> ProblemFunction:
+    """The derived dual as a function of the primal's arguments, which takes its points as the user's functions do."""
+    flipped = frozenset({"X"}) if points == "columns" and not as_columns(primal) else frozenset()
+
+    def derived_dual(**data: Any) -> cp.Problem:
+        return derivation.dual(**transposed(data, flipped))
+
+    asked = derivation.primal_dual_map.arguments
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in asked]
+    derived_dual.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return derived_dual

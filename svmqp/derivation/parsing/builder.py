@@ -1,0 +1,182 @@
+"""Collect the columns and rows of a problem while its tree is walked, and check that they state the same problem.
+
+A maximum becomes a new variable that bounds its pieces. A product of two affine expressions goes to the Hessian if it
+is in the objective, and becomes an atom if it is in a constraint. Any other function is an atom.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+import numpy as np
+
+from svmqp.derivation.algebra.atoms import ATOMS
+from svmqp.derivation.algebra.factors import square_root
+from svmqp.derivation.errors import NotDerivableError
+from svmqp.derivation.parsing.block_qp import (
+    NOT_PLAINLY_CONVEX,
+    ONE,
+    Affine,
+    Applied,
+    BlockQP,
+    ColumnBlock,
+    RowBlock,
+    added,
+    is_semidefinite,
+    length,
+    picked,
+    scaled,
+)
+
+ResidualRule = Literal["none", "sums", "shifts"]  # sums of unknowns, as in y − Xᵀw, or also shifted ones, as in w − w₀
+Dimensions = tuple[int, ...]
+
+
+@dataclass
+class Bilinear:
+    """Stands for products of entries of two expressions: with weights ω on it, it is leftᵀ·middle(ω)·right."""
+
+    left: Affine
+    right: Affine
+    middle: Callable[[np.ndarray], np.ndarray]
+    key: Hashable
+    shape: Dimensions  # of the two expressions
+
+
+class Builder:
+    """The blocks so far. Each method that adds a block of columns returns the expression that is just that block."""
+
+    def __init__(self) -> None:
+        self.columns: list[ColumnBlock] = []
+        self.rows: list[RowBlock] = []
+        self._products: dict[ColumnBlock, Bilinear] = {}
+        self._shared_atoms: dict[Hashable, Affine] = {}
+
+    def column(self, column: ColumnBlock) -> Affine:
+        self.columns.append(column)
+        return {column: np.eye(column.size)}
+
+    def maximum(
+        self, pieces: list[Affine], owners: np.ndarray, shape: Dimensions, key: Hashable, sign: int = 1
+    ) -> Affine:
+        """A maximum, or a minimum if ``sign`` is −1. ``owners`` says which entry bounds each one of a piece."""
+        column = ColumnBlock("maximum", int(np.prod(shape)), key, shape=shape)
+        new = self.column(column)
+        bound = picked(new, owners)
+        for index, piece in enumerate(pieces):
+            row = RowBlock(scaled(piece, sign), bound, owners.size, (key, index), defines=column, shape=owners.shape)
+            self.rows.append(row)
+        return scaled(new, sign)
+
+    def product(self, item: Bilinear, shape: Dimensions) -> Affine:
+        column = ColumnBlock("product", int(np.prod(shape)), shape=shape)
+        self._products[column] = item
+        return self.column(column)
+
+    def atom(self, applied: Applied, shape: Dimensions, key: Hashable) -> Affine:
+        """An atom. One that is written again and again, as ‖w‖ may be in a loop over the points, is made once."""
+        size = int(np.prod(shape))
+        numbers = [[(column, matrix.tobytes()) for column, matrix in part.items()] for part in applied.arguments]
+        identity = (applied.name, applied.order, shape, tuple(map(tuple, numbers)))
+        is_one_of_a_loop = size == length(applied.arguments[0]) == 1 and len(applied.arguments[0]) > 1
+        if is_one_of_a_loop or identity not in self._shared_atoms:
+            self._shared_atoms[identity] = self.column(ColumnBlock("atom", size, key, shape=shape, applied=applied))
+        return self._shared_atoms[identity]
+
+    def finished(self, objective: Affine, maximize: bool, residuals: ResidualRule) -> BlockQP:
+        """The problem, with a new variable for each squared expression of the kind that is asked for."""
+        self._squares_in_rows_as_atoms()
+        self._check_convex_use(objective)
+        products = []
+        for column, item in self._products.items():
+            if column in objective:
+                left, right = item.left, item.right
+                if residuals != "none" and left is right:
+                    left = right = self._residual(item, shifts=residuals == "shifts")
+                products.append((left, item.middle(objective[column][0]), right))
+        qp = BlockQP([column for column in self.columns if column.role != "product"], self.rows, maximize)
+        linear = qp.matrix(objective)
+        H = np.zeros((linear.size, linear.size))
+        H[:1] = linear
+        if products:
+            lefts = np.vstack([qp.matrix(left) for left, _, _ in products])
+            H += lefts.T @ np.vstack([middle @ qp.matrix(right) for _, middle, right in products])
+        qp.H = (H + H.T) / 2
+        return qp
+
+    def _residual(self, item: Bilinear, shifts: bool) -> Affine:
+        """A new variable equal to a squared expression, unless each entry is a single term already."""
+        if _most_terms(item.left, with_constant=shifts) <= 1:
+            return item.left
+        size, key = length(item.left), ("residual", item.key)
+        new = self.column(ColumnBlock("residual", size, key, shape=item.shape))
+        self.rows.insert(0, RowBlock(item.left, new, size, key, equality=True, shape=item.shape))
+        return new
+
+    def _squares_in_rows_as_atoms(self) -> None:
+        values: dict[ColumnBlock, Affine] = {}
+
+        def replaced(side: Affine) -> Affine:
+            parts = []
+            for column, matrix in side.items():
+                if column.role != "product":
+                    parts.append({column: matrix})
+                    continue
+                if column not in values:
+                    values[column] = self._as_atom(column, self._products[column])
+                parts.append({inner: matrix @ value for inner, value in values[column].items()})
+            return added(*parts)
+
+        for row in self.rows:
+            row.small, row.large = replaced(row.small), replaced(row.large)
+
+    def _as_atom(self, column: ColumnBlock, item: Bilinear) -> Affine:
+        """A square. ‖xᵢ − a‖² is multiplied out, so that the constraints of all the points share one atom, ‖a‖²."""
+        inner = item.left
+        M = item.middle(np.ones(column.size))
+        same = inner.keys() == item.right.keys() and all(np.array_equal(inner[c], item.right[c]) for c in inner)
+        if not same or not np.isfinite(M).all() or not is_semidefinite(M + M.T):
+            raise NotDerivableError(
+                f"{NOT_PLAINLY_CONVEX}: a constraint or a maximum holds a product that is no square."
+            )
+        weights = np.diag(M)
+        varying = [block for block in inner if block is not ONE]
+        is_diagonal = np.array_equal(M, np.diag(weights))
+        if is_diagonal and [block.role for block in varying] == ["variable"] and _most_terms(inner, False) <= 1:
+            (v,) = varying
+            J, shift = inner[v], inner.get(ONE, np.zeros((len(M), 1)))
+            (squares,) = self.atom(Applied("square", Fraction(0), [{v: np.eye(v.size)}]), v.shape, ("square", v.key))
+            total = weights[None] if column.size == 1 else np.diag(weights)
+            return {squares: total @ J**2, v: total @ (2 * shift * J), ONE: total @ shift**2}
+        is_multiple = np.array_equal(M, M[0, 0] * np.eye(len(M)))
+        argument = inner if is_multiple else {block: square_root(M) @ matrix for block, matrix in inner.items()}
+        atom = self.atom(Applied("square", Fraction(0), [argument]), column.shape, item.key)
+        return scaled(atom, M[0, 0] if is_multiple else 1)
+
+    def _check_convex_use(self, objective: Affine) -> None:
+        """An upper bound can stand for a maximum or a convex atom only where making it smaller never hurts."""
+        uses: list[tuple[Affine, bool, ColumnBlock | None]] = [(objective, False, None)]
+        uses += [(added(row.small, scaled(row.large, -1)), row.equality, row.defines) for row in self.rows]
+        for affine, equality, defines in uses:
+            for column, matrix in affine.items():
+                if column.role == "maximum" and column is not defines and (equality or matrix.min() < 0):
+                    raise NotDerivableError(f"{NOT_PLAINLY_CONVEX}: it rewards making a maximum or a norm larger.")
+                if column.applied:
+                    weights = -matrix if ATOMS[column.applied.name].concave else matrix
+                    if equality or weights.min() < 0:
+                        raise NotDerivableError(
+                            f"{NOT_PLAINLY_CONVEX}: its {column.applied.name} curves the wrong way."
+                        )
+        for column, item in self._products.items():
+            bounded = any(inner.role == "maximum" for inner in (*item.left, *item.right))
+            if bounded and column in objective and objective[column].min() < 0:
+                raise NotDerivableError(f"{NOT_PLAINLY_CONVEX}: it rewards making a squared maximum larger.")
+
+
+def _most_terms(affine: Affine, with_constant: bool) -> int:
+    """The largest number of terms in an entry of an expression."""
+    matrices = [matrix for column, matrix in affine.items() if with_constant or column is not ONE]
+    return int(np.count_nonzero(np.hstack(matrices), axis=1).max())

@@ -1,0 +1,92 @@
+"""The KKT conditions, and the formula that they give for a variable such as b, which stationarity leaves open.
+
+A multiplier that is positive makes its constraint tight. At a point where that holds for the margin and for the bound
+on its slack, the two equations determine b. See Boyd and Vandenberghe, Convex Optimization (2004), section 5.5.3.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from svmqp.derivation.algebra.expressions import Expr, identity, inverse, product, ratio, scale_of
+from svmqp.derivation.algebra.factors import Factor, FactorKind
+from svmqp.derivation.algebra.styles import MatrixStyle, SumStyle
+from svmqp.derivation.algebra.symbolic_qp import Constraint, involved, unknowns
+from svmqp.derivation.steps.elimination import Elimination
+from svmqp.derivation.steps.kernel_trick import KernelForm
+from svmqp.derivation.steps.lagrangian import Lagrangian
+from svmqp.derivation.steps.step import Line, Step
+from svmqp.display.typesetting import COMMA, Math, spell, words
+
+
+def optimality_step(
+    lagrangian: Lagrangian,
+    recovery: Mapping[Factor, Expr],
+    elimination: Elimination,
+    form: KernelForm,
+    offsets: list[Factor],
+    styles: tuple[MatrixStyle, SumStyle],
+) -> Step:
+    """Complementary slackness, and a formula for each of the ``offsets``, which are scalar variables."""
+    style, sums = styles
+    surplus_of = dict(zip(lagrangian.multipliers, lagrangian.surpluses, strict=True))
+    lines = [
+        Line(Math(), style.entrywise(m, surplus_of[m]) + " = 0" + style.for_all(m.rows)) for m in lagrangian.nonnegative
+    ]
+    explanation = "A feasible point and feasible multipliers are optimal if stationarity holds"
+    explanation += ", and each multiplier times its constraint is zero." if lines else "."
+    formulas = []
+    for b in offsets:
+        if found := next(_formulas(b, surplus_of, recovery), None):
+            value, tight = form.rewritten(found[0]), found[1]
+            signs = _positive([m for m in tight if m in lagrangian.nonnegative], elimination, sums)
+            where = words("for any i") + (words(" with ") + signs if signs else Math())
+            formulas += [Line(words("so"), spell(b.name) + " = " + sums.show(value)), Line(Math(), where)]
+    if formulas:
+        explanation += " So a point whose constraints are tight gives what stationarity left open."
+    return Step("KKT conditions", explanation, (*lines, *formulas))
+
+
+def _formulas(
+    b: Factor, surplus_of: Mapping[Factor, Expr], recovery: Mapping[Factor, Expr]
+) -> Iterator[tuple[Expr, list[Factor]]]:
+    """Columns whose entry i is b if some constraints are tight at i, each with the multipliers of those constraints."""
+    for multiplier, g in surplus_of.items():
+        slope = g.jacobian(b)
+        if multiplier.rows == "1" or len(slope) != 1 or not scale_of(slope).sign():
+            continue
+        (term,) = slope.terms
+        if not all(factor.labels for factor in term.chain[:-1]) or term.chain[-1].kind != FactorKind.ONES:
+            continue
+        tight = [multiplier]
+        for s in (
+            u for u in unknowns(g) if u.kind == FactorKind.VARIABLE and u.rows == g.shape[0] and u not in recovery
+        ):
+            partner = next((m for m, h in surplus_of.items() if m not in tight and _forces_zero(g, h, s)), None)
+            if partner is not None:
+                g, tight = g.substitute({s: Expr(g.shape)}), [*tight, partner]
+        rest = (product([b]) * slope - g).substitute(recovery)
+        signs = product(term.chain[:-1]) if term.chain[:-1] else identity(g.shape[0])  # labels are their own inverse
+        value = inverse(scale_of(slope)) * signs * rest
+        if not any(u.kind == FactorKind.VARIABLE and u.rows != "1" for u in unknowns(value)):
+            yield value, tight
+
+
+def _forces_zero(g: Expr, h: Expr, s: Factor) -> bool:
+    """Whether g = 0 and h = 0 in one entry make that entry of s zero, as s ≥ u and s ≥ −τ·u do."""
+    if h.shape != g.shape or not h.jacobian(s).as_scalar():
+        return False
+    g_alone, h_alone = (side.substitute({s: Expr(g.shape)}) for side in (g, h))
+    return not h_alone or ratio(h_alone, g_alone) is not None
+
+
+def _positive(multipliers: list[Factor], elimination: Elimination, style: SumStyle) -> Math:
+    """That some multipliers are positive at i, in the dual's own unknowns where they can be so written."""
+    conditions = []
+    for multiplier in multipliers:
+        value = elimination.apply(product([multiplier]))
+        remains = value and involved(value) <= set(elimination.program.unknowns)
+        conditions.append(Constraint.arranged(value if remains else product([multiplier])))
+    shown = COMMA.join(formula for formula, _ in style.at_one_point().relations(conditions))
+    text = shown.text.replace("≤", "<").replace("≥", ">")
+    return Math(text, shown.latex.replace(r"\le ", "< ").replace(r"\ge ", "> "))

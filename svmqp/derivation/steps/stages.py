@@ -1,0 +1,84 @@
+"""Take a primal in symbols through every step, and keep the result of each, so that it can be shown in either style."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from svmqp.derivation.algebra.expressions import Expr
+from svmqp.derivation.algebra.factors import Factor
+from svmqp.derivation.algebra.styles import MatrixStyle, SumStyle
+from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
+from svmqp.derivation.parsing.parser import ParsedPrimal
+from svmqp.derivation.steps.arguments import with_own_arguments
+from svmqp.derivation.steps.elimination import Elimination
+from svmqp.derivation.steps.kernel_step import kernel_step
+from svmqp.derivation.steps.kernel_trick import KernelForm, spaces_of
+from svmqp.derivation.steps.lagrangian import Lagrangian
+from svmqp.derivation.steps.optimality import optimality_step
+from svmqp.derivation.steps.primal_step import primal_step
+from svmqp.derivation.steps.stationarity import Stationarity
+from svmqp.derivation.steps.step import Step, program_lines
+
+
+@dataclass(frozen=True)
+class Stages:
+    """``primal`` is the parsed program once each atom has variables of its own. ``dual`` has the opposite sense."""
+
+    parsed: ParsedPrimal
+    primal: SymbolicQP
+    lagrangian: Lagrangian
+    stationarity: Stationarity
+    elimination: Elimination
+    dual: SymbolicQP
+    kernel_form: KernelForm
+
+    @classmethod
+    def of(cls, parsed: ParsedPrimal) -> Stages:
+        inputs = parsed.inputs
+        primal = with_own_arguments(parsed.program, parsed.names)
+        taken = [*parsed.names, *(variable.name for variable in primal.unknowns)]
+        lagrangian = Lagrangian.of(primal, taken)
+        written = [v for blocks in parsed.blocks_of.values() for v in blocks]
+        stationarity = Stationarity.of(lagrangian, written)
+        elimination = Elimination.of(stationarity.dual, taken, inputs.ranges)
+        dual = elimination.program.opposed(maximize=not primal.maximize)
+        hidden = any(letter.hides_points for letter in parsed.letters)
+        spaces = [] if hidden else spaces_of(inputs, inputs.asked_by(parsed.function))
+        form = KernelForm.of(dual, spaces, [*taken, *(multiplier.name for multiplier in lagrangian.multipliers)])
+        return cls(parsed, primal, lagrangian, stationarity, elimination, dual, form)
+
+    @property
+    def names(self) -> list[str]:
+        """Every name in the derivation up to the dual."""
+        symbols = [*self.primal.unknowns, *self.lagrangian.multipliers, *self.dual.unknowns]
+        return [*self.parsed.names, *(symbol.name for symbol in symbols)]
+
+    @property
+    def recovery(self) -> dict[Factor, Expr]:
+        """The formula of each variable that has one, in the dual's unknowns. One that stays in the dual has none."""
+        return {v: self.elimination.apply(value) for v, value in self.stationarity.recovery.items()}
+
+    def steps(self, sums: bool, by_features: bool) -> tuple[Step, ...]:
+        """The seven steps, and then the KKT conditions."""
+        inputs, maximize = self.parsed.inputs, self.primal.maximize
+        taken = [*self.names, *(unknown.name for unknown in self.kernel_form.program.unknowns)]
+        features = [*inputs.spaces, *self.parsed.layout.fixed_sizes]
+        in_sums = SumStyle(taken, inputs.subsets, features)
+        style = in_sums if sums else MatrixStyle(taken, inputs.subsets)
+        explanation = "Substitute into the Lagrangian" + (", and undo the negation." if maximize else ".")
+        if any(constraint.label for constraint in self.dual.constraints):
+            explanation += " A constraint that came from a primal variable has that variable in brackets."
+        written = [v for blocks in self.parsed.blocks_of.values() for v in blocks]
+        offsets = [v for v in written if v.rows == "1" and v not in self.recovery]
+        return (
+            primal_step(self.parsed, self.primal, self.lagrangian, style),
+            self.lagrangian.step(maximize, style),
+            self.stationarity.step(style),
+            self.stationarity.recovery_step(style),
+            self.elimination.step(self.stationarity.recovery, style),
+            Step("Dual", explanation, tuple(program_lines(self.dual, style))),
+            kernel_step(self.kernel_form, self.parsed, self.recovery, by_features, style),
+            optimality_step(
+                self.lagrangian, self.recovery, self.elimination, self.kernel_form, offsets, (style, in_sums)
+            ),
+        )
