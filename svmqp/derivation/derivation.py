@@ -93,11 +93,6 @@ class Derivation:
         """The dual with the way back to the primal's variables. It is for svmqp's own use, and may change."""
         return PrimalDualMap(self._derived)
 
-    @property
-    def primal_dual_map(self) -> PrimalDualMap:
-        """The dual with the way back to the primal's variables. It is for svmqp's own use, and may change."""
-        return PrimalDualMap(self._parsed, self.symbolic_dual, self._grams, self._recovery, self._compile)
-
     def dual(self, **data: Any) -> cp.Problem:
         """Compile the dual on some data. Its optimal value is the primal's.
 

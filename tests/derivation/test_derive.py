@@ -33,7 +33,7 @@ FORMULAS = {
         "1ᵀλ₁ − ½λ₁ᵀDiag(y)·K·Diag(y)λ₁ − (λ₁ + λ₂ − C·1)ᵀK*(λ₁ + λ₂ − C·1)/(2γ)",
         *["yᵀλ₁ = 0", "1ᵀ(λ₁ + λ₂) = C·n", "λ₁ ≥ 0", "λ₂ ≥ 0"],
     ],
-    primals.fair: ["1ᵀλ", "− ½(Diag(y)·λ + ((1ᵀz)/n)·ν·1 − νz)ᵀK(Diag(y)·λ + ((1ᵀz)/n)·ν·1 − νz)", *BOX],
+    primals.fair: ["1ᵀλ − ½vᵀKv", *BOX, "v = Diag(y)·λ + ((1ᵀz)/n)·ν·1 − νz"],
     primals.representer: [SOFT, *BOX],
     primals.l1_norm: ["1ᵀλ", "yᵀλ = 0", "−1 ≤ X·Diag(y)·λ ≤ 1", "0 ≤ λ ≤ C"],
 }
@@ -181,9 +181,13 @@ def test_a_dual_with_nothing_left_to_choose():
     assert derive(primal).dual(X=[[1, 2], [3, 0]]).solve() == pytest.approx(-(4**2 + 2**2) / 4)
 
 
-def by_label(X, y, d):
-    w = cp.Variable(d)
-    return cp.Problem(cp.Minimize(cp.sum_squares(w)), [X[y > 0] @ w >= 1, X[y < 0] @ w <= -1])
+def unsquared_distances(X, d):
+    a, radius = cp.Variable(d), cp.Variable()
+    return cp.Problem(cp.Minimize(radius), [cp.norm(x - a) <= radius for x in X])
+
+
+def a_variable_for_each_point(X):
+    return cp.Problem(cp.Minimize(sum(cp.square(cp.Variable() - x[0]) for x in X)))
 
 
 def with_variable(**attributes):
@@ -191,19 +195,18 @@ def with_variable(**attributes):
 
 
 REFUSED = [
-    (primals.unsquared_norm, "atom pnorm"),
-    (regression(lambda r: cp.sum(cp.logistic(r))), "atom logistic"),
-    (regression(lambda r: cp.sum(r**4)), "atom power"),
-    (regression(lambda r: cp.sum_squares(r) ** 2), "degree above 2"),
+    (regression(lambda r: cp.sum_largest(r, 2)), "atom sum_largest"),
+    (regression(lambda r: -cp.sum(cp.logistic(r))), "its logistic curves the wrong way"),
+    (regression(lambda r: cp.norm(cp.abs(r) - 1)), "what its norm is taken of"),
     (regression(lambda r: -cp.norm1(r)), "not convex"),
     (regression(lambda r: -cp.sum_squares(r)), "not convex"),
     (regression(lambda r: cp.sum_squares(cp.pos(r) - 1)), "cannot show to be convex"),
-    (spelled(margin=lambda X, y, w, b, s: [cp.sum_squares(w) <= b]), "lies in a constraint"),
+    (spelled(margin=lambda X, y, w, b, s: [cp.sum_squares(w) >= b]), "its square curves the wrong way"),
     (spelled(margin=lambda X, y, w, b, s: [cp.abs(w) >= b]), "not convex"),
-    (spelled(margin=lambda X, y, w, b, s: [cp.SOC(b, w)]), "constraint type SOC"),
+    (spelled(margin=lambda X, y, w, b, s: [cp.diag(w) >> 0]), "constraint type PSD"),
     (with_variable(integer=True), "integer="),
-    (with_variable(shape=(2, 3), name="W"), "W is a matrix"),
-    (by_label, "selected by label"),
+    (unsquared_distances, "a different vector for each point"),
+    (a_variable_for_each_point, "changes its form"),
     (lambda X, y, C: primals.hinge(X, y, C if len(y) != 10 else 2 * C), "misses the primal's optimum on 10 points"),
 ]
 

@@ -52,3 +52,38 @@ def test_strong_duality_holds(seed):
     optimum = primal(**data).solve(**accurately)
     assert np.isfinite(optimum)
     assert derivation.dual(**data).solve(**accurately) == pytest.approx(optimum, rel=1e-7)
+
+
+CURVED = {
+    "2-norm": lambda r, w, t: cp.norm(r),
+    "3-norm": lambda r, w, t: cp.pnorm(w, 3),
+    "power": lambda r, w, t: cp.sum(cp.power(cp.pos(r), 1.5)),
+    "squares": lambda r, w, t: cp.max(cp.square(r)),
+    "logistic": lambda r, w, t: cp.sum(cp.logistic(r)),
+    "exp": lambda r, w, t: cp.sum(cp.exp(r / 4)),
+    "log_sum_exp": lambda r, w, t: cp.log_sum_exp(r),
+    "entr": lambda r, w, t: -cp.sum(cp.entr(w + 1)),
+    "log": lambda r, w, t: -cp.sum(cp.log(w + 1)),
+    "inv_pos": lambda r, w, t: cp.sum(cp.inv_pos(w + 1)),
+    "sqrt": lambda r, w, t: -cp.sum(cp.sqrt(w + 1)),
+    "quad_over_lin": lambda r, w, t: cp.quad_over_lin(r, t + 1),
+    "rel_entr": lambda r, w, t: cp.sum(cp.rel_entr(w + 1, t + 2)),
+    "nested": lambda r, w, t: cp.exp(cp.norm(w) / 4),
+}
+
+
+@pytest.mark.parametrize("seed", range(len(CURVED) // 2))
+def test_strong_duality_holds_for_conic_programs(seed):
+    """Each function is used once, in the objective or in a constraint that its own variable can always meet."""
+    names = np.random.default_rng(0).permutation(list(CURVED))[2 * seed : 2 * seed + 2]
+
+    def primal(X, y, C, d):
+        w, t, bound = cp.Variable(d), cp.Variable(), cp.Variable()
+        first, second = (CURVED[name](1 - cp.multiply(y, X @ w), w, t) for name in names)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) + t**2 + C * first + bound**2 + bound), [second <= bound])
+
+    rng = np.random.default_rng(seed)
+    data = {"X": rng.normal(size=(7, 3)), "y": rng.choice([-1.0, 1.0], 7), "C": rng.uniform(0.1, 5), "d": 3}
+    accurately = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-9, "tol_gap_rel": 1e-9, "tol_feas": 1e-9}
+    optimum = primal(**data).solve(**accurately)
+    assert derive(primal).dual(**data).solve(**accurately) == pytest.approx(optimum, rel=1e-6)

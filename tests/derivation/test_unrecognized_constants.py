@@ -63,25 +63,34 @@ def test_agreement_without_data_is_not_presented_as_many_instances():
     assert verdict.status == "agrees" and "a single number" in verdict.reason
 
 
+X, y = np.array([[0.0, 1], [2, 1], [1, 3], [0.5, 1.2]]), np.array([-1, 1, -1, 1])
+
+
+def test_computed_features_are_read_from_the_function_and_block_the_kernel_trick():
+    derivation = derive(lambda X, y, C: hinge(np.tanh(X), y, C))
+    assert "comes from the coefficient of" in str(derivation.steps[0])
+    assert "not tried" in derivation.steps[-1].explanation
+    optimum = hinge(np.tanh(X), y, 0.7).solve(**ACCURATELY)
+    assert derivation.dual(X=X, y=y, C=0.7).solve(**ACCURATELY) == pytest.approx(optimum, rel=1e-7)
+    with pytest.raises(DataError, match="X"):
+        derivation.dual(K=X @ X.T, y=y, C=0.7)
+
+
 @pytest.mark.parametrize(
     "primal",
     [
-        lambda X, y, C: hinge(np.tanh(X), y, C),
-        lambda X, y, C: hinge(X.clip(-100, 100), y, C),
+        lambda X, y, C: hinge(X / np.linalg.norm(X), y, C),
         lambda X, y, C: hinge(X, y, min(C, 5000)),
         lambda X, y, C: hinge(X, y, C if len(y) > 4 else 2 * C),
         lambda X, y, C: hinge(X, y, C * np.linspace(1, 2, len(y))),
     ],
 )
-def test_a_computed_constant_is_read_from_the_function_and_blocks_the_kernel_trick(primal):
-    X, y = np.array([[0.0, 1], [2, 1], [1, 3], [0.5, 1.2]]), np.array([-1, 1, -1, 1])
+def test_a_computed_constant_that_no_rotation_changes_leaves_the_kernel_trick_open(primal):
     derivation = derive(primal)
     assert "comes from the coefficient of" in str(derivation.steps[0])
-    assert "not tried" in derivation.steps[-1].explanation
     optimum = primal(X, y, 0.7).solve(**ACCURATELY)
-    assert derivation.dual(X=X, y=y, C=0.7).solve(**ACCURATELY) == pytest.approx(optimum, rel=1e-7)
-    with pytest.raises(DataError, match="X"):
-        derivation.dual(K=X @ X.T, y=y, C=0.7)
+    for points in ({"X": X}, {"K": X @ X.T}):
+        assert derivation.dual(**points, y=y, C=0.7).solve(**ACCURATELY) == pytest.approx(optimum, rel=1e-7)
 
 
 def test_rounding_in_an_inverse_is_not_blamed_for_a_wrong_linear_term():

@@ -45,7 +45,7 @@ def diagnosed(counterexample: Trial, claim: DualityClaim) -> str:
     if len(wrong) >= FEWEST_REPAIRED:
         for sentence, repair in _repairs(counterexample.built[1].problem):
             if all(_is_repaired(trial, repair) for trial in trials):
-                return f"{sentence}: with that change it is right on {len(trials)} instances."
+                return f"{sentence}: with that change it is right wherever it was tried."
     too_good = {trial.primal.minimized() < -trial.dual.minimized() for trial in wrong}
     if too_good == {True}:
         return "Its value is too good, as when a constraint is missing or loose, or a penalty too small."

@@ -136,10 +136,8 @@ def _compare_terms(
         if primal in (_soft_margin, _weighted_soft_margin):
             derived = _built_in_dual(primal, tuple(inputs.values()))
         else:
-            parsed = parse_primal(primal, inputs, declared)
+            parsed = parse_primal(primal, inputs, declared, as_numbers=True)
             inputs = parsed.inputs
-            if parsed.calls_function and not any(item.sizes for item in inputs.values()):
-                raise NotDerivableError("Its constants are no arguments.")
             derived = DerivedDual.confirmed(parsed).stages
         side = "dual"
         written = parse_dual(dual, derived.parsed)

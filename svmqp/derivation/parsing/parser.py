@@ -82,17 +82,22 @@ class ParsedPrimal:
         return constants
 
 
-def parse_primal(function: ProblemFunction, inputs: InputTable, declared: Mapping[str, object]) -> ParsedPrimal:
+def parse_primal(
+    function: ProblemFunction, inputs: InputTable, declared: Mapping[str, object], as_numbers: bool = False
+) -> ParsedPrimal:
     """Read a primal. Unless it is declared, y holds real targets if it never multiplies a variable's coefficients.
 
-    A square matrix is taken to be positive semidefinite if the problem cannot be read without that.
+    A square matrix is taken to be positive semidefinite if the problem cannot be read without that. A function that
+    takes no arrays gets letters for its constants, unless they are wanted ``as_numbers``.
     """
     try:
-        parsed = _with_fewest_letters(partial(_parse, function, inputs, FactorKind.VARIABLE), inputs)
+        parse = partial(_parse, function, inputs, FactorKind.VARIABLE)
+        takes_arrays = any(item.sizes for item in inputs.values())
+        parsed = _with_fewest_letters(parse) if takes_arrays else parse(not as_numbers)
     except (NotDerivableError, DataError):
         if inputs.with_semidefinite() == inputs:
             raise
-        return parse_primal(function, inputs.with_semidefinite(), declared)
+        return parse_primal(function, inputs.with_semidefinite(), declared, as_numbers)
     if "y" in declared or inputs.get("y") != LABELS or _uses_labels(parsed):
         return parsed
     with suppress(NotDerivableError, DataError):
@@ -105,7 +110,7 @@ def parse_primal(function: ProblemFunction, inputs: InputTable, declared: Mappin
 def parse_dual(function: ProblemFunction, primal: ParsedPrimal, own_letters: bool = True) -> ParsedPrimal:
     """Read a claimed dual, convex or not, in the symbols of its primal and with its squares multiplied out."""
     parse = partial(_parse, function, primal.inputs, FactorKind.MULTIPLIER, known=primal)
-    parsed = _with_fewest_letters(parse, primal.inputs) if own_letters else parse(False)
+    parsed = _with_fewest_letters(parse) if own_letters else parse(False)
     program = parsed.program
     residuals = {u for u, role in parsed.roles.items() if role == "residual"}
     definitions = [c for c in program.constraints if c.equality and set(unknowns(c.right)) & residuals]
@@ -115,11 +120,10 @@ def parse_dual(function: ProblemFunction, primal: ParsedPrimal, own_letters: boo
     return replace(parsed, program=program.map(lambda expression: expression.substitute(values)))
 
 
-def _with_fewest_letters(parse: Callable[[bool], ParsedPrimal], inputs: InputTable) -> ParsedPrimal:
+def _with_fewest_letters(parse: Callable[[bool], ParsedPrimal]) -> ParsedPrimal:
     """Formulas say more than letters, however the problem must be cut for them."""
-    if any(item.sizes for item in inputs.values()):
-        with suppress(NotDerivableError):
-            return parse(False)
+    with suppress(NotDerivableError):
+        return parse(False)
     return parse(True)
 
 

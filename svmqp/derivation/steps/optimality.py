@@ -40,7 +40,7 @@ def optimality_step(
         if found := next(_formulas(b, surplus_of, recovery), None):
             value, tight = form.rewritten(found[0]), found[1]
             signs = _positive([m for m in tight if m in lagrangian.nonnegative], elimination, sums)
-            where = words("for any i") + (words(" with ") + signs if signs else Math())
+            where = words("for any ") + "i" + (words(" with ") + signs if signs else Math())
             formulas += [Line(words("so"), spell(b.name) + " = " + sums.show(value)), Line(Math(), where)]
     if formulas:
         explanation += " So a point whose constraints are tight gives what stationarity left open."

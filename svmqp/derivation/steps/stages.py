@@ -62,7 +62,7 @@ class Stages:
         """The seven steps, and then the KKT conditions."""
         inputs, maximize = self.parsed.inputs, self.primal.maximize
         taken = [*self.names, *(unknown.name for unknown in self.kernel_form.program.unknowns)]
-        features = [*inputs.spaces, *self.parsed.layout.fixed_sizes]
+        features = [*inputs.spaces, *(size for size in self.parsed.layout.fixed_sizes if size != "1")]
         in_sums = SumStyle(taken, inputs.subsets, features)
         style = in_sums if sums else MatrixStyle(taken, inputs.subsets)
         explanation = "Substitute into the Lagrangian" + (", and undo the negation." if maximize else ".")
