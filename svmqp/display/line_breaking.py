@@ -28,9 +28,11 @@ SHORTEST_ROW = 0.4  # as a share of the width: a better place to break is not wo
 def broken(formula: str, width: float) -> list[str]:
     """Rows that make up a formula. A break comes before a relation or a sign if it can, and outside brackets."""
     formula = re.sub(r"\\left(?=[(\[])", r"\\bigl", re.sub(r"\\right(?=[)\]])", r"\\bigr", formula))
-    pieces, rows = _pieces(formula), []
+    pieces = _pieces(formula)
+    rows: list[str] = []
     while pieces:
-        room, used, ends = width - (INDENT if rows else 0), 0.0, []
+        room, used = width - (INDENT if rows else 0), 0.0
+        ends: list[tuple[int, float]] = []
         for count, piece in enumerate(pieces, 1):
             used += width_of(piece)
             if used > room and ends:

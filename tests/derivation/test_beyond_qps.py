@@ -19,7 +19,9 @@ def hinge_loss(X, y, w, b):
 
 def ball(X, C):
     a, t, s = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(len(X), nonneg=True)
-    return cp.Problem(cp.Minimize(t + (C + 1) * cp.sum(s)), [cp.sum_squares(a - x) <= t + s[i] for i, x in enumerate(X)])
+    return cp.Problem(
+        cp.Minimize(t + (C + 1) * cp.sum(s)), [cp.sum_squares(a - x) <= t + s[i] for i, x in enumerate(X)]
+    )
 
 
 def class_costs(X, y, C, tau):

@@ -76,6 +76,8 @@ def test_the_multiplier_of_an_equality_may_have_either_sign(sign):
         return {"w": w + sign * X.T @ (y * lam), "u": C * np.exp(u) + other * lam}
 
     assert check_steps(primal, lagrangian, gradients)
+    if sign > 0:  # the derivation itself has the other sign
+        assert check_steps(primal, recover=lambda X, y, lam: -X.T @ (y * lam))
     mixed = check_steps(primal, stationarity=lambda X, y, C, w, u, lam: gradients(X, y, C, w, u, lam, -sign))
     assert mixed.step == "stationarity"
 

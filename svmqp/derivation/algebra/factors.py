@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -102,7 +102,7 @@ def square_root(matrix: np.ndarray) -> np.ndarray:
     return (vectors * np.sqrt(kept)) @ vectors.T
 
 
-FUNCTIONS = {"diag": np.diag, "root": square_root, "log": np.log}
+FUNCTIONS: dict[str, Callable[..., Any]] = {"diag": np.diag, "root": square_root, "log": np.log}
 
 
 def chain_value(chain: Chain, values: Mapping[Any, Any]) -> Any:

@@ -102,7 +102,8 @@ class Bench:
                 join = np.column_stack if "[" in blocks[0].name else np.concatenate
                 values[name] = join([point[block] for block in blocks])
         letters = {letter.factor.name: self.symbols[letter.factor.name] for letter in self.stages.parsed.letters}
-        return letters | self.data | values
+        defaults = {a.name: a.default for a in arguments(self.stages.parsed.function) if a.default is not a.empty}
+        return defaults | letters | self.data | values
 
     def called(self, function: Callable[..., Any], title: str, point: Point) -> Any:
         known = self.named(point)
@@ -120,7 +121,7 @@ def wrong_in_lagrangian(function: Callable[..., Any], benches: list[Bench]) -> S
     """The slip under the signs that leave the fewest. The Lagrangian of a maximization may also be negated."""
     stages = benches[0].stages
     slips = []
-    for signs, overall in every(_sign_choices(stages), (1, -1) if stages.primal.maximize else (1,)):
+    for signs, overall in every(sign_choices(stages), (1, -1) if stages.primal.maximize else (1,)):
         L = _flipped(stages.lagrangian.value, signs) * overall
         found = None
         for bench in benches:
@@ -143,7 +144,7 @@ def wrong_in_stationarity(function: Callable[..., Any], benches: list[Bench]) ->
     """The slip under the signs that leave the fewest. Each condition may be any nonzero multiple of its gradient."""
     stages = benches[0].stages
     slips = []
-    for signs in _sign_choices(stages):
+    for signs in sign_choices(stages):
         by_variable = (
             next(filter(None, (_wrong_condition(function, bench, v, signs) for bench in benches)), None)
             for v in stages.primal.unknowns
@@ -265,7 +266,7 @@ def _in_atoms(stages: Stages) -> set[Factor]:
     return _own_unknowns(stages.primal.atoms)
 
 
-def _sign_choices(stages: Stages) -> list[Signs]:
+def sign_choices(stages: Stages) -> list[Signs]:
     """The multiplier of an equality may be added or subtracted."""
     free = [m for m in stages.lagrangian.multipliers if m not in stages.lagrangian.nonnegative]
     return [dict(zip(free, signs, strict=True)) for signs in islice(every((1, -1), repeat=len(free)), MOST_FLIPS)]

@@ -50,9 +50,7 @@ def diagnosed(counterexample: Trial, claim: DualityClaim) -> str:
     if too_good == {True}:
         return "Its value is too good, as when a constraint is missing or loose, or a penalty too small."
     if too_good == {False}:
-        return (
-            "Its value is too poor, as when a constraint is extra or tight, or a multiplier missing."
-        )
+        return "Its value is too poor, as when a constraint is extra or tight, or a multiplier missing."
     return "Its value is too good on some data and too poor on other, as when two things are swapped."
 
 

@@ -102,8 +102,11 @@ def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable
     experiment = Experiment.run(claim, rounds)
     if experiment.counterexample is None:
         verdict = _accepted(experiment, comparison, obstacle, claim)
+        if assumed := [name for name, item in inputs.items() if item.semidefinite != stated.inputs[name].semidefinite]:
+            verdict = replace(verdict, reason=f"{verdict.reason} {' and '.join(assumed)} was taken to be semidefinite.")
         return _with_recovery(verdict, recover, experiment, claim) if verdict and recover else verdict
-    if inputs != stated.inputs and _holds_for_labels(experiment.counterexample, stated):
+    labelled = replace(claim, inputs=InputTable(inputs | {"y": LABELS}))
+    if inputs.get("y") != stated.inputs.get("y") and _holds_for_labels(experiment.counterexample, labelled):
         return Verdict(
             "inconclusive",
             "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "

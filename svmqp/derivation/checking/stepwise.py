@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import wraps
 from typing import Any
 
 import cvxpy as cp
 
-from svmqp.derivation.checking.by_hand import Bench, wrong_in_lagrangian, wrong_in_stationarity
+from svmqp.derivation.checking.by_hand import Bench, sign_choices, wrong_in_lagrangian, wrong_in_stationarity
 from svmqp.derivation.checking.judging import check_dual, default_primal
 from svmqp.derivation.checking.verdict import Counterexample, Verdict
 from svmqp.derivation.derivation import Derivation
@@ -74,7 +75,7 @@ def check_steps(
     for function in given.values():
         arguments(function)  # refuses what is no function
     by_hand = {name: oriented(given[name], points, params) for name in CHECKS if name in given}
-    passed = ""
+    passed, recoveries = "", [recover]
     if by_hand or dual is None:
         on_rows = default_primal(*given.values()) if primal is None else oriented(primal, points, params)
         own = _declared_for(on_rows, params, list(given.values()))
@@ -90,7 +91,10 @@ def check_steps(
             passed = verdict.reason + " "
         if dual is None:
             dual, params = _as_function(Derivation(derived), on_rows, points), own
-    verdict = check_dual(dual, primal, params, recover, points=points)
+            recoveries = _with_either_sign(given["recover"], derived)
+    verdicts = (check_dual(dual, primal, params, recovery, points=points) for recovery in recoveries)
+    verdict = next(verdicts)
+    verdict = verdict or next(filter(None, verdicts), verdict)
     if not verdict:
         return replace(verdict, reason=passed + verdict.reason)
     reason = (
@@ -115,6 +119,21 @@ def _by_values(functions: Mapping[str, Callable[..., Any]], derived: DerivedDual
     checked = " and ".join(TITLES[step] for step in functions)
     count = sum(len(bench.points) for bench in benches)
     return Verdict("agrees", f"Nothing is wrong in {checked} at {count} points of {len(benches)} test instances.")
+
+
+def _with_either_sign(recover: Callable[..., Any], derived: DerivedDual) -> list[Callable[..., Any] | None]:
+    """``recover`` under each choice of sign for the multipliers of equalities that it asks for, as written first."""
+
+    def flipped(names: frozenset[str]) -> Callable[..., Any]:
+        @wraps(recover)
+        def function(*positional: Any, **named: Any) -> Any:
+            return recover(*positional, **{name: -value if name in names else value for name, value in named.items()})
+
+        return function
+
+    asked = {argument.name for argument in arguments(recover)}
+    choices = (frozenset(u.name for u, sign in signs.items() if sign < 0) for signs in sign_choices(derived.stages))
+    return [flipped(names) for names in choices if names <= asked]
 
 
 def _declared_for(primal: ProblemFunction, params: Any, steps: list[Callable[..., Any]]) -> Any:
