@@ -228,13 +228,13 @@ REWRITES = {
         c_svm(balance=lambda lam, y: [-3 * y @ lam == 0], box=lambda v, C, n: [v >= 0, v / C <= 1])
     ),
     "w kept": Claim(keeps_w),
-    "shifted kernel": Claim(c_svm(lambda lam, K, y, C: cp.sum(lam) - Q(lam, K + 1, y) / 2), expected="agrees"),
+    "shifted kernel": Claim(c_svm(lambda lam, K, y, C: cp.sum(lam) - Q(lam, K + 1, y) / 2)),
     "two inequalities": Claim(c_svm(balance=lambda lam, y: [y @ lam <= 0, y @ lam >= 0]), expected="agrees"),
     "sums by class": Claim(c_svm(balance=lambda v, y: [cp.sum(v[y > 0]) == cp.sum(v[y < 0])])),
     "nu-SVM with an equality": Claim(nu_svm(total=lambda mass, nu: mass == nu), primals.nu_svm, "agrees"),
     "SVR in one signed variable": Claim(svr_signed(), primals.svr, "agrees"),
     "1-norm SVM": Claim(dual_norm("inf"), primals.l1_norm),
-    "second-order cone": Claim(dual_norm(2), primals.unsquared_norm, "agrees"),
+    "second-order cone": Claim(dual_norm(2), primals.unsquared_norm),
 }
 
 

@@ -25,6 +25,7 @@ from svmqp.derivation.parsing.inputs import InputTable
 from svmqp.derivation.steps.kernel_trick import kernelized
 from svmqp.derivation.steps.moves import coefficient_of
 
+HALF = Fraction(1, 2)
 EVEN = ("norm", "square")  # atoms that do not see the sign of an argument
 
 
@@ -47,10 +48,15 @@ def direction(constraint: Constraint) -> tuple[bool, Expr]:
 
 def same_given_equalities(first: SymbolicQP, second: SymbolicQP, inputs: InputTable) -> bool:
     """Whether two programs have equivalent equalities, and are the same wherever those hold."""
-    last_class = {}  # the indicators of a vector's classes add up to 1
-    for *others, last in (item.subsets for item in inputs.values() if item.subsets):
-        last_class[last.indicator] = sum((-product([s.indicator]) for s in others), identity(last.vector.rows))
-    first, second = (program.map(lambda part: part.substitute(last_class)) for program in (first, second))
+    classes = {}  # the indicators of a vector's classes add up to 1, and those of labels are (1 ± y)/2
+    for item in (item for item in inputs.values() if item.subsets):
+        *others, last = item.subsets
+        unit = identity(item.sizes[0])
+        if item.labels:
+            classes |= {s.indicator: (unit + product([item.factor]) * int(s.value)) * HALF for s in item.subsets}
+        else:
+            classes[last.indicator] = sum((-product([s.indicator]) for s in others), unit)
+    first, second = (program.map(lambda part: part.substitute(classes)) for program in (first, second))
     systems = [_Solved(c for c in program.constraints if c.equality) for program in (first, second)]
     for system, other in zip(systems, (second, first), strict=True):
         if any(system.applied(c.surplus) for c in other.constraints if c.equality):
