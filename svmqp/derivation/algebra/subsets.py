@@ -71,8 +71,10 @@ def split_bounds(constraints: Iterable[Constraint], subsets: Collection[Subset])
     vectors = {}
     for constraint in constraints:
         factors = constraint.surplus.factors()
+        several = sum(factor.indicates for factor in factors) > 1
         for subset in subsets:
-            if {subset.indicator, subset.selector} & factors and (u := _bounded(constraint)):
+            by_class = subset.selector in factors or (several and subset.indicator in factors)
+            if by_class and (u := _bounded(constraint)):
                 vectors[u] = subset.vector
     result = []
     for constraint in constraints:

@@ -22,6 +22,7 @@ from svmqp.display.typesetting import spell
 
 MOST_CHANGES = 100  # changes of variables that are tried, simplest first
 MOST_ORDERS = 720  # every order of up to six variables
+CHANGE_DOUBTS = {True: 0.5, False: 1.5}  # differences that a change counts as, by whether the objectives then match
 NEGLIGIBLE = 1e-4  # a coefficient this small suggests a ridge that was added only to please CVXPY
 
 
@@ -50,7 +51,7 @@ def compare_terms(written: ParsedPrimal, stages: Stages) -> Comparison | None:
     simplified = Elimination.of(written.program, written.names, inputs.ranges).program
     forms = list(dict.fromkeys(normal_form(form, inputs) for form in (written.program, simplified)))
     best: Comparison | None = None
-    best_rank = (0, 0)
+    best_rank = (0.0, 0)
     for mine in forms:
         for values, plain in islice(_changes(derived, mine, inputs), MOST_CHANGES):
             right = normal_form(derived.map(lambda part, values=values: part.substitute(values)), inputs)  # type: ignore[misc]
@@ -59,7 +60,10 @@ def compare_terms(written: ParsedPrimal, stages: Stages) -> Comparison | None:
             found = [*_objective_differences(mine.objective, right.objective), *_constraint_differences(mine, right)]
             if not found or same_given_equalities(mine, right, inputs):
                 return Comparison([], change)
-            rank = len(found) + (not plain), len("".join(found))  # a change of variables counts as one difference
+            if len(found) > 1 and same_given_equalities(_equalities_of(mine), _equalities_of(right), inputs):
+                found = list(_constraint_differences(_inequalities_of(mine), _inequalities_of(right)))
+            doubt = 0 if plain else CHANGE_DOUBTS[mine.objective == right.objective]
+            rank = len(found) + doubt, len("".join(found))
             if (best is None or rank < best_rank) and not (
                 len(found) > 1 and written.roles.keys() & set(mine.unknowns)
             ):
@@ -70,6 +74,14 @@ def compare_terms(written: ParsedPrimal, stages: Stages) -> Comparison | None:
         used = (spell(letter.factor.name).text for letter in written.letters)
         return replace(best, remark="".join(f" {name} is a constant of yours that has no formula." for name in used))
     return _with_other_variables(forms[-1], normal_form(derived, inputs), inputs)
+
+
+def _equalities_of(program: SymbolicQP) -> SymbolicQP:
+    return replace(program, constraints=tuple(c for c in program.constraints if c.equality))
+
+
+def _inequalities_of(program: SymbolicQP) -> SymbolicQP:
+    return replace(program, constraints=tuple(c for c in program.constraints if not c.equality))
 
 
 def _with_other_variables(mine: SymbolicQP, derived: SymbolicQP, inputs: InputTable) -> Comparison | None:
