@@ -347,7 +347,7 @@ def test_the_explorer(call):
 
 def not_quadratic(X):
     w = cp.Variable(X.shape[1])
-    return cp.Problem(cp.Minimize(cp.sum(cp.exp(X @ w))))
+    return cp.Problem(cp.Minimize(cp.sum_largest(X @ w, 2)))
 
 
 @pytest.mark.parametrize(

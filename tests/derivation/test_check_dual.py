@@ -71,7 +71,7 @@ def test_matrix_variables_and_integer_labels():
         value = cp.sum(cp.multiply(Y, A)) - sum(duals.form(A[:, j], K) for j in range(3)) / 2
         return cp.Problem(cp.Maximize(value), [C * Y >= A] + [cp.sum(A, axis=1) == 0] * balanced)
 
-    assert check_dual(dual, primal, {"y": range(3)}).status == "agrees"
+    assert check_dual(dual, primal, {"y": range(3)}).status == "proved"
     assert check_dual(lambda K, y, C, n: dual(K, y, C, n, False), primal, {"y": range(3)}).status == "refuted"
 
 
@@ -84,7 +84,7 @@ def test_exponential_cones():
         lam = cp.Variable(n)
         return cp.Problem(cp.Maximize(C * cp.sum(cp.entr(lam / C) + cp.entr(1 - lam / C)) - duals.Q(lam, K, y) / 2))
 
-    assert check_dual(dual, primal).status == "agrees"
+    assert check_dual(dual, primal).status == "proved"
 
 
 def test_labels_or_targets_must_be_declared_when_it_matters():
@@ -98,12 +98,12 @@ def test_labels_or_targets_must_be_declared_when_it_matters():
 
 
 def test_a_noisy_solver_neither_refutes_nor_confirms(monkeypatch):
-    exact, rng = ConicProgram._run, np.random.default_rng(0)
+    exact, rng = ConicProgram.run, np.random.default_rng(0)
 
     def noisy(program, settings):
         return tuple(v * (1 + 1e-3 * rng.normal(size=v.shape)) for v in exact(program, settings))
 
-    monkeypatch.setattr(ConicProgram, "_run", noisy)
+    monkeypatch.setattr(ConicProgram, "run", noisy)
     verdict = check_dual(duals.c_svm())
     assert (verdict.status, verdict.counterexample) == ("inconclusive", None)
 
