@@ -226,4 +226,4 @@ def test_a_second_set_of_points_is_not_said_to_need_coordinates_or_to_be_absent(
 
     rows = {"U": (-2, 2, "m", "d")}, {"A": (-2, 2, "p", "d"), "B": (-2, 2, "q", "d")}
     for primal, params in zip((with_unlabelled, two_sets), rows, strict=True):
-        assert "only through their inner products" in derive(primal, params).steps[-1].explanation
+        assert "any kernel can supply them" in derive(primal, params).steps[-1].explanation

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.algebra.expressions import Expr, common_entry, ones, product
+from svmqp.derivation.algebra.expressions import Expr, common_entry, inverse, ones, product
 from svmqp.derivation.algebra.factors import Factor, FactorKind
 from svmqp.solvers.cvxpy_internals import Power
 
@@ -80,6 +80,8 @@ def _square(w: Expr, z: list[Expr], _: Fraction) -> Least:
 
 def _square_over(w: Expr, z: list[Expr], _: Fraction) -> Least:
     """‖u‖²/t grows in proportion along each ray, so the least value is 0, if ‖z‖²/(4ω) ≤ −z_t."""
+    if w.shape[0] == "1" and len(w) == 1 and w == w.constant():
+        return Least(w * 0, [-z[-1] - inverse(w * 4) * apply("square", "1", *z[:-1])])
     return Least(w * 0, [-z[-1] - _entrywise("square over", *z[:-1], w) * Fraction(1, 4)])
 
 

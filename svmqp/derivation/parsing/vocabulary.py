@@ -14,6 +14,7 @@ from svmqp.derivation.parsing.inputs import Data, Input
 from svmqp.derivation.parsing.recognition import Recognizer
 
 FEW_PRODUCTS = 60  # a function of the data is looked for only in short products, since each is slow to evaluate
+CLASS_PRODUCTS = 200  # likewise for the classes, which are tried in several ways
 
 
 class Vocabulary:
@@ -65,7 +66,7 @@ class Vocabulary:
         counted = [*self._sizes, *(subset.size for subset in subsets)]
         sizes = [size for size in counted if any(size in (f.rows, f.cols) for f in arrays)]
         scalars = [*self._numbers, *(product([count(size)]) for size in counted)]
-        return Recognizer(arrays, scalars, sizes, self._instances, needed=needed)
+        return Recognizer(arrays, scalars, sizes, self._instances, needed, most_products=CLASS_PRODUCTS)
 
     @cached_property
     def _scalars(self) -> list[Expr]:
