@@ -214,8 +214,8 @@ def _compared(
         return None
     point = next((p for p, a, b in zip(bench.points, has, wants, strict=True) if differ(a, b, 1.0)), bench.points[0])
     parts = {group: [_part(side, group, point, bench) for side in (written, right)] for group in _groups(bench, 2)}
-    multiple = min(multiples, key=lambda c: sum(differ(*pair, c) for pair in parts.values()))
-    wrong = [group for group, pair in parts.items() if differ(*pair, multiple)]
+    multiple = min(multiples, key=lambda c: sum(differ(a, b, c) for a, b in parts.values()))
+    wrong = [group for group, (a, b) in parts.items() if differ(a, b, multiple)]
     reason = f"In {title}, a term in three or more unknowns should not be there."
     if wrong:
         # A term such as ½wᵀw shows in no larger group, so the first group that differs holds the slip.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 from svmqp.derivation.algebra.atoms import apply
 from svmqp.derivation.algebra.expressions import (
@@ -48,7 +49,7 @@ def direction(constraint: Constraint) -> tuple[bool, Expr]:
 
 def same_given_equalities(first: SymbolicQP, second: SymbolicQP, inputs: InputTable) -> bool:
     """Whether two programs have equivalent equalities, and are the same wherever those hold."""
-    classes = {}  # the indicators of a vector's classes add up to 1, and those of labels are (1 ± y)/2
+    classes: dict[Factor, Expr] = {}  # a vector's indicators add up to 1, and those of labels are (1 ± y)/2
     for item in (item for item in inputs.values() if item.subsets):
         *others, last = item.subsets
         unit = identity(item.sizes[0])
@@ -85,9 +86,7 @@ class _Solved:
             if len(pivot) == 1:
                 expression = expression.substitute({pivot[0]: value})
             else:
-                expression = expression.rewrite(
-                    lambda chain, old=pivot, new=value: new if chain == old else product(chain)
-                )  # type: ignore[misc]
+                expression = expression.rewrite(partial(_replaced, pivot, value))
         return expression
 
     def _solve_for_a_term(self, surplus: Expr) -> None:
@@ -98,6 +97,10 @@ class _Solved:
                 self._values.append(
                     (term.chain or term.scalars[0][0], bare(leading) - surplus * inverse(scale_of(leading)))
                 )
+
+
+def _replaced(old: Chain, new: Expr, chain: Chain) -> Expr:
+    return new if chain == old else product(chain)
 
 
 def _leading_scale(column: Expr) -> Expr | None:

@@ -29,7 +29,7 @@ from svmqp.display.typesetting import Math, words
 WORST_CONDITION = 1e6  # of a Hessian that the dual inverts
 SAME_BLOCK = 1e-14  # two blocks that are this close, relatively, differ by the rounding of one product
 LARGEST_RATIO_DENOMINATOR = 100
-Sides = tuple[Input | None, Input | None]  # the points that multiply a letter from the left and from the right
+Sides = tuple[Input | None, ...]  # the points that multiply a letter from the left and from the right
 
 
 @dataclass(frozen=True)

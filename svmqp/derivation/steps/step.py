@@ -66,9 +66,9 @@ class Step:
                 formulas.append((rf"{lead.latex}\quad " if lead else "", latex))
         margin = max((w for lead, _ in formulas if (w := width_of(lead)) <= WIDEST_LEAD * width), default=0.0)
         equations = []
-        for lead, latex in formulas:
+        for start, latex in formulas:
             rows = [f"& {row}" for row in broken(latex, width - margin)]
-            equations.append([lead + rows[0], *rows[1:]] if width_of(lead) <= margin else [f"& {lead}", *rows])
+            equations.append([start + rows[0], *rows[1:]] if width_of(start) <= margin else [f"& {start}", *rows])
         return equations
 
     def __repr__(self) -> str:
