@@ -61,7 +61,8 @@ def best_answer(
                 with np.errstate(all="ignore"):
                     candidate = candidate_from(problem, merged.sparsely(a), EXACT)
                     solution = conclude(DualSolution, problem, candidate, stages, tol, refined=True)
-                if not solution.certificate.ok and problem.form.hard.any() and not watch.expired:
+                has_suspects = problem.form.hard.any() and candidate.lam.any()
+                if not solution.certificate.ok and has_suspects and not watch.expired:
                     rows = np.sort(np.argsort(-candidate.lam)[: min(np.count_nonzero(candidate.lam), MAX_SUSPECTS)])
                     require_separable(problem, rows, problem.space.coordinates(rows))
                 yield solution

@@ -119,6 +119,8 @@ def test_the_bounds_of_a_given_answer():
 
 
 @pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
-def test_an_answer_that_overflows_fails_without_a_crash():
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", [928, 1450])
+def test_a_hard_margin_whose_multipliers_overflow_or_vanish_fails_without_a_crash(seed):
     with contextlib.suppress(svmqp.NotSeparableError):
-        assert not FAMILIES["extreme"](928).svm().solve().certificate.ok
+        assert not FAMILIES["extreme"](seed).svm().solve().certificate.ok
