@@ -2,7 +2,9 @@
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 
@@ -50,8 +52,26 @@ class DataWarning(_NamesArguments, UserWarning):
     """The input was usable, but svmqp interpreted or changed it in a way that you should know of."""
 
 
+_SILENT = ContextVar("silent", default=False)
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Have `warn` say nothing in this thread, for a caller that reads the certificate and reports on it itself.
+
+    The filters of `warnings` cannot do this, because all threads share them.
+    """
+    token = _SILENT.set(True)
+    try:
+        yield
+    finally:
+        _SILENT.reset(token)
+
+
 def warn(message: str | Warning, category: type[Warning] = DataWarning) -> None:
     """Issue a warning that points at the caller's own line, however deep in svmqp it arises."""
+    if _SILENT.get():
+        return
     package = Path(__file__).parent
     frame = inspect.currentframe()
     level = 1

@@ -1,4 +1,4 @@
-"""Watch a long solve: its progress bar and its time limit."""
+"""Watch a long solve: its progress bar and its limits."""
 
 import math
 import sys
@@ -12,9 +12,10 @@ QUIET_SECONDS = 2.0
 class Progress:
     """A `Watch`. The bar counts the digits of the gap. By default it appears only in a terminal or a notebook."""
 
-    def __init__(self, tol: float, time_limit: float | None, show: bool | None) -> None:
+    def __init__(self, tol: float, time_limit: float | None, show: bool | None, max_iter: int | None = None) -> None:
         self._digits, self._start = -math.log10(tol), time.monotonic()
         self._limit = math.inf if time_limit is None else time_limit
+        self._steps_left = math.inf if max_iter is None else max_iter
         if show is None:
             self._show_after = QUIET_SECONDS if _someone_is_watching() else math.inf
         else:
@@ -31,12 +32,19 @@ class Progress:
                 self._bar = tqdm(total=self._digits, leave=False, bar_format="svmqp {bar:30} {desc} [{elapsed}]")
             self._bar.n = self._digits_of(gap)
             self._bar.set_description_str(f"gap {gap:.0e}")
-        self.expired = elapsed >= self._limit
+        if gap is not None:  # a solver tells its gap once before each step
+            self._steps_left -= 1
+        self.expired = elapsed >= self._limit or self._steps_left < 0
         return self.expired
 
     @property
     def seconds_left(self) -> float:
         return self._limit - (time.monotonic() - self._start)
+
+    @property
+    def advice(self) -> str:
+        """What to do about a solve that has `expired`."""
+        return "Raise max_iter." if self._steps_left < 0 else "Raise time_limit."
 
     def close(self) -> None:
         if self._bar is not None:

@@ -10,12 +10,13 @@ from svmqp.crosscheck import cross_check
 from svmqp.errors import DataError
 from svmqp.formulations.definition import Definition
 from svmqp.formulations.statement import Statement
-from svmqp.inputs.parameters import as_flag, as_positive, as_tolerance, as_weights
+from svmqp.inputs.parameters import as_count, as_flag, as_positive, as_tolerance, as_weights
 from svmqp.inputs.points import Sample, as_sample
 from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.spaces import Clipping, feature_space
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.problem import Problem
+from svmqp.routes import given_answer
 from svmqp.routes.limits import require_size, size_problem
 from svmqp.routes.sides import DualSide, PrimalSide, Statements
 from svmqp.storage import Stored
@@ -92,7 +93,8 @@ class Formulation(Model):
 
     def __init__(self, given: Given, definition: Definition) -> None:
         X, rows = given.sample.values, np.flatnonzero(given.weights)
-        space = feature_space(given.kernel.fitted(X, given.weights), X, rows, definition.form.shifts, given.clip)
+        kernel = given.kernel.fitted(X, given.weights)
+        space = feature_space(kernel, X, rows, definition.form.shifts, given.clip, given.sample.was_float32)
         self.problem = definition.on(given.sample, given.weights, space)
         self.arguments = definition.arguments_at(rows)
         if not size_problem(self.problem):
@@ -136,6 +138,42 @@ class Formulation(Model):
         dual = self.dual().solve(solver, tol, refine, **solver_options)
         return cross_check(primal, dual, tol)
 
+    def certify(
+        self,
+        lam: Any = None,
+        b: Any = None,
+        w: Any = None,
+        tol: float = 1e-8,
+        *,
+        rho: float | None = None,
+        epsilon: float | None = None,
+    ) -> Report:
+        """Judge an answer from anywhere, with the checks of the cross-check. Give `lam`, or `w`, or both.
+
+        Parameters
+        ----------
+        lam : array_like, optional
+            The multipliers λ, not signed by y, in the shape of a solution's `lam`. Without them svmqp solves the dual
+            by itself for the lower bound, and the report says so.
+        b : float or array_like, optional
+            The bias, or one for each class. By default, the one that λ implies.
+        w : array_like, optional
+            The weights, in the coordinates of a solution's `w`. By default, X·Diag(y)·λ.
+        tol : float, default 1e-8
+            The relative duality gap to accept.
+        rho, epsilon : float, optional
+            The ρ of `NuSVM` or `OneClassSVM`, and the ε of `NuSVR`. By default, those that λ implies.
+
+        Returns
+        -------
+        Report
+        """
+        answer, tol = given_answer.GivenAnswer(lam, b, w, rho, epsilon), as_tolerance(tol)
+        return given_answer.certify(self.problem, answer, tol, self._solve_dual)
+
+    def _solve_dual(self) -> DualSolution:
+        return self.dual().solve()
+
 
 class BoxFormulation(Formulation):
     """A formulation whose dual has only bounds and one sum, so that a working-set method solves it at any size."""
@@ -149,6 +187,7 @@ class BoxFormulation(Formulation):
         time_limit: float | None = None,
         cache_size: float = 1024,
         progress: bool | None = None,
+        max_iter: int | None = None,
     ) -> DualSolution:
         """Solve the dual by the fastest route, which never forms a large Gram matrix, and certify it over all points.
 
@@ -163,6 +202,8 @@ class BoxFormulation(Formulation):
             The most memory, in MiB, to keep kernel values in.
         progress : bool, optional
             Whether to show a progress bar. By default one appears after two seconds, in a terminal or a notebook.
+        max_iter : int, optional
+            Stop as `time_limit` does, after this many working sets or interior-point steps.
 
         Returns
         -------
@@ -180,6 +221,10 @@ class BoxFormulation(Formulation):
         """
         tol, memory = as_tolerance(tol), as_positive(cache_size, "cache_size") * 2**20
         time_limit = None if time_limit is None else as_positive(time_limit, "time_limit", infinite=True)
+        max_iter = None if max_iter is None else as_count(max_iter, "max_iter")
         from svmqp.routes import large_scale  # numba takes a while to import
 
-        return large_scale.solve(self.problem, tol, time_limit, memory, progress)
+        return large_scale.solve(self.problem, tol, time_limit, memory, progress, max_iter)
+
+    def _solve_dual(self) -> DualSolution:
+        return self.solve()

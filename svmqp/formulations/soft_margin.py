@@ -5,20 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.certificate.report import Report
-from svmqp.certificate.solution import DualSolution, PrimalSolution
 from svmqp.display.notation import Notation
 from svmqp.dual import soft_margin_dual
 from svmqp.formulations.base import BoxFormulation, Given, Indefinite
 from svmqp.formulations.definition import Definition
-from svmqp.inputs.parameters import as_positive, as_signs, as_tolerance
+from svmqp.inputs.parameters import as_positive, as_signs
 from svmqp.inputs.points import to_array
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array
 from svmqp.primal import soft_margin_primal
 from svmqp.problem.standard_form import single_output
 from svmqp.problem.task import Binary
-from svmqp.routes import given_answer
 from svmqp.routes.exact.solution import ExactSolution, solve_exactly
 from svmqp.routes.path import Path
 from svmqp.routes.sides import Statements
@@ -115,28 +112,6 @@ class SVM(BoxFormulation):
     def C(self) -> float:
         """The price of slack."""
         return self._C
-
-    def certify(
-        self, lam: Any, b: float | None = None, w: Any = None, tol: float = 1e-8
-    ) -> Report[PrimalSolution, DualSolution]:
-        """Judge an answer from anywhere, with the checks of the cross-check.
-
-        Parameters
-        ----------
-        lam : array_like of shape (n,)
-            The multipliers λ ≥ 0, not signed by y.
-        b : float, optional
-            The bias. By default, the one that λ implies.
-        w : array_like, optional
-            The weights, in the coordinates of a solution's `w`. By default, X·Diag(y)·λ.
-        tol : float, default 1e-8
-            The relative duality gap to accept.
-
-        Returns
-        -------
-        Report
-        """
-        return given_answer.certify(self.problem, lam, b, w, as_tolerance(tol))
 
     def exact(self) -> ExactSolution:
         """Solve in rational arithmetic, and verify the KKT conditions with no tolerance.

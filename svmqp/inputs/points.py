@@ -46,6 +46,11 @@ class Sample(Stored):
         pairs = zip(self.written.ravel().tolist(), self.values.ravel().tolist(), strict=True)
         return any(isinstance(given, Number) and given != value for given, value in pairs)
 
+    @property
+    def was_float32(self) -> bool:
+        """Whether the values came in float32."""
+        return self.written is not None and self.written.dtype == np.float32
+
     def __len__(self) -> int:
         return int(self.values.shape[0])
 
@@ -106,7 +111,7 @@ def as_sample(X: Any, kind: Kind = "numbers", name: str = "X") -> Sample:
             raise DataError(f"{name}'s column {column!r} holds values of type {dtype}. Convert it to real numbers.")
     if sp.issparse(X) and kind in ("numbers", "anything"):
         sample = _sparse(X, name)
-    elif kind == "strings" or (kind == "anything" and _holds_objects(X)):
+    elif kind == "strings" or (kind == "anything" and holds_objects(X)):
         sample = _objects(X, name, only_strings=kind == "strings")
     else:
         sample = _numbers(Sample(to_array(X, name), names, row_index(X)), name)
@@ -172,7 +177,7 @@ def as_column(values: Any, sample: Sample, name: str) -> Array:
     return array.copy()
 
 
-def _holds_objects(X: Any) -> bool:
+def holds_objects(X: Any) -> bool:
     """Tell whether `X` is a list of things such as strings or sets, rather than a table of numbers."""
     try:
         array = to_array(X, "X")

@@ -1,55 +1,165 @@
 """Judge an answer that came from elsewhere."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.optimize
+import scipy.sparse as sp
 
-from svmqp.certificate.judge import judge
+from svmqp.certificate.judge import Judgement, judge
 from svmqp.certificate.report import Report
 from svmqp.certificate.residuals import Residuals
 from svmqp.certificate.solution import DualSolution, PrimalSolution
 from svmqp.certificate.tolerances import pointwise_tolerance
 from svmqp.display.words import counted
-from svmqp.errors import DataError
+from svmqp.errors import DataError, without_warnings
 from svmqp.inputs.points import to_array
+from svmqp.kernels.spaces import Weights
 from svmqp.numerics.arrays import Array
-from svmqp.problem.problem import Problem
+from svmqp.problem.problem import Candidate, Problem
+from svmqp.problem.task import Binary
 from svmqp.routes.finish import candidate_from
 from svmqp.routes.rounding import mended
 
+VERTEX_TOLERANCE = 1e-10
+"""The tightest feasibility tolerance that SciPy's linear solver takes."""
 
-def certify(problem: Problem, lam: Any, b: Any, w: Any, tol: float) -> Report:
-    """Judge λ, b and w as they are given. A b or w that is None is derived from λ."""
-    space, threshold = problem.space, pointwise_tolerance(tol)
-    space.require_mercer()
-    lam = _as_vector(lam, "lam", [len(problem.sample), len(space.rows)])
-    if len(lam) < len(problem.sample):
-        lam = np.bincount(space.rows, lam, len(problem.sample))
 
-    with np.errstate(all="ignore"):
-        candidate = candidate_from(problem, lam, threshold)
-        judgement = judge(Residuals.of(problem, candidate, candidate), tol)
-        judgement = mended(judgement) or judgement
-        candidate = judgement.residuals.primal
-        if w is not None:
-            u = space.from_w(_as_vector(w, "w", [space.features.shape[1]]), problem.form.alpha(lam))
-            candidate = candidate_from(problem, lam, threshold, w=space.weights(u))
-        if b is not None:
-            b = _as_vector(b, "b", [1])
-            if not problem.form.biases and b[0] != 0:
-                raise DataError(f"This problem has no bias, so b must be 0 or None, but is {b[0]:g}.")
-            candidate = replace(candidate, beta=b[: problem.form.biases])
-        if w is not None or b is not None:
-            judgement = judge(Residuals.of(problem, candidate, candidate, judgement.residuals.recovered), tol)
+class GivenAnswer(NamedTuple):
+    """What the caller gave, unchecked. Any of it may be None."""
+
+    lam: Any
+    b: Any
+    w: Any
+    rho: Any
+    epsilon: Any
+
+
+def certify(problem: Problem, answer: GivenAnswer, tol: float, solve_dual: Callable[[], DualSolution]) -> Report:
+    """Judge what was given as it is, and derive the rest from λ. If there is no λ, `solve_dual` supplies one."""
+    problem.space.require_mercer()
+    if answer.lam is None and answer.w is None:
+        raise DataError("There is no answer to judge: lam is None, and so is w. Give either, or both.")
+    offsets = _given_offsets(problem, answer)
+    w = None
+    if answer.w is not None:
+        w = _as_array(answer.w, "w", [(problem.space.features.shape[1], *_per_class(problem))])
+
+    if answer.lam is None:
+        with without_warnings():
+            dual = solve_dual()
+        with np.errstate(all="ignore"):
+            primal = _completed(problem, dual.lam, w, offsets, tol)
+            judgement = judge(Residuals.of(problem, primal, dual.candidate), tol)
+        notes = [_about_the_lower_bound(dual)]
+    else:
+        lam = _as_multipliers(problem, answer.lam)
+        with np.errstate(all="ignore"):
+            judgement = _with_multipliers(problem, lam, w, offsets, tol)
+        notes = _about_signs(problem, lam)
     for kind in (PrimalSolution, DualSolution):
-        kind.certified_by(judgement, threshold, {})
-    judgement.report.notes += _about_signs(problem.task.y, lam)
+        kind.certified_by(judgement, pointwise_tolerance(tol), {})
+    judgement.report.notes += notes
     return judgement.report
 
 
-def _about_signs(y: Array, lam: Array) -> list[str]:
-    if lam.min() >= 0 or (np.any(y * lam < 0) and np.any(y * lam > 0)):
+def _with_multipliers(problem: Problem, lam: Array, w: Array | None, offsets: Array, tol: float) -> Judgement:
+    candidate = _completed(problem, lam, None, np.full(len(offsets), np.nan), tol)
+    judgement = judge(Residuals.of(problem, candidate, candidate), tol)
+    judgement = mended(judgement) or judgement  # only what was derived is mended
+    if w is None and np.isnan(offsets).all():
+        return judgement
+    if w is None:
+        candidate = _with_offsets(judgement.residuals.primal, offsets)
+    else:
+        candidate = _completed(problem, lam, w, offsets, tol)
+    return judge(Residuals.of(problem, candidate, candidate, judgement.residuals.recovered), tol)
+
+
+def _completed(problem: Problem, lam: Array, w: Array | None, offsets: Array, tol: float) -> Candidate:
+    """Return the candidate of λ, with `w` and `offsets` in place of what λ implies, where they are given."""
+    form, space = problem.form, problem.space
+    weights = None if w is None else space.weights(space.from_w(w, form.alpha(lam)))
+    candidate = candidate_from(problem, lam, pointwise_tolerance(tol), w=weights)
+    if form.outputs > 1 and np.isnan(offsets).any():
+        candidate = replace(candidate, beta=_cheapest_biases(problem, candidate.w))
+    return _with_offsets(candidate, offsets)
+
+
+def _with_offsets(candidate: Candidate, offsets: Array) -> Candidate:
+    return replace(candidate, beta=np.where(np.isnan(offsets), candidate.beta, offsets))
+
+
+def _cheapest_biases(problem: Problem, w: Weights) -> Array:
+    """Return the biases of many classes that cost least beside `w`: min C·1ᵀs s.t. Eᵀb + s ≥ r, s ≥ 0."""
+    form, k = problem.form, problem.form.biases
+    used = np.flatnonzero(form.used)
+    r, price = form.shortfall(w.scores, np.zeros(k)).ravel()[used], form.price.ravel()
+    if not np.isfinite(r).all():  # the scores have overflowed, which no bias can mend
+        return np.zeros(k)
+    slack = used // k if form.shared_slack else used
+    covers = sp.csr_array((np.ones(len(used)), (np.arange(len(used)), slack)), shape=(len(used), len(price)))
+    result = scipy.optimize.linprog(
+        np.concatenate([np.zeros(k), price / price.max()]),
+        A_ub=-sp.hstack([sp.csr_array(form.E[:, used].T), covers]),
+        b_ub=-r,
+        bounds=[(None, None)] * k + [(0, None)] * len(price),
+        options={"primal_feasibility_tolerance": VERTEX_TOLERANCE, "dual_feasibility_tolerance": VERTEX_TOLERANCE},
+    )
+    return np.zeros(k) if result.x is None else problem.task.normalized(result.x[:k])
+
+
+def _given_offsets(problem: Problem, answer: GivenAnswer) -> Array:
+    """Return β, with NaN for each entry that was not given. It holds b, and then −ρ or ε."""
+    form = problem.form
+    beta = np.full(len(form.e), np.nan)
+    if answer.b is not None:
+        b = _as_array(answer.b, "b", [(form.outputs,)])
+        if not form.biases and b.any():
+            raise DataError(f"This problem has no bias, so b must be 0 or None, but is {b[b != 0][0]:g}.")
+        beta[: form.biases] = b[: form.biases] - problem.task.offset
+    if answer.rho is not None:
+        if not form.has_rho:
+            raise DataError("Only NuSVM and OneClassSVM have a rho.")
+        if not np.isnan(beta[-1]):
+            raise DataError("The b of a one-class SVM is −ρ. Give either b or rho.")
+        beta[-1] = -_as_array(answer.rho, "rho", [(1,)])[0]
+    if answer.epsilon is not None:
+        if form.has_rho or len(form.e) == form.biases:
+            raise DataError("Only in NuSVR is epsilon a part of the answer.")
+        beta[-1] = _as_array(answer.epsilon, "epsilon", [(1,)])[0]
+    return beta
+
+
+def _per_class(problem: Problem) -> tuple[int, ...]:
+    return (problem.form.outputs,) if problem.form.outputs > 1 else ()
+
+
+def _as_multipliers(problem: Problem, values: Any) -> Array:
+    """Check λ. It may leave out the points of zero weight, as the statements do."""
+    shape, rows = problem.form.p.shape, problem.space.rows
+    given = _as_array(values, "lam", [shape, (len(rows), *shape[1:])])
+    if given.shape == shape:
+        return given
+    lam = np.zeros(shape)
+    lam[rows] = given
+    return lam
+
+
+def _about_the_lower_bound(dual: DualSolution) -> str:
+    note = "No λ was given, so svmqp solved the dual by itself. That λ gives the lower bound, and is the one checked."
+    if dual.certificate.ok:
+        return note
+    return f"{note} It is not certified, so a failed check may be its fault, and not that of w and b."
+
+
+def _about_signs(problem: Problem, lam: Array) -> list[str]:
+    if not isinstance(problem.task, Binary):
+        return []
+    signed = problem.task.y * lam
+    if lam.min() >= 0 or (np.any(signed < 0) and np.any(signed > 0)):
         return []
     return [
         "These multipliers have one sign for each class, so they look like y∘λ, which scikit-learn keeps as "
@@ -57,18 +167,20 @@ def _about_signs(y: Array, lam: Array) -> list[str]:
     ]
 
 
-def _as_vector(values: Any, name: str, lengths: list[int]) -> Array:
+def _as_array(values: Any, name: str, shapes: list[tuple[int, ...]]) -> Array:
+    """Check that `values` has one of `shapes`. A vector may come as a row or as a column."""
     array = to_array(values, name)
     if np.iscomplexobj(array):
         raise DataError(f"{name} must hold real numbers, but is complex.")
     try:
-        vector = np.array(array, dtype=float)
+        array = np.array(array, dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers: {error}") from error
-    if values is None or vector.size not in lengths or np.squeeze(vector).ndim > 1:
-        got = "is None" if values is None else f"has shape {vector.shape}"
-        raise DataError(f"{name} must have {counted(lengths[0], 'value')}, but {got}.")
-    if not np.isfinite(vector).all():
-        i = np.argmin(np.isfinite(vector))
-        raise DataError(f"{name} is {vector.flat[i]} at position {i}, so there is no answer to judge.")
-    return vector.ravel()
+    fitting = [shape for shape in shapes if np.squeeze(array).shape == tuple(size for size in shape if size != 1)]
+    if not fitting:
+        wanted = counted(shapes[0][0], "value") if len(shapes[0]) == 1 else f"shape {shapes[0]}"
+        raise DataError(f"{name} must have {wanted}, but has shape {array.shape}.")
+    if not np.isfinite(array).all():
+        i = np.argmin(np.isfinite(array))
+        raise DataError(f"{name} is {array.flat[i]} at position {i}, so there is no answer to judge.")
+    return array.reshape(fitting[0])

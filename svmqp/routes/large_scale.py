@@ -41,18 +41,25 @@ MAX_SUSPECTS = 2_000
 """When a hard margin fails, this many of the largest multipliers are searched for hulls that meet."""
 
 
-def solve(problem: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None) -> DualSolution:
+def solve(
+    problem: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None, max_iter: int | None
+) -> DualSolution:
     """Return `best_answer`, with a warning if it is not certified."""
-    solution, advice = best_answer(problem, tol, time_limit, memory, progress)
+    solution, advice = best_answer(problem, tol, time_limit, memory, progress, max_iter)
     warn_if_uncertified(solution, advice)
     return solution
 
 
 def best_answer(
-    problem: Problem, tol: float, time_limit: float | None, memory: float, progress: bool | None
+    problem: Problem,
+    tol: float,
+    time_limit: float | None,
+    memory: float,
+    progress: bool | None,
+    max_iter: int | None = None,
 ) -> tuple[DualSolution, str]:
     """Return the first certified answer of the routes that suit the problem, or else the best one, with advice."""
-    with closing(Progress(tol, time_limit, progress)) as watch:
+    with closing(Progress(tol, time_limit, progress, max_iter)) as watch:
         problem.space.require_mercer()
         merged = merge_duplicates(problem)
 
@@ -67,7 +74,7 @@ def best_answer(
                 yield solution
 
         solution = best_of(solutions())
-    return solution, "Raise time_limit." if watch.expired else AT_THE_LIMIT
+    return solution, watch.advice if watch.expired else AT_THE_LIMIT
 
 
 def _attempts(

@@ -64,7 +64,8 @@ SIGNATURES = {
 def assert_keeps(function, released):
     old = inspect.signature(eval(f"lambda {released}: None")).parameters
     new = inspect.signature(function).parameters
-    assert {name: new[name].default for name in old} == {name: p.default for name, p in old.items()}
+    defaults = {name: p.default for name, p in old.items() if p.default is not p.empty}  # a required one may gain one
+    assert {name: new[name].default for name in defaults} == defaults
     positional = [name for name, p in old.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
     assert [name for name, p in new.items() if p.kind is p.POSITIONAL_OR_KEYWORD][: len(positional)] == positional
     inspect.signature(function).bind(**dict.fromkeys(old))  # raises if a new parameter has no default

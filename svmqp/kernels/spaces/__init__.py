@@ -4,8 +4,8 @@ A vector w of that space is stored as `u`: w itself when Φ is explicit, and oth
 w = Σᵢ uᵢφ(xᵢ), so that scores always come from the true kernel and never from a factor of it.
 """
 
-from svmqp.errors import DataError
-from svmqp.kernels import Kernel, Precomputed
+from svmqp.errors import DataError, warn
+from svmqp.kernels import Kernel, Precomputed, single_precision
 from svmqp.kernels.spaces.base import Clipping, Coordinates, Space, Weights
 from svmqp.kernels.spaces.explicit import ExplicitSpace
 from svmqp.kernels.spaces.implicit import ClippedSpace, KernelSpace
@@ -26,8 +26,11 @@ MAX_EXPLICIT_FEATURES = 10_000
 MAX_EXPLICIT_ENTRIES = 20_000_000
 
 
-def feature_space(kernel: Kernel, X: Points, rows: Array, shifts: bool, clip: bool) -> Space:
-    """Choose an explicit Φ where it is the data itself or is small, and the kernel otherwise."""
+def feature_space(kernel: Kernel, X: Points, rows: Array, shifts: bool, clip: bool, float32: bool = False) -> Space:
+    """Choose an explicit Φ where it is the data itself or is small, and the kernel otherwise.
+
+    `float32` says that the caller gave X in that type, which excuses a Gram matrix for its rounding.
+    """
     if kernel.kind == "gram" and X.shape[0] != X.shape[1]:
         raise DataError(f"{Precomputed()!r} takes the square Gram matrix as X, but X has shape {X.shape}.")
     size = kernel.dimension(X)
@@ -35,4 +38,11 @@ def feature_space(kernel: Kernel, X: Points, rows: Array, shifts: bool, clip: bo
         small = size <= MAX_EXPLICIT_FEATURES and size * X.shape[0] <= MAX_EXPLICIT_ENTRIES
         if small or kernel.is_its_features:
             return ExplicitSpace(kernel, X, rows, shifts)
-    return (ClippedSpace if clip and not kernel.always_psd else KernelSpace)(kernel, X, rows, shifts)
+    repair = None
+    if float32 and kernel.kind == "gram":
+        X, repair = single_precision.repaired(X, rows)
+    space = (ClippedSpace if clip and not kernel.always_psd else KernelSpace)(kernel, X, rows, shifts)
+    if repair:
+        space.notes.append(repair)
+        warn(repair)
+    return space

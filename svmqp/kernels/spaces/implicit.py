@@ -55,10 +55,12 @@ class KernelSpace(Space):
         return basis, F
 
     def require_mercer(self) -> None:
-        if self.kernel.always_psd or self.notes:
+        if self.kernel.always_psd:
             return
         if len(self.rows) <= mercer.MAX_POINTS:
             self.coordinates(self.rows)  # factoring K raises if it is indefinite
+            return
+        if self.notes:  # the sample has been checked
             return
         rows = np.sort(np.random.default_rng(0).choice(self.rows, MERCER_SAMPLE, replace=False))
         self.left_out = mercer.factor(self.gram_of(rows), rows)[2]

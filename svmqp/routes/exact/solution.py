@@ -1,7 +1,6 @@
 """The exact solution: found by pivoting, then verified against the KKT conditions with no tolerance."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,7 +10,7 @@ import numpy as np
 
 from svmqp.certificate.report import Check, Report
 from svmqp.certificate.solution import Solution
-from svmqp.errors import NotPSDError, NotSeparableError, TooLargeError
+from svmqp.errors import NotPSDError, NotSeparableError, TooLargeError, without_warnings
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array, dense
 from svmqp.problem.problem import Problem
@@ -108,8 +107,7 @@ def solve_exactly(problem: Problem, C: Any, weights: Array, approximate: Callabl
 def _guess(problem: Problem, upper: Array, approximate: Callable[[], Solution]) -> Array:
     rows = problem.space.rows
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with without_warnings():
             lam = np.clip(np.nan_to_num(approximate().lam[rows]), 0.0, 1e100)
     except NotSeparableError:  # in float64, which does not settle it
         lam = np.zeros(len(rows))
