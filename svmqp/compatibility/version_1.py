@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from svmqp.certificate.solution import Solution
+from svmqp.estimators.base import Estimator
+from svmqp.estimators.classifier import SVC
 from svmqp.formulations import least_squares, multiclass, nu, one_class, soft_margin, squared_hinge, svr
 from svmqp.formulations.base import Formulation
 from svmqp.formulations.definition import Definition
@@ -70,6 +72,13 @@ def upgraded(item: Any, old: dict[str, Any]) -> dict[str, Any]:
     if isinstance(item, Path):
         problem = old.pop("_instance").formulation.problem
         return old | {"_problem": problem}
+    if isinstance(item, Estimator):
+        added: dict[str, Any] = {"shrinking": True, "max_iter": -1}
+        if isinstance(item, SVC):
+            added |= {"probability": False, "random_state": None, "_calibrator": None}
+        if "intercept_" in old:
+            added["solutions_"] = []
+        return old | added
     return old
 
 

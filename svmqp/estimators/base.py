@@ -1,66 +1,37 @@
-"""What the estimators share: checking input as scikit-learn does, solving, and keeping only what prediction needs."""
+"""What the estimators share: their fitted attributes, their warnings and their scores."""
 
-import warnings
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svmqp.certificate.report import Report
-from svmqp.errors import DataError, DataWarning, NotPSDError, UncertifiedWarning, warn
-from svmqp.formulations.base import BoxFormulation
-from svmqp.inputs.parameters import as_weights
-from svmqp.inputs.points import Sample
+from svmqp.certificate.solution import DualSolution
+from svmqp.errors import UncertifiedWarning, warn
+from svmqp.estimators.fitting import Fit, Limits
+from svmqp.estimators.training import Training, checked
+from svmqp.inputs.parameters import as_count, as_flag
+from svmqp.inputs.points import Sample, as_new_points
 from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.expansion import expand, explicit_scores
 from svmqp.kernels.names import named
-from svmqp.kernels.spaces import KernelSpace
 from svmqp.numerics.arrays import Array, Points, dense
 from svmqp.storage import Stored
 
-
-class Fit(NamedTuple):
-    """One solved problem, without its data. `expansion` multiplies the kernel to predict, unless there is a `w`."""
-
-    alpha: Array
-    expansion: Array
-    w: Array | None
-    b: float
-    objective: float
-    steps: int
-    certificate: Report
-    boundary_width: float
-
-
-def fit_one(pose: Callable[..., BoxFormulation], options: dict[str, Any]) -> Fit:
-    """Solve one problem, clipping its kernel if need be. It may run in another process, so it does not warn."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UncertifiedWarning)
-        warnings.simplefilter("ignore", DataWarning)
-        try:
-            solution = pose().solve(**options)
-        except NotPSDError:
-            solution = pose(indefinite="clip").solve(**options)
-    space, u, alpha = solution.problem.space, solution.candidate.w.u, solution.alpha
-    expansion, w = (space.expansion(u), None) if isinstance(space, KernelSpace) else (alpha, u)
-    return Fit(
-        alpha=alpha,
-        expansion=expansion,
-        w=w,
-        b=solution.b,
-        objective=solution.objective,
-        steps=solution.steps,
-        certificate=replace(solution.certificate, dual=None),
-        boundary_width=solution.boundary_width,
-    )
+MAX_KEPT_NUMBERS = 4_000_000
+"""The solutions, which hold the training data, are kept for the pictures if they have up to this many numbers."""
+NUMBERS_PER_POINT = 20
+"""About how many numbers a solution has for each point, besides its features."""
+MANY_PROBLEMS = 100
+"""With this many pairs of classes, most coefficients are zero, and are stored as a sparse matrix."""
 
 
 class Estimator(Stored, BaseEstimator):
-    """The fitted attributes and the scores that all three estimators have."""
+    """The fitted attributes and the scores that all the estimators have."""
 
     kernel: Any
     degree: int
@@ -68,9 +39,11 @@ class Estimator(Stored, BaseEstimator):
     coef0: float
     tol: float
     cache_size: float
-    time_limit: float | None
+    shrinking: bool
+    max_iter: int
     verbose: bool
-    dual_coef_: Array
+    time_limit: float | None = None
+    intercept_: Array
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -78,66 +51,124 @@ class Estimator(Stored, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no training data but the support vectors."""
+        state = super().__getstate__()
+        return state | {"solutions_": []} if "solutions_" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "intercept_" in state:
+            self.intercept_ = _read_only(self.intercept_)
+
     @property
-    def coef_(self) -> Array:
-        """The weights of a linear kernel, one row for each problem."""
+    def coef_(self) -> Points:
+        """The weights of a linear kernel, one row for each problem. They are read-only."""
         check_is_fitted(self)
         if not isinstance(self._kernel, Linear) or self._weights is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._weights.T
-
-    def _prepare(self, X: Points, sample_weight: Any) -> Array:
-        """Fix the kernel on all the data, and return the checked weights."""
-        weights = as_weights(_check_sample_weight(sample_weight, X, dtype=np.float64), Sample(X))
-        kernel: Kernel = named(self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
-        if kernel.kind == "gram" and X.shape[0] != X.shape[1]:
-            raise DataError(f"A precomputed matrix must be square, but X has shape {X.shape}.")
-        self._kernel = kernel.fitted(X, weights)
-        self._gamma, self.shape_fit_ = getattr(self._kernel, "gamma", 0.0), X.shape
+        if not sp.issparse(self.dual_coef_):
+            return _read_only(self._weights.T)
+        weights = sp.csr_matrix(self._weights.T)
+        weights.data.flags.writeable = False
         return weights
 
-    def _options(self) -> dict[str, Any]:
-        return {
-            "tol": self.tol,
-            "time_limit": self.time_limit,
-            "cache_size": self.cache_size,
-            "progress": bool(self.verbose),
-        }
+    def _training(self, X: Any, y: Any, sample_weight: Any, **about_y: Any) -> Training:
+        """Check the parameters and the data, and fix the kernel."""
+        as_flag(self.shrinking, "shrinking")
+        data = checked(self, self._unfitted_kernel().kind, X, y, sample_weight, **about_y)
+        self._fix_kernel(data)
+        return data
 
-    def _keep(self, X: Points, fits: list[Fit], rows: list[Array], support: Array, scale: float = 1.0) -> None:
-        """Store the fits, each of which saw its own `rows` of X. All scores are multiplied by `scale`."""
+    def _unfitted_kernel(self) -> Kernel:
+        return named(self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
+
+    def _fix_kernel(self, data: Training) -> None:
+        """Give gamma="scale" its value on all the data, and not on each pair of classes."""
+        self._kernel = self._unfitted_kernel().fitted(data.points, data.weights)
+        self._gamma, self.shape_fit_ = getattr(self._kernel, "gamma", 0.0), data.X.shape
+
+    def _limits(self) -> Limits:
+        max_iter = None if self.max_iter == -1 else as_count(self.max_iter, "max_iter, unless it is -1,")
+        return Limits(self.tol, max_iter, self.time_limit, self.cache_size, bool(self.verbose))
+
+    def _can_keep(self, data: Training, copies: int = 1) -> bool:
+        """Tell whether `solutions_` is small enough to keep, if each point is in `copies` of them."""
+        n = len(data.weights)
+        numbers = data.points.size + NUMBERS_PER_POINT * n
+        if not self._kernel.always_psd:  # a clipped kernel keeps its eigenvectors
+            numbers += n * n
+        return bool(copies * numbers <= MAX_KEPT_NUMBERS)
+
+    def _keep(self, data: Training, fits: list[Fit], rows: list[Array], support: Array, dual_coef: Array) -> None:
+        """Store the fits, each of which saw its own `rows` of the data."""
         self.certificates_ = [fit.certificate for fit in fits]
         self.objectives_ = np.array([fit.objective for fit in fits])
-        self.intercept_ = scale * np.array([fit.b for fit in fits])
+        self.solutions_ = [
+            _named(fit.solution, data, part) for fit, part in zip(fits, rows, strict=True) if fit.solution
+        ]
+        self.intercept_ = _read_only(np.array([fit.b for fit in fits]))
         self.fit_status_ = int(not all(self.certificates_))
         self.support_ = support.astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0)) if self._kernel.kind == "gram" else X[support]
+        self.support_vectors_ = np.empty((0, 0)) if self._kernel.kind == "gram" else data.X[support]
+        self.dual_coef_ = sp.csr_matrix(dual_coef) if sp.issparse(self.support_vectors_) else dual_coef
 
         weights = [fit.w for fit in fits if fit.w is not None]
-        self._weights = scale * np.column_stack(weights) if len(weights) == len(fits) else None
+        # The features of strings are those that a pair of classes happens to have, so their w is of no use here.
+        self._weights = np.column_stack(weights) if len(weights) == len(fits) and data.points.ndim == 2 else None
         if self._weights is None:
-            values, problems = (
-                np.concatenate([fit.expansion for fit in fits]),
-                np.repeat(range(len(fits)), list(map(len, rows))),
-            )
+            values = np.concatenate([fit.expansion for fit in fits])
+            problems = np.repeat(range(len(fits)), list(map(len, rows)))
             used = np.flatnonzero(values)
             anchors, position = np.unique(np.concatenate(rows)[used], return_inverse=True)
-            expansion = sp.csr_array((scale * values[used], (position, problems[used])), (len(anchors), len(fits)))
-            self._anchors, self._expansion = (
-                self._kernel.anchors(X, anchors),
-                dense(expansion) if len(fits) < 100 else expansion,
-            )
+            expansion = sp.csr_array((values[used], (position, problems[used])), (len(anchors), len(fits)))
+            self._anchors = self._kernel.anchors(data.points, anchors)
+            self._expansion = dense(expansion) if len(fits) < MANY_PROBLEMS else expansion
 
-        if notes := [note for certificate in self.certificates_ for note in certificate.notes]:
+    def _warn(self, fits: list[Fit]) -> None:
+        """Say here what the fits did not say where they ran."""
+        if notes := [note for fit in fits for note in fit.certificate.notes]:
             warn(notes[0])
-        if failed := [certificate for certificate in self.certificates_ if not certificate.ok]:
-            warn(f"{len(failed)} of {len(fits)} fits are not certified. {failed[0].failures()}", UncertifiedWarning)
+        if any(not fit.certificate.ok and fit.steps >= self.max_iter > 0 for fit in fits):
+            warn(
+                f"Solver terminated early (max_iter={self.max_iter}).  Consider pre-processing your data with "
+                "StandardScaler or MinMaxScaler.",
+                ConvergenceWarning,
+            )
+        warn_of_failures([fit.certificate for fit in fits], "fits")
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        if len(self.shape_fit_) == 1:  # the points are strings or other objects
+            return self._scores_at(as_new_points(X, Sample(self.support_vectors_), self._kernel.kind))
+        return self._scores_at(validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64))
+
+    def _scores_at(self, X: Points) -> Array:
         X = dense(X) if self._kernel.kind == "gram" else sp.csr_array(X) if sp.issparse(X) else X
         self._kernel.check_domain(X, "X")
         if self._weights is not None:
             return explicit_scores(self._kernel, X, self._weights) + self.intercept_
         return expand(self._kernel, X, self._anchors, self._expansion) + self.intercept_
+
+
+def warn_of_failures(certificates: list[Report], what: str) -> None:
+    """Issue one `UncertifiedWarning` for all the certificates that fail."""
+    if failed := [certificate for certificate in certificates if not certificate.ok]:
+        count = f"{len(failed)} of {len(certificates)} {what}"
+        warn(f"{count} are not certified. {failed[0].failures()}", UncertifiedWarning)
+
+
+def _read_only(values: Array) -> Array:
+    values = values.copy()
+    values.flags.writeable = False
+    return values
+
+
+def _named(solution: DualSolution, data: Training, rows: Array) -> DualSolution:
+    """Give a solution the caller's names for its rows and columns."""
+    import pandas as pd
+
+    index = pd.Index(rows) if data.labels is None else data.labels[rows]
+    sample = replace(solution.problem.sample, columns=data.columns, index=index)
+    solution.problem = replace(solution.problem, sample=sample)
+    return solution

@@ -1,23 +1,20 @@
-"""The classifier: one soft-margin SVM for each pair of classes."""
+"""The classifiers: a soft-margin SVM or a ν-SVM for each pair of classes."""
 
 from functools import partial
-from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import validate_data
 
 from svmqp.errors import DataError
-from svmqp.estimators.base import Estimator, fit_one
+from svmqp.estimators.fitting import Fit, Pose
+from svmqp.estimators.pairs import PairwiseClassifier
+from svmqp.formulations.nu import NU_ROUNDING, NuSVM, largest_nu
 from svmqp.formulations.soft_margin import SVM
-from svmqp.numerics.arrays import Array
+from svmqp.inputs.parameters import as_share
+from svmqp.numerics.arrays import Array, Points
 
 
-class SVC(ClassifierMixin, Estimator):
+class SVC(PairwiseClassifier):
     """A certified counterpart of ``sklearn.svm.SVC``: min ½wᵀw + C·1ᵀs for each pair of classes.
 
     Parameters
@@ -38,6 +35,14 @@ class SVC(ClassifierMixin, Estimator):
         How many pairs of classes joblib solves at once.
     verbose : bool, default False
         Show a progress bar.
+    max_iter : int, default -1
+        The most working sets for one problem, or -1 for no limit. A fit that it stops early is not certified.
+    probability : bool, default False
+        Offer `predict_proba`, from a sigmoid that is fitted to the scores of five held-out folds.
+    random_state : int or RandomState, optional
+        It deals out those folds. Nothing else depends on it.
+    shrinking : bool, default True
+        It has no effect.
 
     Attributes
     ----------
@@ -45,6 +50,8 @@ class SVC(ClassifierMixin, Estimator):
         One for each pair of classes, in the order of `intercept_`.
     objectives_ : ndarray
         Their optimal values.
+    solutions_ : list of DualSolution
+        Their solutions, for the pictures. It is empty after a large fit, and in a pickle.
     classes_, class_weight_, coef_, dual_coef_, intercept_, support_, support_vectors_, n_support_, shape_fit_
         As in scikit-learn. So are `n_iter_`, which counts working sets, and `fit_status_`, which is 0 if certified.
     """
@@ -65,72 +72,86 @@ class SVC(ClassifierMixin, Estimator):
         time_limit: float | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
+        shrinking: bool = True,
+        max_iter: int = -1,
+        probability: bool = False,
+        random_state: Any = None,
     ) -> None:
         self.C, self.kernel, self.degree, self.gamma, self.coef0 = C, kernel, degree, gamma, coef0
         self.tol, self.cache_size, self.time_limit, self.verbose = tol, cache_size, time_limit, verbose
         self.class_weight, self.decision_function_shape = class_weight, decision_function_shape
-        self.break_ties, self.n_jobs = break_ties, n_jobs
+        self.break_ties, self.n_jobs, self.shrinking, self.max_iter = break_ties, n_jobs, shrinking, max_iter
+        self.probability, self.random_state = probability, random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve and certify each pair of classes. A point of zero weight acts as if it were absent."""
-        if self.decision_function_shape not in ("ovr", "ovo"):
-            raise DataError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}.")
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
-        check_classification_targets(y)
-        weights = self._prepare(X, sample_weight)
-        kept = np.flatnonzero(weights)
-        self.classes_, present = np.unique(y[kept], return_inverse=True)
-        k, codes = len(self.classes_), np.full(len(y), -1)
-        codes[kept] = present
-        if k < 2:
-            raise DataError("y has only one class among the points with positive weight. A classifier needs two.")
-        if self.class_weight == "balanced":
-            self.class_weight_ = weights.sum() / (k * np.bincount(present, weights[kept]))
-        else:
-            self.class_weight_ = compute_class_weight(self.class_weight, classes=self.classes_, y=y[kept])
-        if not np.all(self.class_weight_ > 0):
-            raise DataError("Each class_weight must be positive. To leave a class out, set its sample_weight to 0.")
-        weights = weights * self.class_weight_[codes]
+    def _pose(self, points: Points, positive: Array, weights: Array, class_weights: Array) -> Pose:
+        return partial(SVM, points, positive, self.C, self._kernel, weights * class_weights)
 
-        pairs = list(combinations(range(k), 2))
-        rows = [np.flatnonzero((codes == i) | (codes == j)) for i, j in pairs]
 
-        def problem(positive: int, part: Array) -> Any:
-            points = X[part][:, part] if self._kernel.kind == "gram" else X if len(part) == len(y) else X[part]
-            return partial(SVM, points, codes[part] == positive, self.C, self._kernel, weights[part])
+class NuSVC(PairwiseClassifier):
+    """A certified counterpart of ``sklearn.svm.NuSVC``: min ½wᵀw − νρ + 1ᵀs/n for each pair, with scores divided by ρ.
 
-        # scikit-learn scores the second class of two, but the first class of each pair of many.
-        tasks = (
-            delayed(fit_one)(problem(j if k == 2 else i, part), self._options())
-            for (i, j), part in zip(pairs, rows, strict=True)
-        )
-        fits = Parallel(self.n_jobs if k > 2 else 1)(tasks)
+    It solves through CVXPY and OSQP, so a pair has at most 5,000 points, or 100,000 with a linear kernel.
 
-        coefficients = np.zeros((k - 1, len(y)))
-        for (i, j), part, fit in zip(pairs, rows, fits, strict=True):
-            coefficients[np.where(codes[part] == i, j - 1, i), part] = fit.alpha
-        support = np.flatnonzero(coefficients.any(axis=0))
-        support = support[np.argsort(codes[support], kind="stable")]
-        self.dual_coef_, self.n_iter_ = coefficients[:, support], np.array([fit.steps for fit in fits], dtype=np.int32)
-        self.n_support_ = np.bincount(codes[support], minlength=k).astype(np.int32)
-        self._keep(X, fits, rows, support)
-        return self
+    Parameters
+    ----------
+    nu
+        As in scikit-learn.
+    class_weight : dict or "balanced", optional
+        In each pair, the heavier class's bound λ ≤ 1/n is multiplied by the ratio of the two weights.
+    max_iter : int, default -1
+        The most iterations of OSQP. The exact finish still follows them.
+    kernel, degree, gamma, coef0, tol, probability, random_state, decision_function_shape, break_ties, n_jobs
+        As in `SVC`, whose fitted attributes it shares.
+    shrinking, cache_size
+        They have no effect.
+    verbose : bool, default False
+        Show OSQP's log.
+    """
 
-    def decision_function(self, X: Any) -> Array:
-        """Return the score of each pair, or each class's votes with its summed scores squeezed in to break ties."""
-        scores = self._scores(X)
-        if len(self.classes_) == 2:
-            return scores[:, 0]
-        return scores if self.decision_function_shape == "ovo" else self._votes(scores, break_ties=True)
+    _one_class_left = "The specified nu is infeasible, because all samples with positive weights belong to one class."
 
-    def predict(self, X: Any) -> Array:
-        """Return the class that wins most of its pairs."""
-        scores = self._scores(X)
-        if len(self.classes_) == 2:
-            return self.classes_[(scores[:, 0] > 0).astype(int)]
-        return self.classes_[self._votes(scores, self.break_ties).argmax(axis=1)]
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-8,
+        cache_size: float = 1024,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.nu, self.kernel, self.degree, self.gamma, self.coef0 = nu, kernel, degree, gamma, coef0
+        self.tol, self.cache_size, self.verbose = tol, cache_size, verbose
+        self.class_weight, self.decision_function_shape = class_weight, decision_function_shape
+        self.break_ties, self.n_jobs, self.shrinking, self.max_iter = break_ties, n_jobs, shrinking, max_iter
+        self.probability, self.random_state = probability, random_state
 
-    def _votes(self, scores: Array, break_ties: bool) -> Array:
-        first, second = (np.eye(len(self.classes_))[side] for side in np.triu_indices(len(self.classes_), 1))
-        confidence = scores @ (first - second)
-        return (scores > 0) @ first + (scores <= 0) @ second + break_ties * confidence / (3 * (np.abs(confidence) + 1))
+    def _pose(self, points: Points, positive: Array, weights: Array, class_weights: Array) -> Pose:
+        nu, weights = with_class_weights(as_share(self.nu, "nu"), weights, class_weights)
+        most = float(largest_nu(np.where(positive, 1, -1), weights, bias=True))
+        if nu > most * (1 + NU_ROUNDING):
+            raise DataError(
+                f"The specified nu is infeasible. Each class of a pair must carry half of the multipliers, and one "
+                f"of them is too small for that unless nu ≤ {np.floor(self.nu * most / nu * 1e6) / 1e6:g}."
+            )
+        return partial(NuSVM, points, positive, nu, self._kernel, weights)
+
+    def _on_unit_margin(self, fit: Fit) -> Fit:
+        """At ρ = 0 the optimum is w = 0, and every score is 0. The certificate has a note of it, which warns."""
+        return fit.scaled(1 / fit.rho if fit.rho and fit.rho > 0 else 0.0)
+
+
+def with_class_weights(nu: float, weights: Array, class_weights: Array) -> tuple[float, Array]:
+    """Return the ν and the weights of a `NuSVM` in which class weights raise the bounds on λ, and leave its sum."""
+    raised = weights * (class_weights / class_weights[weights > 0].min())
+    return nu * float(weights.sum() / raised.sum()), raised

@@ -1,39 +1,43 @@
 """The estimators that solve a single problem: regression, and one class."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
-from sklearn.utils.validation import validate_data
 
-from svmqp.estimators.base import Estimator, fit_one
-from svmqp.formulations import one_class
-from svmqp.formulations.base import BoxFormulation
+from svmqp.estimators.base import Estimator
+from svmqp.estimators.fitting import Fit, fit_one, solved_without_slack
+from svmqp.estimators.training import Training
+from svmqp.formulations import nu_svr, one_class
 from svmqp.formulations.svr import EpsilonSVR
-from svmqp.inputs.parameters import as_share
-from svmqp.numerics.arrays import Array, Points
+from svmqp.inputs.parameters import as_positive, as_share
+from svmqp.numerics.arrays import Array
 
 
 class _Single(Estimator):
-    def _solve(self, X: Points, pose: Callable[..., BoxFormulation], scale: float = 1.0) -> None:
-        fit = fit_one(pose, self._options())
+    def _keep_one(self, data: Training, fit: Fit) -> None:
         support = np.flatnonzero(fit.alpha)
-        self.dual_coef_, self.n_iter_ = scale * fit.alpha[None, support], fit.steps
-        self._boundary_width = scale * fit.boundary_width
+        self.n_iter_, self._boundary_width = fit.steps, fit.boundary_width
         self.n_support_ = np.array([len(support)], dtype=np.int32)
-        self._keep(X, [fit], [np.arange(X.shape[0])], support, scale)
+        self._keep(data, [fit], [np.arange(len(data.weights))], support, fit.alpha[None, support])
+        self._warn([fit])
 
 
-class SVR(RegressorMixin, _Single):
+class _Regressor(RegressorMixin, _Single):
+    def predict(self, X: Any) -> Array:
+        """Return f(x) for each row."""
+        return self._scores(X)[:, 0]
+
+
+class SVR(_Regressor):
     """A certified counterpart of ``sklearn.svm.SVR``: min ½wᵀw + C·Σ max(|y − f(x)| − ε, 0).
 
     Parameters
     ----------
     C, epsilon
-        As in scikit-learn.
-    kernel, degree, gamma, coef0, tol, cache_size, time_limit, verbose
+        As in scikit-learn. ``C=inf`` needs a function that is within ε of every target.
+    kernel, degree, gamma, coef0, tol, cache_size, time_limit, verbose, shrinking, max_iter
         As in `SVC`, whose fitted attributes it shares, apart from those about classes.
     """
 
@@ -50,21 +54,66 @@ class SVR(RegressorMixin, _Single):
         cache_size: float = 1024,
         time_limit: float | None = None,
         verbose: bool = False,
+        shrinking: bool = True,
+        max_iter: int = -1,
     ) -> None:
         self.C, self.epsilon, self.kernel, self.degree, self.gamma = C, epsilon, kernel, degree, gamma
         self.coef0, self.tol, self.cache_size = coef0, tol, cache_size
         self.time_limit, self.verbose = time_limit, verbose
+        self.shrinking, self.max_iter = shrinking, max_iter
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify. A point of zero weight acts as if it were absent."""
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True)
-        weights = self._prepare(X, sample_weight)
-        self._solve(X, partial(EpsilonSVR, X, y, self.C, self.epsilon, self._kernel, weights))
+        data = self._training(X, y, sample_weight, y_numeric=True)
+        C, limits, keep_data = as_positive(self.C, "C", infinite=True), self._limits(), self._can_keep(data)
+        pose = partial(
+            EpsilonSVR, data.points, data.y, epsilon=self.epsilon, kernel=self._kernel, sample_weight=data.weights
+        )
+        if np.isinf(C):
+            self._keep_one(data, fit_one(pose, limits, keep_data, solved_without_slack))
+        else:
+            self._keep_one(data, fit_one(partial(pose, C=C), limits, keep_data))
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Return f(x) for each row."""
-        return self._scores(X)[:, 0]
+
+class NuSVR(_Regressor):
+    """A certified counterpart of ``sklearn.svm.NuSVR``: min ½wᵀw + C·(νnε + Σ max(|y − f(x)| − ε, 0)), also over ε.
+
+    It solves through CVXPY and OSQP, so it takes at most 2,500 points, or 50,000 with a linear kernel.
+
+    Parameters
+    ----------
+    nu, C
+        As in scikit-learn. C must be finite.
+    kernel, degree, gamma, coef0, tol, cache_size, verbose, shrinking, max_iter
+        As in `NuSVC`, whose fitted attributes it shares, apart from those about classes.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-8,
+        cache_size: float = 1024,
+        verbose: bool = False,
+        max_iter: int = -1,
+    ) -> None:
+        self.nu, self.C, self.kernel, self.degree, self.gamma, self.coef0 = nu, C, kernel, degree, gamma, coef0
+        self.tol, self.cache_size, self.verbose = tol, cache_size, verbose
+        self.shrinking, self.max_iter = shrinking, max_iter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve and certify. A point of zero weight acts as if it were absent."""
+        data = self._training(X, y, sample_weight, y_numeric=True)
+        pose = partial(nu_svr.NuSVR, data.points, data.y, self.nu, self.C, self._kernel, data.weights)
+        self._keep_one(data, fit_one(pose, self._limits(), self._can_keep(data)))
+        return self
 
 
 class OneClassSVM(OutlierMixin, _Single):
@@ -74,7 +123,7 @@ class OneClassSVM(OutlierMixin, _Single):
     ----------
     nu
         As in scikit-learn.
-    kernel, degree, gamma, coef0, tol, cache_size, time_limit, verbose
+    kernel, degree, gamma, coef0, tol, cache_size, time_limit, verbose, shrinking, max_iter
         As in `SVC`, whose fitted attributes it shares, apart from those about classes. It adds `offset_`.
     """
 
@@ -90,15 +139,18 @@ class OneClassSVM(OutlierMixin, _Single):
         cache_size: float = 1024,
         time_limit: float | None = None,
         verbose: bool = False,
+        shrinking: bool = True,
+        max_iter: int = -1,
     ) -> None:
         self.nu, self.kernel, self.degree, self.gamma, self.coef0 = nu, kernel, degree, gamma, coef0
         self.tol, self.cache_size, self.time_limit, self.verbose = tol, cache_size, time_limit, verbose
+        self.shrinking, self.max_iter = shrinking, max_iter
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve and certify. `y` is ignored."""
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
-        weights, nu = self._prepare(X, sample_weight), as_share(self.nu, "nu")
-        self._solve(X, partial(one_class.OneClassSVM, X, nu, self._kernel, weights), nu * weights.sum())
+        data, nu = self._training(X, None, sample_weight), as_share(self.nu, "nu")
+        pose = partial(one_class.OneClassSVM, data.points, nu, self._kernel, data.weights)
+        self._keep_one(data, fit_one(pose, self._limits(), self._can_keep(data)).scaled(nu * data.weights.sum()))
         self.offset_ = -self.intercept_
         return self
 

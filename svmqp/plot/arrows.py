@@ -10,7 +10,7 @@ from svmqp.errors import DataError
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array, largest
 from svmqp.plot.canvas import INK, Entry, colour, label_points, legend, line, marker, name_axes, note, one_panel
-from svmqp.plot.view import View
+from svmqp.plot.view import Fitted, View
 from svmqp.plot.window import frame
 
 MOST_ARROWS = 60
@@ -21,7 +21,7 @@ _CANCELLED = 1e-9  # a w this small beside its partial sums is rounding, and has
 _SHAFT_POINTS = 15  # along each arrow, for the names to keep clear of
 
 
-def weight_vector(solution: Solution, ax: Axes | None = None) -> Axes:
+def weight_vector(solution: Solution | Fitted, ax: Axes | None = None) -> Axes:
     """Lay the support vectors' terms λᵢyᵢxᵢ head to tail, and draw the w that they add up to.
 
     Each arrow has its class's colour and marker, and up to 20 are named by row. Past 60, they are drawn as a line.
@@ -30,7 +30,7 @@ def weight_vector(solution: Solution, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    solution : PrimalSolution or DualSolution
+    solution : PrimalSolution, DualSolution or a fitted estimator
         Of two classes, with two features and the linear kernel.
     ax : matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
@@ -53,8 +53,8 @@ def weight_vector(solution: Solution, ax: Axes | None = None) -> Axes:
             "which plot.feature_space draws."
         )
     ax = one_panel(ax)
-    rows, w = solution.support, solution.w
-    terms = solution.alpha[rows, None] * X[rows]
+    rows, w = view.solution.support, view.solution.w
+    terms = view.solution.alpha[rows, None] * X[rows]
     order = np.lexsort((np.arctan2(terms[:, 1], terms[:, 0]), view.groups[rows]))  # by angle, to cross less
     rows, corners = rows[order], np.vstack([np.zeros(2), np.cumsum(terms[order], axis=0)])
     frame(ax, np.vstack([corners, w]), pad=0.14)

@@ -9,12 +9,12 @@ from svmqp.certificate.solution import Solution
 from svmqp.numerics.arrays import Array, dense, largest
 from svmqp.plot.canvas import legend, name_axes, two_panels
 from svmqp.plot.regions import draw_input_space, draw_plane
-from svmqp.plot.view import View
+from svmqp.plot.view import Fitted, View
 
 _FLAT = 1e-12  # a spread across w that is this small beside the whole spread is rounding
 
 
-def feature_space(solution: Solution, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
+def feature_space(solution: Solution | Fitted, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     """Draw a classifier in input space and, beside it, in feature space, where its boundary is straight.
 
     A feature space of two dimensions is drawn as it is. A larger one is projected onto the plane of w and of the
@@ -22,7 +22,7 @@ def feature_space(solution: Solution, ax: Sequence[Axes] | None = None) -> tuple
 
     Parameters
     ----------
-    solution : PrimalSolution or DualSolution
+    solution : PrimalSolution, DualSolution or a fitted estimator
         Of two classes, with two features.
     ax : pair of matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
@@ -41,7 +41,7 @@ def feature_space(solution: Solution, ax: Sequence[Axes] | None = None) -> tuple
     view = View(solution, "feature_space")
     view.require_binary()
     points = view.points(2)
-    Phi, w, b = dense(view.space.features), solution.w, solution.b
+    Phi, w, b = dense(view.space.features), view.solution.w, view.solution.b
     names = ("φ₁(x)", "φ₂(x)")
     if Phi.shape[1] != 2:
         axes = _plane(Phi, w)

@@ -12,21 +12,21 @@ from svmqp.errors import DataError
 from svmqp.plot.canvas import GREY, INK, colour, legend, line, name_axes, one_panel
 from svmqp.plot.marks import curve_zorder, draw_points
 from svmqp.plot.regions import MOST_SLACKS
-from svmqp.plot.view import view_of
+from svmqp.plot.view import Fitted, view_of
 from svmqp.plot.window import padded, score_grid
 
 _TUBE: dict[str, Any] = {"facecolor": to_rgba(colour(0), 0.13), "edgecolor": INK, "linestyle": "--", "linewidth": 0.8}
 _REAL_SLACK = 1e3  # times the scores' rounding; a smaller slack belongs to a point on the tube's edge
 
 
-def tube(solution: KernelModel, ax: Axes | None = None) -> Axes:
+def tube(solution: KernelModel | Fitted, ax: Axes | None = None) -> Axes:
     """Draw a regression on one feature: the fit, the tube f ± ε, the slacks, and each point's role.
 
     `KernelLeastSquares` has no tube, so its slacks are its residuals. Slacks are drawn if there are at most 300.
 
     Parameters
     ----------
-    solution : PrimalSolution, DualSolution or CustomSolution
+    solution : PrimalSolution, DualSolution, CustomSolution or a fitted estimator
         Of a regression.
     ax : matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
@@ -45,7 +45,7 @@ def tube(solution: KernelModel, ax: Axes | None = None) -> Axes:
         raise DataError("plot.tube draws a regression, such as an EpsilonSVR. For a classifier, use plot.boundary.")
     X, epsilon = view.points(1), view.level
     low, high = padded(X, share=0.04)
-    (grid,), fit = score_grid(solution.decision_function, X, (low, high), len(view.solution.support))
+    (grid,), fit = score_grid(view.solution.decision_function, X, (low, high), len(view.solution.support))
     ax = one_panel(ax)
     entries = draw_points(ax, view, np.column_stack([X, view.y]))
     ax.plot(grid, fit, color=INK, linewidth=1.6, zorder=curve_zorder(view), gid="fit")

@@ -1,7 +1,7 @@
 """A solution as the pictures need it: its points, their classes and roles, and the words for them."""
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.numerics.arrays import EPS, Array, dense, largest
 from svmqp.plot.canvas import short
+from svmqp.plot.votes import Vote
 from svmqp.problem.task import Binary, Multiclass, Novelty, Regression
 
 ABSENT, INACTIVE, BOUNDED, FREE = range(4)
@@ -18,19 +19,32 @@ SCORE_NOISE, KERNEL_NOISE = 1e-9, 1e3 * EPS
 """Scores are drawn as equal within this share of their scale, or else of the largest kernel value."""
 
 
+class Fitted(Protocol):
+    """One of svmqp's estimators, after its fit."""
+
+    solutions_: list[Any]
+
+
 class View:
     """What one solution shows. `kind` is "binary", "multiclass", "one-class" or "regression"."""
 
     accepts: ClassVar[Any] = Solution
 
     def __init__(self, solution: Any, picture: str) -> None:
+        solution = _of_estimator(solution, picture)
+        if isinstance(solution, Vote) and self.accepts is not Vote:
+            raise DataError(
+                f"plot.{picture} draws one problem, and this classifier solved one for each pair of classes. Pass one "
+                "of its solutions_, or use plot.boundary or plot.margins."
+            )
         if isinstance(solution, CustomSolution) and self.accepts is Solution:
             raise DataError(
                 f"plot.{picture} draws the built-in formulations. Use boundary, margins, slackness or tube."
             )
         if not isinstance(solution, self.accepts):
             raise DataError(
-                f"plot.{picture} takes a solution, such as svm.solve() or report.dual, not {type(solution).__name__}."
+                f"plot.{picture} takes a solution, such as svm.solve() or report.dual, or a fitted svmqp estimator, "
+                f"not {type(solution).__name__}."
             )
         self.solution: Any = solution
         self.picture, self.problem = picture, self.solution.problem
@@ -208,6 +222,68 @@ class CustomView(View):
         return SCORE_NOISE * self.solution.answer.score_scale
 
 
+class VoteView(View):
+    """A classifier whose pairs of classes vote."""
+
+    accepts = Vote
+
+    @property
+    def rows(self) -> Array:
+        return np.arange(self.count)
+
+    @property
+    def has_sharp_margin(self) -> bool:
+        return True
+
+    @property
+    def sizes(self) -> Array:
+        return self.solution.sizes
+
+    @property
+    def role_names(self) -> dict[int, str]:
+        free = "on a pair's margin" if self.solution.is_certified else "λ > 0 in a pair"
+        return {INACTIVE: "λ = 0", FREE: free, BOUNDED: "λ = max in a pair"}
+
+    @cached_property
+    def positions(self) -> Array:
+        return self.solution.margins
+
+    @property
+    def position_name(self) -> str:
+        return "least margin y·f(x) in any pair of classes"
+
+    @cached_property
+    def level(self) -> float:
+        return 1.0
+
+    @property
+    def level_name(self) -> str:
+        return "1"
+
+    @cached_property
+    def noise(self) -> float:
+        return SCORE_NOISE
+
+
+def _of_estimator(model: Any, picture: str) -> Any:
+    """Return what one of svmqp's estimators has solved. Anything else is returned as it is."""
+    if not hasattr(model, "solutions_"):
+        return model
+    if not model.solutions_:
+        raise DataError(
+            f"plot.{picture} needs the training points, and this {type(model).__name__} no longer has them: a pickle "
+            "and a large fit do not keep them. Fit it again, on a subset if need be."
+        )
+    if len(model.solutions_) == 1:
+        return model.solutions_[0]
+    if not hasattr(model, "break_ties"):
+        raise DataError(f"This estimator solved a problem for each class. Give plot.{picture} one of its solutions_.")
+    return Vote(model)
+
+
 def view_of(solution: Any, picture: str) -> View:
-    """Return the view of a built-in formulation's solution, or of a user's own."""
+    """Return the view of a built-in formulation's solution, of a user's own, or of an estimator."""
+    solution = _of_estimator(solution, picture)
+    if isinstance(solution, Vote) and picture in ("boundary", "margins"):
+        return VoteView(solution, picture)
     return (CustomView if isinstance(solution, CustomSolution) else View)(solution, picture)

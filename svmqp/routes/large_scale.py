@@ -99,7 +99,7 @@ def _attempts(
             a, stages["working set"] = maximize(box, gram, diagonal, tol, memory, watch)
         del gram
         yield a, stages
-    if affordable and has_time_for_direct():
+    if affordable and not watch.expired and has_time_for_direct():
         large = sparse and len(rows) * space.dimension > MAX_DENSE_ENTRIES
         Z = space.features if large else space.basis.points
         for a, _, more in direct.attempts(box, Z[np.searchsorted(space.rows, rows)], watch):

@@ -2,10 +2,12 @@
 
 _CLASSES = {
     "certificate.custom_solution": ["Answer", "CustomSolution", "Function"],
+    "certificate.joint": ["JointReport"],
     "certificate.report": ["Check", "Report"],
     "certificate.solution": ["DualSolution", "PrimalSolution"],
     "display.notation": ["Notation"],
-    "estimators.classifier": ["SVC"],
+    "estimators.calibration": ["GivenScores"],
+    "estimators.classifier": ["NuSVC", "SVC"],
     "estimators.single": ["SVR"],
     "formulations.custom.formulation": ["CustomFormulation"],
     "formulations.custom.model": ["CustomModel"],
@@ -45,4 +47,5 @@ _CLASSES = {
 }
 
 HOMES = {name: f"{module}.{name}" for module, names in _CLASSES.items() for name in names}
+HOMES["NuSVREstimator"] = "estimators.single.NuSVR"
 HOMES["OneClassEstimator"] = "estimators.single.OneClassSVM"

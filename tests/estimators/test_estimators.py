@@ -17,17 +17,25 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import svmqp
 from svmqp import estimators
-from svmqp.estimators import SVC, SVR, OneClassSVM
+from svmqp.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 X, y = datasets.load_wine(return_X_y=True)
 X = standardized(X)
 
 
-@parametrize_with_checks([SVC(), SVR(), OneClassSVM()])
+def expected_failures(estimator):
+    reason = "Each class of a ν-SVM carries half of the multipliers, so no weight makes one class win everywhere."
+    return {"check_class_weight_classifiers": reason} if isinstance(estimator, NuSVC) else {}
+
+
+@parametrize_with_checks(  # in two checks, a ν above 0.35 can be infeasible
+    [SVC(), SVR(), OneClassSVM(), NuSVC(nu=0.35), NuSVR()], expected_failed_checks=expected_failures
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:C = ∞ is judged")
 @pytest.mark.parametrize(
     ("name", "parameters", "targets"),
     [
@@ -39,6 +47,10 @@ def test_scikit_learn_conventions(estimator, check):
         ("SVC", {"kernel": "precomputed"}, y),
         ("SVR", {"C": 3}, X[:, 0] * X[:, 1]),
         ("SVR", {"kernel": "linear"}, X[:, 0] * X[:, 1]),
+        ("SVR", {"C": np.inf, "gamma": 0.5}, X[:, 0] * X[:, 1]),
+        ("NuSVC", {"nu": 0.3, "decision_function_shape": "ovo"}, y),
+        ("NuSVC", {"kernel": "linear"}, y == 1),
+        ("NuSVR", {"nu": 0.3, "C": 2}, X[:, 0] * X[:, 1]),
         ("OneClassSVM", {"nu": 0.2}, None),
     ],
 )
@@ -52,7 +64,7 @@ def test_fitted_attributes_match_scikit_learn(name, parameters, targets):
             np.testing.assert_allclose(
                 getattr(ours, attribute), getattr(theirs, attribute), atol=1e-3, err_msg=attribute
             )
-    method = "predict" if name == "SVR" else "decision_function"
+    method = "predict" if name.endswith("SVR") else "decision_function"
     np.testing.assert_allclose(getattr(ours, method)(points), getattr(theirs, method)(points), atol=1e-4)
     assert hasattr(ours, "coef_") == hasattr(theirs, "coef_")
 

@@ -46,7 +46,7 @@ class Posed(Stored):
         if self.map:
             self.map.require_valid(self.arguments)
         kernel = given.kernel.fitted(sample.values, given.weights)
-        space = feature_space(kernel, X, np.arange(X.shape[0]), False, given.clip)
+        space = feature_space(kernel, X, np.arange(X.shape[0]), False, given.clip, sample.was_float32)
         numbers = {name: value for name, value in self.arguments.items() if type(value) in (int, float)}
         self.setting = Setting(sample, space, task, recipe.name, {spell(k).text: v for k, v in numbers.items()})
 

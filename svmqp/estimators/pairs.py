@@ -1,0 +1,181 @@
+"""What the classifiers share: one problem for each pair of classes, their vote, and probabilities."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from joblib import Parallel, delayed  # scikit-learn's own versions reset the warning filters in each task
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from svmqp.errors import DataError
+from svmqp.estimators import calibration
+from svmqp.estimators.base import Estimator, warn_of_failures
+from svmqp.estimators.fitting import Fit, Pose, fit_one
+from svmqp.estimators.training import Training
+from svmqp.inputs.parameters import as_flag
+from svmqp.numerics.arrays import Array, Points
+from svmqp.problem.task import Binary
+
+VANISHED = 1e-250
+"""Far from every support vector the RBF kernel stops at e⁻⁶⁰⁰ in place of 0. A score below this is a tie."""
+
+
+def _wants_probabilities(model: "PairwiseClassifier") -> bool:
+    """scikit-learn's own default is the text "deprecated", which its get_params hands on."""
+    return model.probability != "deprecated" and as_flag(model.probability, "probability")
+
+
+class PairwiseClassifier(ClassifierMixin, Estimator):
+    """A classifier that solves a problem for each pair of classes, and lets the pairs vote."""
+
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    probability: Any
+    random_state: Any
+    n_jobs: int | None
+
+    _one_class_left = "Invalid input - all samples with positive weights belong to the same class."
+
+    @abstractmethod
+    def _pose(self, points: Points, positive: Array, weights: Array, class_weights: Array) -> Pose:
+        """Return the problem of one pair. Each array has an entry for each of its points."""
+
+    def _on_unit_margin(self, fit: Fit) -> Fit:
+        """Scale a fit so that its margin points score ±1."""
+        return fit
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve and certify each pair of classes. A point of zero weight acts as if it were absent."""
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise DataError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}.")
+        calibrate = _wants_probabilities(self)
+        data = self._training(X, y, sample_weight, y_numeric=False)
+        check_classification_targets(data.y)
+        codes = self._find_classes(data)
+        self._warn(self._fit_pairs(data, codes, self._can_keep(data, len(self.classes_) - 1)))
+        self._calibrator = self._calibrated(data, codes) if calibrate else None
+        return self
+
+    def _find_classes(self, data: Training) -> Array:
+        """Set the classes and their weights. Return each point's position among them, or −1 if it has no weight."""
+        kept, codes = np.flatnonzero(data.weights), np.full(len(data.y), -1)
+        self.classes_, codes[kept] = np.unique(data.y[kept], return_inverse=True)
+        k = len(self.classes_)
+        if k < 2 and len(np.unique(data.y)) < 2:
+            raise DataError("The number of classes has to be greater than one; got 1 class. y has only one class.")
+        if k < 2:
+            raise DataError(f"{self._one_class_left} y has only one class among them, and a classifier needs two.")
+        if self.class_weight == "balanced":
+            self.class_weight_ = data.weights.sum() / (k * np.bincount(codes[kept], data.weights[kept]))
+        else:
+            self.class_weight_ = compute_class_weight(self.class_weight, classes=self.classes_, y=data.y[kept])
+        if not np.all(self.class_weight_ > 0):
+            raise DataError("Each class_weight must be positive. To leave a class out, set its sample_weight to 0.")
+        return codes
+
+    def _fit_pairs(self, data: Training, codes: Array, keep_data: bool) -> list[Fit]:
+        k, limits = len(self.classes_), self._limits()
+        pairs = list(combinations(range(k), 2))
+        rows = [np.flatnonzero((codes == i) | (codes == j)) for i, j in pairs]
+        # scikit-learn scores the second class of two, but the first class of each pair of many.
+        sides = pairs if k == 2 else [(j, i) for i, j in pairs]
+
+        def task(positive: int, part: Array) -> Any:
+            points, class_weights = data.part(part, self._kernel.kind), self.class_weight_[codes[part]]
+            pose = self._pose(points, codes[part] == positive, data.weights[part], class_weights)
+            return delayed(fit_one)(pose, limits, keep_data)
+
+        tasks = (task(positive, part) for (_, positive), part in zip(sides, rows, strict=True))
+        fits = [self._on_unit_margin(fit) for fit in Parallel(self.n_jobs if k > 2 else 1)(tasks)]
+
+        coefficients = np.zeros((k - 1, len(codes)))
+        for (i, j), part, fit in zip(pairs, rows, fits, strict=True):
+            coefficients[np.where(codes[part] == i, j - 1, i), part] = fit.alpha
+        support = np.flatnonzero(coefficients.any(axis=0))
+        support = support[np.argsort(codes[support], kind="stable")]
+        self.n_iter_ = np.array([fit.steps for fit in fits], dtype=np.int32)
+        self.n_support_ = np.bincount(codes[support], minlength=k).astype(np.int32)
+        self._keep(data, fits, rows, support, coefficients[:, support])
+        for solution, side in zip(self.solutions_, sides, strict=False):  # there may be none
+            labelled = Binary(solution.problem.task.y, self.classes_[list(side)])
+            solution.problem = replace(solution.problem, task=labelled)
+        return fits
+
+    def _calibrated(self, data: Training, codes: Array) -> Any:
+        """Score each fold by a fit on the others, and fit a sigmoid to those scores."""
+        k, kept = len(self.classes_), codes >= 0
+        scores, certificates = np.zeros((len(codes), 1 if k == 2 else k)), []
+        alone = np.bincount(codes[kept]) == 1  # the only point of its class cannot be held out
+        for fold in calibration.folds(codes, self.random_state):
+            others = codes.copy()
+            others[fold[~alone[codes[fold]]]] = -1
+            model = type(self)(**self.get_params(deep=False))
+            try:
+                scores[fold] = model._scores_of_fold(data, others, fold)  # noqa: SLF001 (of this same class)
+            except DataError as error:
+                raise DataError(f"probability=True also fits four fifths of the data, and there: {error}") from error
+            certificates += model.certificates_
+        warn_of_failures(certificates, "fits for the probabilities")
+        return calibration.calibrator(scores[kept], codes[kept], data.weights[kept])
+
+    def _scores_of_fold(self, data: Training, others: Array, fold: Array) -> Array:
+        data = data._replace(weights=np.where(others >= 0, data.weights, 0.0))
+        self._fix_kernel(data)
+        self._fit_pairs(data, self._find_classes(data), keep_data=False)
+        return self._by_class(self._scores_at(data.points[fold]))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the score of each pair, or each class's votes with its summed scores squeezed in to break ties."""
+        scores = self._scores(X)
+        if len(self.classes_) == 2:
+            return scores[:, 0]
+        return scores if self.decision_function_shape == "ovo" else self._by_class(scores)
+
+    def predict(self, X: Any) -> Array:
+        """Return the class that wins most of its pairs. As in LIBSVM, a score of 0 goes to a pair's second class."""
+        scores = self._scores(X)
+        if len(self.classes_) == 2:
+            return self.classes_[(scores[:, 0] >= 0).astype(int)]
+        votes = self._by_class(scores) if self.break_ties else self._votes(scores > 0)
+        return self.classes_[votes.argmax(axis=1)]
+
+    @available_if(_wants_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probability of each of `classes_`. The most probable one need not be that of `predict`."""
+        check_is_fitted(self)
+        if self._calibrator is None:
+            raise NotFittedError("predict_proba is not available when fitted with probability=False. Fit again.")
+        return self._calibrator.predict_proba(self._by_class(self._scores(X)))
+
+    @available_if(_wants_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    def _scores_at(self, X: Points) -> Array:
+        scores = super()._scores_at(X)
+        return np.where(np.abs(scores) < VANISHED, 0.0, scores)
+
+    def _by_class(self, scores: Array) -> Array:
+        """Turn the scores of the pairs into one for each class. Two classes keep their single score."""
+        if len(self.classes_) == 2:
+            return scores
+        first, second = self._members()
+        confidence = scores @ (first - second)
+        return self._votes(scores >= 0) + confidence / (3 * (np.abs(confidence) + 1))  # less than a vote can undo
+
+    def _votes(self, first_wins: Array) -> Array:
+        first, second = self._members()
+        return first_wins @ first + ~first_wins @ second
+
+    def _members(self) -> list[Array]:
+        """Return two matrices with a row for each pair, and a 1 at its first class and at its second."""
+        return [np.eye(len(self.classes_))[side] for side in np.triu_indices(len(self.classes_), 1)]
