@@ -147,7 +147,7 @@ class Formulation(Model):
         *,
         rho: float | None = None,
         epsilon: float | None = None,
-    ) -> Report:
+    ) -> Report[PrimalSolution, DualSolution]:
         """Judge an answer from anywhere, with the checks of the cross-check. Give `lam`, or `w`, or both.
 
         Parameters

@@ -28,10 +28,10 @@ def expected_failures(estimator):
     return {"check_class_weight_classifiers": reason} if isinstance(estimator, NuSVC) else {}
 
 
-@parametrize_with_checks(  # in two checks, a ν above 0.35 can be infeasible
-    [SVC(), SVR(), OneClassSVM(), NuSVC(nu=0.35), NuSVR()], expected_failed_checks=expected_failures
-)
-def test_scikit_learn_conventions(estimator, check):
+@parametrize_with_checks([SVC(), SVR(), OneClassSVM(), NuSVC(), NuSVR()], expected_failed_checks=expected_failures)
+def test_scikit_learn_conventions(estimator, check, request):
+    if isinstance(estimator, NuSVC) and "sample_weight_equivalence" in request.node.name:
+        estimator = NuSVC(nu=0.35)  # one of its classes is too small for the default
     check(estimator)
 
 

@@ -124,7 +124,7 @@ class _Case:
 
     def compared(self, report: Report, scores: Array) -> Report:
         """Add the check that the model predicts with the numbers that were judged. `scores` are in their units."""
-        solution = report.primal
+        solution: Any = report.primal
         rows, radii = solution.problem.space.rows, solution.problem.space.radii
         judged = solution.decision_function(self.sample.values[rows])
         miss = np.abs(judged - scores[rows])
