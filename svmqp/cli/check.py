@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from svmqp.certificate.report import Report
 from svmqp.cli import predictions
 from svmqp.cli.inputs import LoadedData, load
-from svmqp.cli.model import Fitted, Model
+from svmqp.cli.model import Choices, Fitted
 from svmqp.cli.pairs import fit_pairs
 from svmqp.cli.scaling import Scaling, scaled, scaling_note
 from svmqp.cli.tuning import tune
@@ -83,7 +83,7 @@ def _percent(right: int, count: int) -> str:
     return f"{right / count:.{3 if needs_three else 2}%}"
 
 
-def _model(args: Namespace, notices: list[str]) -> Model:
+def _model(args: Namespace, notices: list[str]) -> Choices:
     """Return what the flags ask for, before any tuning."""
     given = {name: getattr(args, name) for name in ("gamma", "degree", "coef0") if getattr(args, name) is not None}
     kernel = named(args.kernel, **given, **({"k": args.degree} if "degree" in given else {}))
@@ -93,7 +93,7 @@ def _model(args: Namespace, notices: list[str]) -> Model:
     if scaling and args.kernel in ("spectrum", "precomputed", "chi2", "intersection"):
         flag = "--scale" if args.scale else "--scale-range"
         raise DataError(f"{flag} centres and scales real features, which the {args.kernel} kernel cannot take.")
-    return Model(1.0 if args.C is None else args.C, kernel, "clip" if args.clip else "raise", scaling)
+    return Choices(1.0 if args.C is None else args.C, kernel, "clip" if args.clip else "raise", scaling)
 
 
 def _fit(args: Namespace, inputs: LoadedData) -> Fitted:
@@ -135,7 +135,7 @@ def _needs_joint_problem(args: Namespace) -> bool:
     return bool(args.pairs is False or args.solver or args.no_refine or args.plot)
 
 
-def _fit_one_problem(args: Namespace, inputs: LoadedData, model: Model, points: dict[str, Any]) -> Fitted | None:
+def _fit_one_problem(args: Namespace, inputs: LoadedData, model: Choices, points: dict[str, Any]) -> Fitted | None:
     """Solve two classes, or more jointly. Return None, with a notice, if there are too many for that."""
     y, count = inputs.training.y, len(np.unique(inputs.training.y))
     X = _named(points["training"], inputs, model.scaling)

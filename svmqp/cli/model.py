@@ -11,7 +11,7 @@ from svmqp.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
-class Model:
+class Choices:
     """The choices that, with the training rows, settle a classifier."""
 
     C: float

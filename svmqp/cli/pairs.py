@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from svmqp.certificate.report import Check, Report
-from svmqp.cli.model import Fitted, Model
+from svmqp.cli.model import Choices, Fitted
 from svmqp.errors import DataError, NotPSDError, NotSeparableError, TooLargeError
 from svmqp.formulations.soft_margin import SVM
 from svmqp.inputs.labels import listing
@@ -33,7 +33,7 @@ class Pair(NamedTuple):
     winners: list[Array]
 
 
-def solve_pairs(model: Model, X: Any, y: Array, asked: list[Any], **options: Any) -> Iterator[Pair]:
+def solve_pairs(model: Choices, X: Any, y: Array, asked: list[Any], **options: Any) -> Iterator[Pair]:
     """Solve each pair of classes, with the `options` of `SVM.solve`. A winner is a position in the sorted classes."""
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) > MAX_CLASSES:
@@ -71,7 +71,7 @@ def vote(pairs: Iterable[Pair], classes: Array, asked: list[Any]) -> tuple[list[
     return counted, [classes[tally.argmax(axis=1)] for tally in votes]
 
 
-def fit_pairs(model: Model, points: dict[str, Any], training: Dataset) -> Fitted:
+def fit_pairs(model: Choices, points: dict[str, Any], training: Dataset) -> Fitted:
     """Fit every pair, and report each condition where it is furthest from holding."""
     classes, asked = np.unique(training.y), list(points.values())
     count = len(classes) * (len(classes) - 1) // 2

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 from tqdm import tqdm
 
-from svmqp.cli.model import Model
+from svmqp.cli.model import Choices
 from svmqp.cli.pairs import require_square, solve_pairs, vote
 from svmqp.cli.scaling import scaled
 from svmqp.errors import DataError, NotPSDError, NotSeparableError, SolveError
@@ -40,13 +40,13 @@ class Fold(NamedTuple):
 class Tuning:
     """The best model, with `lines` and `notes` for the report and `facts` for its JSON."""
 
-    model: Model
+    model: Choices
     lines: list[tuple[str, str]]
     notes: list[str]
     facts: dict[str, Any]
 
 
-def tune(model: Model, data: Dataset, free_C: bool, free_gamma: bool) -> Tuning:
+def tune(model: Choices, data: Dataset, free_C: bool, free_gamma: bool) -> Tuning:
     """Return the model that gets most held-out rows right. Of equals it takes the smallest C, then the smallest γ."""
     free_gamma = free_gamma and hasattr(model.kernel, "gamma")
     if not free_C and not free_gamma:
@@ -91,7 +91,7 @@ def tune(model: Model, data: Dataset, free_C: bool, free_gamma: bool) -> Tuning:
     return Tuning(chosen, lines, notes, scores[best] | {"folds": len(splits), "grid": scores})
 
 
-def _parameters(model: Model) -> dict[str, Any]:
+def _parameters(model: Choices) -> dict[str, Any]:
     """Return C and γ for JSON, which has no infinity."""
     return {"C": model.C if np.isfinite(model.C) else None, "gamma": getattr(model.kernel, "gamma", None)}
 
@@ -105,7 +105,7 @@ def _splits(y: Array) -> list[tuple[Array, Array]]:
     return list(folds.split(codes, codes))
 
 
-def _fold(model: Model, data: Dataset, kept: Array, held: Array) -> Fold:
+def _fold(model: Choices, data: Dataset, kept: Array, held: Array) -> Fold:
     X, held_X = data.X[kept], data.X[held]
     if model.kernel.kind == "gram":
         require_square(data.X)
@@ -117,7 +117,7 @@ def _fold(model: Model, data: Dataset, kept: Array, held: Array) -> Fold:
     return Fold(X, data.y[kept], held_X, data.y[held])
 
 
-def _count_right(model: Model, fold: Fold) -> int:
+def _count_right(model: Choices, fold: Fold) -> int:
     """Return how many held-out rows the model gets right. Raises SolveError if it is not certified."""
     solved = solve_pairs(model, fold.X, fold.y, [fold.held_X], tol=_TOLERANCE)
     pairs, (predicted,) = vote(solved, np.unique(fold.y), [fold.held_X])

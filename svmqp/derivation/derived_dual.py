@@ -20,7 +20,7 @@ from svmqp.derivation.parsing.inputs import Data, InputTable, arguments
 from svmqp.derivation.parsing.instances import SMALL_TRIALS, trials
 from svmqp.derivation.parsing.letters import with_unit_points
 from svmqp.derivation.parsing.parser import ParsedPrimal
-from svmqp.derivation.steps.kernel_trick import KernelForm, Space, rotation_invariant, spaces_of
+from svmqp.derivation.steps.kernel_trick import KernelForm, PointSets, rotation_invariant, spaces_of
 from svmqp.derivation.steps.stages import Stages
 from svmqp.errors import DataError
 from svmqp.kernels import Kernel, Linear
@@ -35,7 +35,7 @@ class DerivedDual:
     """The ``stages`` of a derivation. ``featured`` has points that no formula replaces, but that a root of K can."""
 
     stages: Stages
-    featured: Space | None = None
+    featured: PointSets | None = None
 
     @classmethod
     def confirmed(cls, parsed: ParsedPrimal) -> DerivedDual:
@@ -46,7 +46,7 @@ class DerivedDual:
         return derived
 
     @property
-    def spaces(self) -> list[Space]:
+    def spaces(self) -> list[PointSets]:
         """The points that a Gram matrix can replace."""
         return [*self.stages.kernel_form.spaces, *([self.featured] if self.featured else [])]
 
@@ -159,7 +159,7 @@ def _needs(program: SymbolicQP, inputs: InputTable) -> tuple[set[str], set[str]]
     return names & set(inputs), (sizes | names) & set(inputs.sizes)
 
 
-def _space_of_features(stages: Stages) -> Space | None:
+def _space_of_features(stages: Stages) -> PointSets | None:
     """The points, if formulas leave them in the dual although the primal depends only on their inner products."""
     parsed = stages.parsed
     spaces = spaces_of(parsed.inputs, parsed.inputs.asked_by(parsed.function))

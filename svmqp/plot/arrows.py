@@ -10,7 +10,7 @@ from svmqp.errors import DataError
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array, largest
 from svmqp.plot.canvas import INK, Entry, colour, label_points, legend, line, marker, name_axes, note, one_panel
-from svmqp.plot.view import Fitted, View
+from svmqp.plot.view import FittedEstimator, View
 from svmqp.plot.window import frame
 
 MOST_ARROWS = 60
@@ -21,7 +21,7 @@ _CANCELLED = 1e-9  # a w this small beside its partial sums is rounding, and has
 _SHAFT_POINTS = 15  # along each arrow, for the names to keep clear of
 
 
-def weight_vector(solution: Solution | Fitted, ax: Axes | None = None) -> Axes:
+def weight_vector(solution: Solution | FittedEstimator, ax: Axes | None = None) -> Axes:
     """Lay the support vectors' terms λᵢyᵢxᵢ head to tail, and draw the w that they add up to.
 
     Each arrow has its class's colour and marker, and up to 20 are named by row. Past 60, they are drawn as a line.

@@ -9,12 +9,12 @@ from svmqp.certificate.solution import Solution
 from svmqp.numerics.arrays import Array, dense, largest
 from svmqp.plot.canvas import legend, name_axes, two_panels
 from svmqp.plot.regions import draw_input_space, draw_plane
-from svmqp.plot.view import Fitted, View
+from svmqp.plot.view import FittedEstimator, View
 
 _FLAT = 1e-12  # a spread across w that is this small beside the whole spread is rounding
 
 
-def feature_space(solution: Solution | Fitted, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
+def feature_space(solution: Solution | FittedEstimator, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     """Draw a classifier in input space and, beside it, in feature space, where its boundary is straight.
 
     A feature space of two dimensions is drawn as it is. A larger one is projected onto the plane of w and of the

@@ -15,7 +15,7 @@ from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import GREY, INK, Entry, colour, label_points, legend, line, name_axes, note, one_panel
 from svmqp.plot.marks import ON_MARGIN, curve_zorder, draw_points
-from svmqp.plot.view import Fitted, View, view_of
+from svmqp.plot.view import FittedEstimator, View, view_of
 from svmqp.plot.window import frame, score_grid
 
 MOST_SLACKS = 300
@@ -29,7 +29,7 @@ _BAND = to_rgba(INK, 0.16)
 _SIDE_TINT, _BEYOND_TINT = 0.05, 0.08  # the opacity of a class's side, and what is added beyond its margin
 
 
-def boundary(solution: KernelModel | Fitted, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
+def boundary(solution: KernelModel | FittedEstimator, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
     """Draw a classifier of points with two features: its regions, its margins, and each point's role.
 
     Two classes get the boundary f = 0, the margins f = ±1, and a band if b is not unique. With the linear kernel, a

@@ -12,14 +12,14 @@ from svmqp.errors import DataError
 from svmqp.plot.canvas import GREY, INK, colour, legend, line, name_axes, one_panel
 from svmqp.plot.marks import curve_zorder, draw_points
 from svmqp.plot.regions import MOST_SLACKS
-from svmqp.plot.view import Fitted, view_of
+from svmqp.plot.view import FittedEstimator, view_of
 from svmqp.plot.window import padded, score_grid
 
 _TUBE: dict[str, Any] = {"facecolor": to_rgba(colour(0), 0.13), "edgecolor": INK, "linestyle": "--", "linewidth": 0.8}
 _REAL_SLACK = 1e3  # times the scores' rounding; a smaller slack belongs to a point on the tube's edge
 
 
-def tube(solution: KernelModel | Fitted, ax: Axes | None = None) -> Axes:
+def tube(solution: KernelModel | FittedEstimator, ax: Axes | None = None) -> Axes:
     """Draw a regression on one feature: the fit, the tube f ± ε, the slacks, and each point's role.
 
     `KernelLeastSquares` has no tube, so its slacks are its residuals. Slacks are drawn if there are at most 300.

@@ -19,7 +19,7 @@ SCORE_NOISE, KERNEL_NOISE = 1e-9, 1e3 * EPS
 """Scores are drawn as equal within this share of their scale, or else of the largest kernel value."""
 
 
-class Fitted(Protocol):
+class FittedEstimator(Protocol):
     """One of svmqp's estimators, after its fit."""
 
     solutions_: list[Any]

@@ -25,7 +25,7 @@ FEWEST_CONFIRMED = 4  # fewer instances could all lack the case in which a formu
 
 
 @dataclass(frozen=True)
-class Recovered:
+class RecoveryTrial:
     """The formulas on one trial: the dual ``solution`` put in, and the values that came out."""
 
     trial: Trial
@@ -73,7 +73,7 @@ class RecoveryCheck:
     names: list[str]
     confirmed: int = 0
     undefined: int = 0
-    wrong: Recovered | None = None
+    wrong: RecoveryTrial | None = None
 
     @classmethod
     def run(cls, recover: Callable[..., Any], trials: list[Trial], inputs: InputTable) -> RecoveryCheck:
@@ -94,7 +94,9 @@ class RecoveryCheck:
             result.names = list(values)
             defined = {name: value for name, value in values.items() if np.isfinite(value).all()}
             asked = {a.name: solution[a.name] for a in arguments(recover) if a.name in solution}
-            recovered = Recovered(trial, asked or solution, defined, {name: variables[name].value for name in defined})
+            recovered = RecoveryTrial(
+                trial, asked or solution, defined, {name: variables[name].value for name in defined}
+            )
             outcome = recovered.outcome(list(defined))
             if outcome == "different" and recovered.breaks_down(recover, inputs):
                 result.undefined += 1

@@ -22,7 +22,7 @@ from svmqp.derivation.parsing.vocabulary import Vocabulary
 from svmqp.display.typesetting import Math, spell, words
 
 
-class Columns(NamedTuple):
+class ColumnSymbols(NamedTuple):
     """A symbol for each block of columns. That of an atom has no arguments yet."""
 
     factors: list[Factor]
@@ -30,11 +30,11 @@ class Columns(NamedTuple):
     roles: dict[Factor, str]  # of the variables that the user did not write
 
 
-def symbols_of_columns(built: BuiltProblem, layout: Layout, kind: FactorKind, taken: list[str]) -> Columns:
+def symbols_of_columns(built: BuiltProblem, layout: Layout, kind: FactorKind, taken: list[str]) -> ColumnSymbols:
     """Each block gets the user's own name where there is one. The columns of a matrix W are W₀, W₁ and so on."""
     groups = list(layout.column_groups.values())
     given = [built.name(group.first.variable) if group.first.variable is not None else None for group in groups]
-    result = Columns([], {}, {})
+    result = ColumnSymbols([], {}, {})
     for name, (column, split, _) in zip(given, groups, strict=True):
         if column.applied:
             atom = column.applied

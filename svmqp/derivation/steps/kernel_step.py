@@ -10,7 +10,7 @@ from svmqp.derivation.algebra.factors import Factor
 from svmqp.derivation.algebra.printing import show
 from svmqp.derivation.algebra.styles import MatrixStyle, SumStyle, sum_sign
 from svmqp.derivation.parsing.parser import ParsedPrimal
-from svmqp.derivation.steps.kernel_trick import KernelForm, Space, kernelized
+from svmqp.derivation.steps.kernel_trick import KernelForm, PointSets, kernelized
 from svmqp.derivation.steps.step import Line, Step, program_lines
 from svmqp.display.typesetting import Math, Signed, spell, symbols, times, total, words
 
@@ -61,7 +61,7 @@ def kernel_step(
     return Step(TITLE, " ".join(sentences), tuple(lines))
 
 
-def _replacement(space: Space) -> Math:
+def _replacement(space: PointSets) -> Math:
     return show(product([space.points.T, space.points])) + symbols(" → ") + spell(space.gram.name)
 
 

@@ -28,7 +28,7 @@ from svmqp.derivation.parsing.inputs import Data, Input, InputTable
 Grams = Mapping[Factor, Factor]  # from a matrix of points to its Gram matrix
 
 
-class Space(NamedTuple):
+class PointSets(NamedTuple):
     """The ``sets`` of points that share their features, as the columns of one matrix, and its Gram matrix."""
 
     sets: tuple[Input, ...]
@@ -36,7 +36,7 @@ class Space(NamedTuple):
     gram: Factor
 
     @classmethod
-    def of(cls, sets: list[Input], inputs: InputTable) -> Space:
+    def of(cls, sets: list[Input], inputs: InputTable) -> PointSets:
         own_gram = next((item for item in inputs.values() if item.gram_of == sets[0].name), None)
         if len(sets) == 1 and own_gram:
             return cls((sets[0],), sets[0].factor, own_gram.factor)
@@ -78,11 +78,11 @@ class KernelForm:
     """A dual with a Gram matrix for the points of the ``spaces``. ``spanned`` has what each unknown vector became."""
 
     program: SymbolicQP
-    spaces: tuple[Space, ...] = ()
+    spaces: tuple[PointSets, ...] = ()
     spanned: tuple[tuple[Factor, Expr], ...] = ()
 
     @classmethod
-    def of(cls, dual: SymbolicQP, spaces: Iterable[Space], taken: Collection[str]) -> KernelForm:
+    def of(cls, dual: SymbolicQP, spaces: Iterable[PointSets], taken: Collection[str]) -> KernelForm:
         """The form that replaces the points of as many spaces as it can."""
         form = cls(dual)
         for space in spaces:
@@ -109,24 +109,26 @@ class KernelForm:
         grams = {space.points: space.gram for space in self.spaces}
         return formula.substitute(dict(self.spanned)).rewrite(lambda chain: _with_grams(chain, grams))
 
-    def weights(self, formula: Expr) -> tuple[Space, Expr] | None:
+    def weights(self, formula: Expr) -> tuple[PointSets, Expr] | None:
         """The points X and the u in this form's unknowns for which a formula in the dual's is X·u, if there are any."""
         value = self.rewritten(formula)
         return next(((space, u) for space in self.spaces if (u := _after(space.points, value))), None)
 
 
-def spaces_of(inputs: InputTable, asked: Collection[Input]) -> list[Space]:
+def spaces_of(inputs: InputTable, asked: Collection[Input]) -> list[PointSets]:
     """A function that takes both X and K may mean K to be another kernel, so that XᵀX must stay as it is."""
     with_own_gram = {item.gram_of for item in asked}
     sets = ([item for item in items if item in asked] for items in inputs.spaces.values())
-    return [Space.of(items, inputs) for items in sets if items and not with_own_gram & {item.name for item in items}]
+    return [
+        PointSets.of(items, inputs) for items in sets if items and not with_own_gram & {item.name for item in items}
+    ]
 
 
 def kernelized(program: SymbolicQP, grams: Grams) -> SymbolicQP:
     return program.map(lambda expression: expression.rewrite(lambda chain: _with_grams(chain, grams)))
 
 
-def rotation_invariant(program: SymbolicQP, space: Space) -> bool:
+def rotation_invariant(program: SymbolicQP, space: PointSets) -> bool:
     """Whether nothing but the points and the unknowns has an entry for each feature, and none is looked at singly."""
     features = space.points.rows
     for factor in program.factors():
