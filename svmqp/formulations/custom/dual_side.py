@@ -24,7 +24,14 @@ from svmqp.routes.limits import MAX_GRAM_POINTS
 from svmqp.routes.normalization import LOW_RANK
 from svmqp.routes.through_cvxpy import SolveOptions
 
-NO_FORMULA = "No formula was found that gives w from the dual's answer, so only the two optimal values are compared."
+NO_FORMULA = (
+    "No formula was found that gives w from the dual's answer, so only the two optimal values were compared. The dual "
+    "may be right, but equal values do not show that"
+)
+ONE_WEIGHT = (
+    "w has one entry, so some multiple of any answer of the dual gives it. Only the optimal values test this dual. Use "
+    "data with more features."
+)
 
 
 class Dual:
@@ -96,10 +103,10 @@ def solve(
         objective_scale=reference.answer.objective_scale,
         score_scale=reference.answer.score_scale,
     )
-    share, notes = accuracy(tol, is_conic), []
+    share = accuracy(tol, is_conic)
     is_right = abs(objective - reference.objective) <= tol * answer.objective_scale
     if is_right and completed and not is_formula and abs(completed.value - optimum) > share * answer.objective_scale:
-        completed = None  # it is the search that failed, and not the dual
+        completed = None  # it may be the search that failed, and not the dual
     if completed:
         value, missed = primal.named.evaluate(completed.values)
         checks += [
@@ -109,10 +116,11 @@ def solve(
         shown = completed.values | {(f"dual {k}" if k in completed.values else k): v for k, v in of_dual.items()}
         answer = replace(answer, values=dict(shown), alpha=completed.alpha, formula=completed.formula)
     else:
-        notes.append(NO_FORMULA)
+        checks.append(check("the dual's answer gives w", 1.0, 0.0, NO_FORMULA))
     ends, values = (completed.ends, completed.values) if completed else ([], {})
     solution = primal.solution("dual", answer, ends, objective, checks, gap, stages, tol, values)
-    solution.certificate.notes[:0] = notes
+    if completed and not is_formula and len(primal.weights) == 1:
+        solution.certificate.notes.append(ONE_WEIGHT)
 
     report = across_sides(reference, solution, tol)
     solution.certificate = replace(report, primal=None, checks=list(report.checks), notes=list(report.notes))

@@ -123,7 +123,7 @@ class Primal:
             if not isinstance(setting.space, ExplicitSpace):
                 allowed = score_tolerance(solution, accuracy(tol, answer.is_conic))
                 checks.append(check(f"the kernel gives the {side}'s scores", np.abs(scores - own_scores), allowed))
-            report.bounds = analysis.proved_bounds(values, answer.alpha, tol) if self._is_as_probed else None
+            report.bounds = analysis.proved_bounds(values, answer.alpha, tol) if self.is_as_probed else None
         if report.bounds:
             outside = max(report.bounds[0] - objective, objective - report.bounds[1], 0.0) / answer.objective_scale
             checks.append(check(f"the {side} objective is within the bounds", outside, tol))
@@ -141,7 +141,7 @@ class Primal:
         return float(min(biases)), float(max(biases))
 
     @cached_property
-    def _is_as_probed(self) -> bool:
+    def is_as_probed(self) -> bool:
         """Whether the program on the true features is the one that was read on made-up ones."""
         rows, probed, true = self.analysis.probe.rows, self.analysis.probe.primal, self.named.program
         if rows is None or probed is None or not np.array_equal(probed.program.b, true.b):
@@ -150,7 +150,12 @@ class Primal:
         probed_rest = np.delete(np.arange(len(probed.program.q)), probed.columns(*self.analysis.score.weights))
         expected = rows.of_scores @ self.analysis.posed.features
         return bool(
-            np.array_equal(true.q[rest], probed.program.q[probed_rest])
+            (true.offset, true.equalities, true.inequalities)
+            == (probed.program.offset, probed.program.equalities, probed.program.inequalities)
+            and np.array_equal(true.q[rest], probed.program.q[probed_rest])
+            and not true.q[self.weights].any()
+            and true.P[:, self.weights].count_nonzero() == len(self.weights)
+            and not (true.P[:, rest][rest] - probed.program.P[:, probed_rest][probed_rest]).count_nonzero()
             and not (true.A[:, rest] - probed.program.A[:, probed_rest]).count_nonzero()
             and np.all(true.P.diagonal()[self.weights] == rows.curvature)
             and np.allclose(true.A[:, self.weights].toarray(), expected, rtol=SAME_WEIGHTS, atol=0)
@@ -159,7 +164,7 @@ class Primal:
     def _alpha(self, z: Array) -> Array | None:
         """∂L/∂w = 0 says that c·w = −Σ (multiplier × factor × point), summed over the constraints."""
         rows = self.analysis.probe.rows
-        if rows is None or not self._is_as_probed:
+        if rows is None or not self.is_as_probed:
             return None
         return -(rows.of_scores.T @ z) / rows.curvature + 0.0
 

@@ -16,7 +16,7 @@ from svmqp.derivation.parsing.calling import build, quietly
 from svmqp.errors import DataError, SolveError
 from svmqp.formulations.custom.compiled import Named, Values
 from svmqp.formulations.custom.posing import Posed
-from svmqp.formulations.custom.score import Score
+from svmqp.formulations.custom.score import Score, require_default_fits
 from svmqp.numerics.arrays import Array, dense, largest
 
 SAME_VALUE = 1e-11
@@ -54,10 +54,19 @@ class Probe:
     def score(self) -> Score:
         posed = self.posed
         if self.primal:
-            return Score.of(posed.recipe, self.primal, self.width, posed.arguments)
-        posed.require_size()
-        width = posed.count if posed.recipe.takes_gram else posed.features.shape[1]
-        return Score.of(posed.recipe, self.stated(), width, posed.arguments)
+            primal, points = self.primal, self.points
+        else:
+            posed.require_size()
+            primal, points = self.stated(), posed.gram if posed.recipe.takes_gram else posed.features
+        score = Score.of(posed.recipe, primal, points.shape[1], posed.arguments)
+        if posed.recipe.score is None:
+            try:
+                require_default_fits(posed.recipe, score, primal, points)
+            except (DataError, SolveError):  # the made-up features may be at fault, so the true ones decide
+                if posed.excess:
+                    raise
+                require_default_fits(posed.recipe, score, self.stated(), posed.features)
+        return score
 
     def stated(self, points: Array | None = None) -> Named:
         """Build the primal on some features, by default the true ones, with the names that its variables have here."""

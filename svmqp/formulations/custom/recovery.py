@@ -50,13 +50,21 @@ def by_search(primal: Primal, of_dual: Values, prices: list[Array], optimum: flo
     """Return the first combination of the dual's answer whose objective is the dual's `optimum`, or else the best."""
     directions = [found for found in _directions(primal, of_dual, prices) if found.value.any()][:MOST_DIRECTIONS]
     allowed = accuracy(tol, bool(primal.program.cones)) * abs(optimum)
-    tried = []
-    for chosen in [*([direction] for direction in directions), directions]:
+    choices, tried = [[direction] for direction in directions], []
+    if not directions or _is_restrictive(primal, directions):
+        choices.append(directions)
+    for chosen in choices:
         if completed := _complete(primal, chosen, tol, is_formula=False):
             if abs(completed.value - optimum) <= allowed:
                 return completed
             tried.append(completed)
     return min(tried, key=lambda completed: completed.value, default=None)
+
+
+def _is_restrictive(primal: Primal, directions: list[Recovered]) -> bool:
+    """Whether some w is no combination of the directions. If each w is one, any answer at all gives the optimal w."""
+    units = [found.value.ravel() / np.linalg.norm(found.value) for found in directions]
+    return bool(np.linalg.matrix_rank(units) < len(primal.weights))
 
 
 def _complete(primal: Primal, directions: list[Recovered], tol: float, is_formula: bool) -> Completed | None:

@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from svmqp.derivation.parsing.inputs import Data, arguments
 from svmqp.errors import DataError, warn
 from svmqp.formulations.custom.compiled import Named, Values
 from svmqp.formulations.custom.recipe import POINTS, Recipe
-from svmqp.numerics.arrays import Array, blocks, largest, squared_norms
+from svmqp.numerics.arrays import Array, blocks, dense, largest, squared_norms
 
 LONG_STEP = 2.0**40
 """A slope is measured over a step this long, so that a large constant costs it no digits."""
 SAME_SCORE = 1e-9
 """How closely, as a share of their terms, the user's scores must be those of the slope and the constant."""
 ROWS_AT_ONCE = 256
+SAME_POINT = 1e-12
+"""A point that is read back from a constraint may be off by this share of the largest feature."""
+MOST_ROWS = 0.5
+"""More than this share of the constraints with w and b must score a point. Others may score a mean, for example."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,43 @@ def _default(recipe: Recipe, primal: Named) -> Callable[..., Any]:
     if "w" in variables:
         return (lambda X, w, b: X @ w + b) if "b" in variables else (lambda X, w: X @ w)
     return (lambda X, W, b: X @ W + b) if "b" in variables else (lambda X, W: X @ W)
+
+
+def require_default_fits(recipe: Recipe, score: Score, primal: Named, points: Array) -> None:
+    """Refuse the default score unless the primal, built on `points`, adds to X @ w the same bias as that score does."""
+    (w,) = score.weights
+    if score.offsets:
+        if _share_scored(primal, w, "b", points) <= MOST_ROWS:
+            raise DataError(
+                f"The default score is X @ {w} + b, but {recipe.name} does not score its points that way. Tell "
+                f"formulate how it does, as in score=lambda X, {w}, b: X @ {w} - b. If it centres or scales X, do that "
+                "outside it instead, so that new points get the same treatment."
+            )
+    elif recipe.labels is not None:
+        outputs = primal.variables[w].size // points.shape[1]
+        for name in (name for name, variable in primal.variables.items() if name != w and variable.size == outputs):
+            for sign, signed in (("+", points), ("-", -points)):
+                if _share_scored(primal, w, name, signed) == 1:
+                    raise DataError(
+                        f"The default score X @ {w} leaves out {name}, which {recipe.name} uses as a bias. Pass "
+                        f"score=lambda X, {w}, {name}: X @ {w} {sign} {name}."
+                    )
+
+
+def _share_scored(primal: Named, w: str, bias: str, points: Array) -> float:
+    """Of the constraints that hold both w and `bias`, return the share that hold xᵀw + bias for one of the points.
+
+    With many classes, the first stands for all. Points are compared by their component along one random direction.
+    """
+    A, width = primal.program.A, points.shape[1]
+    direction = np.random.default_rng(0).normal(size=width)
+    along = A[:, primal.columns(w).reshape(width, -1)[:, 0]] @ direction
+    factor = dense(A[:, primal.columns(bias)[:1]])[:, 0]
+    holds_both = (along != 0) & (factor != 0)
+    if not holds_both.any():
+        return 0.0
+    distances, _ = KDTree((points @ direction)[:, None]).query((along[holds_both] / factor[holds_both])[:, None])
+    return float(np.mean(distances <= SAME_POINT * largest(points)))
 
 
 def _listed(primal: Named) -> str:
