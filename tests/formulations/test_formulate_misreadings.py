@@ -75,3 +75,13 @@ def test_the_right_value_at_a_wrong_point_is_no_cross_check(features):
         assert any("Only the optimal values" in note for note in report.notes)
     else:
         assert [check.name for check in report.checks if not check.ok] == ["the dual's answer gives w"]
+
+
+def test_weights_that_rest_on_a_bound_give_the_primals_bias():
+    def nonnegative(K, y, C):
+        a, b = cp.Variable(len(y)), cp.Variable()
+        return cp.Problem(hinge(a, K @ cp.multiply(y, a) + b, y, C).objective, [a >= 0])
+
+    formulation = svmqp.formulate(nonnegative, score=lambda K, a, b, y: K @ (y * a) + b)
+    report = formulation(*blobs(60, 2), kernel=kernels.RBF(0.1), C=1).cross_check()
+    assert report.ok, report.failures()

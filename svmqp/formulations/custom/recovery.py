@@ -80,6 +80,11 @@ def _complete(primal: Primal, directions: list[Recovered], tol: float, is_formul
         return None
     restricted = program.substituted(T)
     restricted.A.data[:] = _without_cancelled(restricted.A, abs(program.A) @ abs(T))
+    if is_formula:  # a bound such as w ≥ 0 that w misses by a rounding would force c = 0, and is checked afterwards
+        is_bound = np.diff(sp.csr_array(program.A).indptr) == 1
+        is_along = np.repeat(np.arange(T.shape[1]), np.diff(restricted.A.indptr)) >= len(others)
+        is_rounding = np.abs(restricted.A.data) <= accuracy(tol, False)
+        restricted.A.data[is_bound[restricted.A.indices] & is_along & is_rounding] = 0.0
     try:
         optimality, _ = programs.solve(restricted, SolveOptions("OSQP", tol, True, {}), "primal")
     except SolveError:
