@@ -75,7 +75,10 @@ class PenalizedDual:
             F, blocked = np.flatnonzero(free), None
             if len(F):
                 system, right = arb_mat(H[np.ix_(F, F)].tolist()), arb_mat(len(F), 1, list(-gradient[F]))
-                step, length = np.array(system.solve(right, algorithm="approx").entries()), arb(1)
+                try:
+                    step, length = np.array(system.solve(right, algorithm="approx").entries()), arb(1)
+                except ZeroDivisionError:  # singular in this many bits, so the judge will ask for more
+                    break
                 for j, change in zip(F, step, strict=True):
                     bound = self.cap[j] if change > 0 else arb(0)
                     if change != 0 and bound.is_finite() and (reach := ((bound - lam[j]) / change).mid()) < length:

@@ -37,7 +37,7 @@ class Function(Stored):
 
 
 @dataclass(frozen=True)
-class Answer(Stored):
+class Findings(Stored):
     """What one side found. A variable whose value is None is w itself, and is computed when it is asked for."""
 
     values: Mapping[str, Array | None]
@@ -73,7 +73,7 @@ class CustomSolution(KernelModel):
         self,
         side: str,
         problem: Setting,
-        answer: Answer,
+        answer: Findings,
         objective: float,
         certificate: Report,
         stages: dict[str, str],

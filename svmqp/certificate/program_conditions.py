@@ -11,7 +11,7 @@ import numpy as np
 from svmqp.certificate.report import Check
 from svmqp.certificate.tolerances import pointwise_tolerance
 from svmqp.numerics.arrays import EPS, TINY, Array, largest
-from svmqp.problem.program import Point, Program
+from svmqp.problem.program import MatrixProgram, Point
 from svmqp.problem.standard_form import ZERO_SHARE
 
 SUM_DIGITS = 256 * EPS
@@ -36,7 +36,7 @@ def check(name: str, residuals: Array | float, tolerances: Array | float, detail
 class Optimality:
     """How nearly a point solves a program, at a relative gap of `tol`."""
 
-    program: Program
+    program: MatrixProgram
     point: Point
     tol: float
 
@@ -135,19 +135,19 @@ class Optimality:
         return _in_curved_cones(self.program, v, dual)
 
 
-def shows_infeasible(program: Program, z: Array) -> bool:
+def shows_infeasible(program: MatrixProgram, z: Array) -> bool:
     """Whether z is a ray of multipliers with Aᵀz = 0 and bᵀz < 0, which no feasible point allows (Farkas' lemma)."""
     signs = np.all(z[program.equalities : program.linear_rows] >= 0) and _in_curved_cones(program, z, dual=True)
     return bool(signs and largest(program.A.T @ z) < -RAY * (program.b @ z) / max(1.0, largest(program.b)))
 
 
-def shows_unbounded(program: Program, x: Array, s: Array) -> bool:
+def shows_unbounded(program: MatrixProgram, x: Array, s: Array) -> bool:
     """Whether x is a direction along which every constraint keeps holding and the objective keeps falling."""
     signs = np.all(s[: program.linear_rows] >= 0) and _in_curved_cones(program, s, dual=False)
     miss = max(largest(program.P @ x), largest(program.A @ x + s), largest(s[: program.equalities]))
     return bool(signs and miss < -RAY * (program.q @ x) / max(1.0, largest(program.q)))
 
 
-def _in_curved_cones(program: Program, v: Array, dual: bool) -> bool:
+def _in_curved_cones(program: MatrixProgram, v: Array, dual: bool) -> bool:
     parts = np.split(v[program.linear_rows :], np.cumsum([cone.rows for cone in program.cones], dtype=int))
     return all(cone.contains(part, dual) for cone, part in zip(program.cones, parts, strict=False))

@@ -15,7 +15,7 @@ from svmqp.numerics.arrays import Array
 
 
 class Point(NamedTuple):
-    """A candidate answer to a `Program`."""
+    """A candidate answer to a `MatrixProgram`."""
 
     x: Array
     s: Array
@@ -23,7 +23,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class MatrixProgram:
     """The data of the problem above. P and A are sparse."""
 
     P: Any
@@ -43,7 +43,7 @@ class Program:
     def value(self, x: Array) -> float:
         return float(x @ (self.P @ x) / 2 + self.q @ x + self.offset)
 
-    def substituted(self, T: Any) -> "Program":
+    def substituted(self, T: Any) -> "MatrixProgram":
         """Return the program in x′, where x = T·x′."""
         P, A = (sp.csc_array(matrix).sorted_indices() for matrix in (T.T @ self.P @ T, self.A @ T))
         return replace(self, P=P, q=T.T @ self.q, A=A)

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from svmqp.certificate.program_conditions import Optimality, shows_infeasible, shows_unbounded
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import Array, largest
-from svmqp.problem.program import Point, Program
+from svmqp.problem.program import MatrixProgram, Point
 from svmqp.routes.through_cvxpy import SolveOptions
 from svmqp.solvers.qp import conic, external, pipeline
 from svmqp.solvers.qp.matrices import QP
@@ -29,7 +29,7 @@ class Solved(NamedTuple):
     stages: dict[str, str]
 
 
-def solve(program: Program, options: SolveOptions, what: str) -> Solved:
+def solve(program: MatrixProgram, options: SolveOptions, what: str) -> Solved:
     """Return the first answer that meets the KKT conditions, or else the nearest. `what` names the program.
 
     Raises `SolveError` if a ray shows that the program is infeasible or unbounded.
@@ -74,7 +74,7 @@ def optimal_range(optimality: Optimality, column: int, fixed: Array) -> tuple[Ar
     return steps[0], steps[1]
 
 
-def _attempts(program: Program, options: SolveOptions, what: str) -> Iterator[tuple[Point, dict[str, str]]]:
+def _attempts(program: MatrixProgram, options: SolveOptions, what: str) -> Iterator[tuple[Point, dict[str, str]]]:
     solver = external.installed(options.solver)
     if program.cones and solver not in ("OSQP", "CLARABEL"):
         raise SolveError(f"The {what} is a conic program, which svmqp gives to Clarabel. Leave out solver=.")
@@ -93,13 +93,13 @@ def _attempts(program: Program, options: SolveOptions, what: str) -> Iterator[tu
         yield point, {"Clarabel": "interior point"}
 
 
-def _clarabel(program: Program, settings: dict[str, object]) -> Point:
+def _clarabel(program: MatrixProgram, settings: dict[str, object]) -> Point:
     cones = [conic.Cone("zero", program.equalities), conic.Cone("nonnegative", program.inequalities), *program.cones]
     stated = conic.ConicProgram(program.P, program.q, program.A, program.b, [cone for cone in cones if cone.size])
     return Point(*stated.run(settings))
 
 
-def _require_solvable(program: Program, point: Point, what: str) -> None:
+def _require_solvable(program: MatrixProgram, point: Point, what: str) -> None:
     unbounded = shows_unbounded(program, point.x, point.s)
     if unbounded:  # a direction shows that only if there is a point to start from
         point = _clarabel(replace(program, P=0 * program.P, q=0 * program.q), {})

@@ -135,7 +135,7 @@ def solved(X, y=SIGNS, problem=svmqp.SVM, **options):
         (lambda: plot.boundary(solved(["ab", "ba"], [0, 1], kernel=kernels.Spectrum(2))), "not vectors"),
         (lambda: plot.boundary(REGRESSION), "plot.tube"),
         (lambda: plot.boundary(SVM), "takes a solution"),
-        (lambda: plot.margins(SOLUTION.certificate), "report.dual, not Report"),
+        (lambda: plot.margins(SOLUTION.certificate), "takes a solution.* not Report"),
         (lambda: plot.margins(SOLUTION, Figure()), "one matplotlib Axes"),
         (lambda: plot.feature_space(SOLUTION, Figure().subplots()), "pair of Axes"),
         (lambda: plot.feature_space(REGRESSION), "two classes"),

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.certificate.across import EVIDENCE
-from svmqp.certificate.custom_solution import Answer, CustomSolution, Function
+from svmqp.certificate.custom_solution import CustomSolution, Findings, Function
 from svmqp.certificate.program_conditions import SUM_DIGITS, check
 from svmqp.certificate.solution import DualSolution
 from svmqp.formulations.custom.analysis import Analysis
@@ -56,7 +56,7 @@ def in_users_terms(analysis: Analysis, standard: DualSolution, tol: float) -> Cu
 
     b = constant(standard.b)
     low, high = sorted(map(constant, standard.bias_interval or (standard.b, standard.b)))
-    answer = Answer(
+    answer = Findings(
         values | {name: None},
         Function(w.u, b),
         (w.scores + b).middle,

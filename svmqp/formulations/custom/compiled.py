@@ -12,7 +12,7 @@ from svmqp.derivation.optimum import NOT_CONVEX, multiplied_out
 from svmqp.derivation.parsing.calling import BuiltProblem
 from svmqp.errors import DataError, SolveError
 from svmqp.numerics.arrays import Array, largest
-from svmqp.problem.program import Program
+from svmqp.problem.program import MatrixProgram
 from svmqp.solvers.cvxpy_internals import SparseForm, assign, sparse_form, write_squares_plainly
 
 Values = dict[str, Array]
@@ -58,12 +58,12 @@ class Named:
             raise SolveError(f"CVXPY could not compile the {self.what}: {error}") from error
 
     @cached_property
-    def program(self) -> Program:
+    def program(self) -> MatrixProgram:
         form = self.compiled
         zero, nonnegative, *curved = form.cones
         if not all(np.isfinite(part).all() for part in (form.P.data, form.q, form.A.data, form.b, form.offset)):
             raise DataError(f"The {self.what} holds a number that is not finite. Check its parameters.")
-        return Program(form.P, form.q, form.A, form.b, form.offset, zero.size, nonnegative.size, tuple(curved))
+        return MatrixProgram(form.P, form.q, form.A, form.b, form.offset, zero.size, nonnegative.size, tuple(curved))
 
     def columns(self, *names: str) -> Array:
         """Return where some variables are in the program's x, one after the other."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.certificate.across import accuracy, across_sides
-from svmqp.certificate.custom_solution import Answer, CustomSolution
+from svmqp.certificate.custom_solution import CustomSolution, Findings
 from svmqp.certificate.program_conditions import Optimality, check
 from svmqp.certificate.report import Check, Report
 from svmqp.derivation import NotDerivableError
@@ -96,7 +96,7 @@ def solve(
 
     completed, is_formula = _recovered(primal, dual, of_dual, prices, optimum, tol)
     is_conic = bool(stated.program.cones or primal.program.cones)
-    answer = Answer(
+    answer = Findings(
         dict(of_dual),
         is_unique=is_formula,
         is_conic=is_conic,

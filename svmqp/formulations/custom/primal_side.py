@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.certificate.across import EVIDENCE, GAP, accuracy, score_tolerance
-from svmqp.certificate.custom_solution import Answer, CustomSolution
+from svmqp.certificate.custom_solution import CustomSolution, Findings
 from svmqp.certificate.program_conditions import Optimality, check
 from svmqp.certificate.report import Check, Report
 from svmqp.display.typesetting import spell
@@ -16,7 +16,7 @@ from svmqp.formulations.custom.analysis import SAME_WEIGHTS, Analysis
 from svmqp.formulations.custom.compiled import Named, Values
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.numerics.arrays import Array, largest
-from svmqp.problem.program import Point, Program
+from svmqp.problem.program import MatrixProgram, Point
 from svmqp.routes import programs
 from svmqp.routes.through_cvxpy import SolveOptions
 
@@ -49,7 +49,7 @@ class Primal:
         return T - sp.csc_array((mean, (np.full(len(w), b), w)), shape=T.shape)
 
     @cached_property
-    def program(self) -> Program:
+    def program(self) -> MatrixProgram:
         return self.named.program.substituted(self.centring)
 
     def solve(self, options: SolveOptions) -> CustomSolution:
@@ -69,7 +69,7 @@ class Primal:
             optimality.slackness("complementary slackness"),
             check(GAP, gap, options.tol),
         ]
-        answer = Answer(
+        answer = Findings(
             values,
             alpha=alpha,
             is_unique=bool(np.all(self.named.program.P.diagonal()[self.weights] > 0)),
@@ -99,7 +99,7 @@ class Primal:
     def solution(
         self,
         side: str,
-        answer: Answer,
+        answer: Findings,
         ends: list[Values],
         objective: float,
         checks: list[Check],
