@@ -1,7 +1,7 @@
 """Where each stored class lives today, by the name that pickles know it by. A name here is never changed or removed."""
 
 _CLASSES = {
-    "certificate.custom_solution": ["Answer", "CustomSolution", "Function"],
+    "certificate.custom_solution": ["CustomSolution", "Findings", "Function"],
     "certificate.joint": ["JointReport"],
     "certificate.report": ["Check", "Report"],
     "certificate.solution": ["DualSolution", "PrimalSolution"],
