@@ -227,3 +227,17 @@ def test_a_second_set_of_points_is_not_said_to_need_coordinates_or_to_be_absent(
     rows = {"U": (-2, 2, "m", "d")}, {"A": (-2, 2, "p", "d"), "B": (-2, 2, "q", "d")}
     for primal, params in zip((with_unlabelled, two_sets), rows, strict=True):
         assert "any kernel can supply them" in derive(primal, params).steps[-1].explanation
+
+
+def test_a_bound_that_only_a_far_misclassified_point_reaches_is_refuted():
+    def primal(X, y, C):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        shortfall = cp.pos(1 - cp.multiply(y, X @ w + b))
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C / 2 * cp.sum_squares(shortfall)))
+
+    def capped(K, y, C):
+        lam = cp.Variable(len(y))
+        gain = cp.sum(lam) - cp.sum_squares(lam) / (2 * C) - cp.quad_form(cp.multiply(y, lam), cp.psd_wrap(K)) / 2
+        return cp.Problem(cp.Maximize(gain), [y @ lam == 0, lam >= 0, lam <= 2 * C])
+
+    assert check_dual(capped, primal).status == "refuted"

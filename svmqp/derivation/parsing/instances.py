@@ -44,6 +44,9 @@ LARGE_TRIALS = [
     ]
     for flip, C in enumerate(penalties)
 ]
+STRAY_TRIAL = len(LARGE_TRIALS) - 2  # in each round, this trial has one point far on the wrong side
+STRAY_DISTANCE = 1.5  # how far it lies beyond the other class, in distances between the classes
+TIGHTNESS = 0.1  # the other points of that trial keep this share of their spread
 POSITIONS = (0.5, 0.25, 0.75, 0.1, 0.98, 0.4, 0.02, 0.6, 0.2, 0.9, 0.33)  # where in its range a parameter is tried
 MOST_DECIMALS = 8
 WIDE_RANGE = 50  # a range whose ends are this many times apart is sampled on a logarithmic scale
@@ -120,6 +123,8 @@ def trials(inputs: InputTable, rounds: int = 1) -> Iterator[Data]:
         if "X" in inputs and inputs["X"].open_ended:
             classes = data["y"] if "y" in inputs and inputs["y"].choices else np.ones(data["n"])
             points = _points(classes, d, distance, rng)
+            if index >= len(SMALL_TRIALS) and (index - len(SMALL_TRIALS)) % len(LARGE_TRIALS) == STRAY_TRIAL:
+                points = _with_a_stray(points, classes)
             data["X"] = np.round(points) + 0.0 if small else np.round(points, 2) * scale
         yield with_grams(inputs, data)
 
@@ -190,3 +195,15 @@ def _points(classes: np.ndarray, d: int, distance: float, rng: np.random.Generat
         directions[1] = -directions[0]
     centres = directions / np.linalg.norm(directions, axis=1, keepdims=True) * distance / 2
     return rng.normal(size=(len(classes), d)) + centres[index] + rng.choice([-1.0, 1.0], size=d)
+
+
+def _with_a_stray(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Make two classes tight, and put one point beyond the other class. A smooth loss gives it a large multiplier."""
+    kinds, index = np.unique(classes, return_inverse=True)
+    if len(kinds) != 2:
+        return points
+    means = np.array([points[index == kind].mean(axis=0) for kind in (0, 1)])
+    tight = means[index] + TIGHTNESS * (points - means[index])
+    own = int(np.bincount(index).argmin())
+    tight[np.argmax(index == own)] = means[1 - own] + STRAY_DISTANCE * (means[1 - own] - means[own])
+    return tight
