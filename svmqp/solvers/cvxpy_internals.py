@@ -22,10 +22,11 @@ from cvxpy.atoms.quad_form import QuadForm
 from svmqp.numerics.arrays import Array, dense
 from svmqp.solvers.qp.conic import Cone, ConicProgram
 
-__all__ = ["AddExpression", "AffAtom", "MulExpression", "NegExpression", "Power", "QuadForm"]  # to walk a tree by
+__all__ = ["AddExpression", "AffAtom", "Huber", "MulExpression", "NegExpression", "Power", "QuadForm"]  # a tree's nodes
 
 _power = importlib.import_module("cvxpy.atoms.elementwise.power")
 Power: Any = getattr(_power, "Power", _power.power)  # the class was called `power` before CVXPY 1.8
+Huber: Any = type(cp.huber(0))  # since CVXPY 1.10, `huber` is a function that chooses a class
 PACKED_ATTRIBUTES = ("diag", "symmetric", "PSD", "NSD", "sparsity")  # such a variable has fewer columns than entries
 OSQP_SOLVED = 1  # OSQP's code for the status "solved"
 ROUNDED_EIGENVALUE = 1e-13  # a negative eigenvalue up to this share of the largest is the rounding of eigvalsh

@@ -30,7 +30,7 @@ from svmqp.derivation.parsing.block_qp import (
 from svmqp.derivation.parsing.builder import Bilinear, Builder, ResidualRule
 from svmqp.display.labelling import label_of
 from svmqp.numerics.arrays import dense
-from svmqp.solvers.cvxpy_internals import AddExpression, AffAtom, MulExpression, NegExpression, Power, QuadForm
+from svmqp.solvers.cvxpy_internals import AddExpression, AffAtom, Huber, MulExpression, NegExpression, Power, QuadForm
 
 CANCELLED = 1e-14  # a sum this small, relative to its terms, is rounding
 SUPPORTED = (
@@ -130,7 +130,7 @@ class _Walk:
             if isinstance(x, cp.Pnorm) and x.p == 2:
                 return self.affine(cp.sum(cp.square(x.args[0]), axis=x.axis))
             return self._square(node, x, np.diag)
-        if isinstance(node, cp.huber):
+        if isinstance(node, Huber):
             inlier = cp.Variable(x.shape)
             self._numbers[inlier.id] = ("inlier", self._key(x))
             self._seen[id(inlier)] = (
