@@ -1,0 +1,1 @@
+"""What a course needs besides the package: exercises to set, and the helpers of the notebooks."""
