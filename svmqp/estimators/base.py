@@ -20,6 +20,7 @@ from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.expansion import expand, explicit_scores
 from svmqp.kernels.names import named
 from svmqp.numerics.arrays import Array, Points, dense
+from svmqp.problem.task import Regression
 from svmqp.storage import Stored
 
 MAX_KEPT_NUMBERS = 4_000_000
@@ -165,10 +166,13 @@ def _read_only(values: Array) -> Array:
 
 
 def _named(solution: DualSolution, data: Training, rows: Array) -> DualSolution:
-    """Give a solution the caller's names for its rows and columns."""
+    """Give a solution the caller's names for its rows, its columns and its target."""
     import pandas as pd
 
     index = pd.Index(rows) if data.labels is None else data.labels[rows]
     sample = replace(solution.problem.sample, columns=data.columns, index=index)
-    solution.problem = replace(solution.problem, sample=sample)
+    task = solution.problem.task
+    if isinstance(task, Regression):
+        task = replace(task, target_name=data.target_name)
+    solution.problem = replace(solution.problem, sample=sample, task=task)
     return solution

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, valid
 
 from svmqp.errors import DataError, warn
 from svmqp.inputs.parameters import as_reals
-from svmqp.inputs.points import Kind, Sample, as_sample, holds_objects, row_index
+from svmqp.inputs.points import Kind, Sample, as_sample, column_name, holds_objects, row_index
 from svmqp.numerics.arrays import Array, Points, dense
 
 MAX_WRITTEN_OUT = 100_000
@@ -25,6 +25,7 @@ class Training(NamedTuple):
     columns: list[str] | None
     labels: Any
     """The row labels of a data frame, or None."""
+    target_name: str | None
 
     def part(self, rows: Array, kind: Kind) -> Points:
         """Return some of the points. Of a Gram matrix, that is their rows and their columns."""
@@ -35,7 +36,7 @@ class Training(NamedTuple):
 
 def checked(estimator: Any, kind: Kind, X: Any, y: Any, sample_weight: Any, **about_y: Any) -> Training:
     """Check the arguments of `fit`, and tell the estimator its features. With no `about_y`, y is ignored."""
-    labels = row_index(X)
+    labels, target_name = row_index(X), column_name(y)
     if kind == "strings" or (kind == "anything" and not sp.issparse(X) and holds_objects(X)):
         X = as_sample(X, kind).values
         y = validate_data(estimator, y=y, **about_y) if about_y else None
@@ -55,7 +56,7 @@ def checked(estimator: Any, kind: Kind, X: Any, y: Any, sample_weight: Any, **ab
     is_small = kind == "numbers" and X.shape[0] * X.shape[1] <= MAX_WRITTEN_OUT
     points = dense(X) if is_small or kind == "gram" else X
     columns = list(estimator.feature_names_in_) if hasattr(estimator, "feature_names_in_") else None
-    return Training(X, points, y, kept_weights(sample_weight, Sample(X)), columns, labels)
+    return Training(X, points, y, kept_weights(sample_weight, Sample(X)), columns, labels, target_name)
 
 
 def kept_weights(sample_weight: Any, sample: Sample) -> Array:

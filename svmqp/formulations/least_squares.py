@@ -17,6 +17,7 @@ from svmqp.dual import Factored, quadratic
 from svmqp.formulations.base import Formulation, Given, Indefinite
 from svmqp.formulations.definition import Definition
 from svmqp.inputs.parameters import as_positive, as_reals
+from svmqp.inputs.points import column_name
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.numerics.ball import Ball
@@ -121,5 +122,5 @@ class KernelLeastSquares(Formulation):
         indefinite: Indefinite = "raise",
     ) -> None:
         given = Given.checked(X, kernel, sample_weight, bias, indefinite)
-        task = Regression.centred(as_reals(y, given.sample, "y"), given.weights, given.bias)
+        task = Regression.centred(as_reals(y, given.sample, "y"), given.weights, given.bias, target_name=column_name(y))
         super().__init__(given, define(task, given.weights, given.bias, as_positive(C, "C")))

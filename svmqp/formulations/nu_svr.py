@@ -18,6 +18,7 @@ from svmqp.formulations.base import Formulation, Given, Indefinite
 from svmqp.formulations.definition import Definition
 from svmqp.formulations.nu_property import NuProperty
 from svmqp.inputs.parameters import as_positive, as_reals, as_share
+from svmqp.inputs.points import column_name
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.numerics.exact import exact_sum
@@ -124,6 +125,6 @@ class NuSVR(Formulation):
         indefinite: Indefinite = "raise",
     ) -> None:
         given = Given.checked(X, kernel, sample_weight, bias, indefinite)
-        nu, C, y = as_share(nu, "nu"), as_positive(C, "C"), as_reals(y, given.sample, "y")
-        task = Regression.centred(y, given.weights, given.bias)
+        nu, C, targets = as_share(nu, "nu"), as_positive(C, "C"), as_reals(y, given.sample, "y")
+        task = Regression.centred(targets, given.weights, given.bias, target_name=column_name(y))
         super().__init__(given, define(task, given.weights, given.bias, C, nu))

@@ -13,6 +13,7 @@ from svmqp.errors import DataError
 from svmqp.formulations.base import BoxFormulation, Given, Indefinite
 from svmqp.formulations.definition import Definition
 from svmqp.inputs.parameters import as_number, as_positive, as_reals
+from svmqp.inputs.points import column_name
 from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array, Points
 from svmqp.numerics.ball import Ball
@@ -137,8 +138,8 @@ class EpsilonSVR(BoxFormulation):
         indefinite: Indefinite = "raise",
     ) -> None:
         given = Given.checked(X, kernel, sample_weight, bias, indefinite)
-        C, epsilon, y = as_positive(C, "C"), as_number(epsilon, "epsilon"), as_reals(y, given.sample, "y")
+        C, epsilon, targets = as_positive(C, "C"), as_number(epsilon, "epsilon"), as_reals(y, given.sample, "y")
         if epsilon < 0:
             raise DataError(f"epsilon is the half-width of the tube, so it must be 0 or more, but is {epsilon:g}.")
-        task = Regression.centred(y, given.weights, given.bias, tube=epsilon)
+        task = Regression.centred(targets, given.weights, given.bias, epsilon, column_name(y))
         super().__init__(given, define(task, given.weights, given.bias, C))

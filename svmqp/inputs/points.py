@@ -76,6 +76,12 @@ def row_index(values: Any) -> Any:
     return None if callable(index) else index
 
 
+def column_name(values: Any) -> str | None:
+    """Return the name of a series or of a frame's only column, unless it is a number that pandas gave by default."""
+    name = next(iter(values.columns), None) if hasattr(values, "columns") else getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
 def to_array(values: Any, name: str) -> Array:
     """Convert a list, array, series or frame to an array in which masked entries are None."""
     if isinstance(values, np.ma.MaskedArray):

@@ -6,6 +6,7 @@ and returns a pair. None changes matplotlib's settings.
 
 from svmqp.plot.arrows import weight_vector
 from svmqp.plot.distribution import margins
+from svmqp.plot.geometry import hulls
 from svmqp.plot.lifting import feature_space
 from svmqp.plot.matrix import gram
 from svmqp.plot.multipliers import slackness
@@ -13,4 +14,4 @@ from svmqp.plot.regions import boundary
 from svmqp.plot.regression import tube
 from svmqp.plot.trajectory import path
 
-__all__ = ["boundary", "feature_space", "gram", "margins", "path", "slackness", "tube", "weight_vector"]
+__all__ = ["boundary", "feature_space", "gram", "hulls", "margins", "path", "slackness", "tube", "weight_vector"]

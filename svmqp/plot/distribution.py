@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from svmqp.certificate.kernel_model import KernelModel
 from svmqp.numerics.arrays import Array
 from svmqp.plot.canvas import INK, Entry, colour, legend, line, name_axes, one_panel
 from svmqp.plot.marks import ON_MARGIN, abridged
-from svmqp.plot.view import FittedEstimator, View, view_of
+from svmqp.plot.view import Drawable, View, view_of
 
 FEWEST_BINS, MOST_BINS = 12, 48
 HATCHES = ("", "///", "...", "\\\\\\", "xx")
@@ -22,7 +21,7 @@ _FAR = 12  # margins; past this, a linear axis would squeeze 0 and 1 together
 _MOST_FAR_TICKS = 4  # on each side of a logarithmic axis
 
 
-def margins(solution: KernelModel | FittedEstimator, ax: Axes | None = None) -> Axes:
+def margins(solution: Drawable, ax: Axes | None = None) -> Axes:
     """Draw a histogram of the training margins y·f(x), stacked by class, with lines at 0 and 1.
 
     With many classes, a margin is the lead of a point's own score over its best rival. The one-class SVM shows its
@@ -31,7 +30,7 @@ def margins(solution: KernelModel | FittedEstimator, ax: Axes | None = None) -> 
 
     Parameters
     ----------
-    solution : PrimalSolution, DualSolution, CustomSolution or a fitted estimator
+    solution : PrimalSolution, DualSolution, ExactSolution, CustomSolution or a fitted estimator
     ax : matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
 

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.certificate.solution import Solution
 from svmqp.numerics.arrays import Array, dense, largest
 from svmqp.plot.canvas import legend, name_axes, two_panels
 from svmqp.plot.regions import draw_input_space, draw_plane
-from svmqp.plot.view import FittedEstimator, View
+from svmqp.plot.view import BuiltIn, View
 
 _FLAT = 1e-12  # a spread across w that is this small beside the whole spread is rounding
 
 
-def feature_space(solution: Solution | FittedEstimator, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
+def feature_space(solution: BuiltIn, ax: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
     """Draw a classifier in input space and, beside it, in feature space, where its boundary is straight.
 
     A feature space of two dimensions is drawn as it is. A larger one is projected onto the plane of w and of the
@@ -22,7 +21,7 @@ def feature_space(solution: Solution | FittedEstimator, ax: Sequence[Axes] | Non
 
     Parameters
     ----------
-    solution : PrimalSolution, DualSolution or a fitted estimator
+    solution : PrimalSolution, DualSolution, ExactSolution or a fitted estimator
         Of two classes, with two features.
     ax : pair of matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
@@ -41,11 +40,7 @@ def feature_space(solution: Solution | FittedEstimator, ax: Sequence[Axes] | Non
     view = View(solution, "feature_space")
     view.require_binary()
     points = view.points(2)
-    Phi, w, b = dense(view.space.features), view.solution.w, view.solution.b
-    names = ("φ₁(x)", "φ₂(x)")
-    if Phi.shape[1] != 2:
-        axes = _plane(Phi, w)
-        Phi, w, names = Phi @ axes, w @ axes, ("φ(x) across w", "φ(x) along w")
+    (Phi, w, names), b = feature_plane(view), view.solution.b
     left, right = two_panels(ax)
     legend(left, draw_input_space(left, view, points))
     name_axes(right, *names)
@@ -53,6 +48,15 @@ def feature_space(solution: Solution | FittedEstimator, ax: Sequence[Axes] | Non
     left.set_title("input space")
     right.set_title("feature space")
     return left, right
+
+
+def feature_plane(view: View) -> tuple[Array, Array, tuple[str, str]]:
+    """Return the points that have weight, and w, in a plane of feature space that contains w. Name its axes too."""
+    Phi, w = dense(view.space.features), view.solution.w
+    if Phi.shape[1] == 2:
+        return Phi, w, ("φ₁(x)", "φ₂(x)")
+    axes = _plane(Phi, w)
+    return Phi @ axes, w @ axes, ("φ(x) across w", "φ(x) along w")
 
 
 def _plane(Phi: Array, w: Array) -> Array:

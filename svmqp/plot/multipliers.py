@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from svmqp.certificate.kernel_model import KernelModel
 from svmqp.errors import DataError
 from svmqp.numerics.arrays import Array, largest
 from svmqp.plot.canvas import legend, line, name_axes, one_panel
 from svmqp.plot.distribution import stretch_axis
 from svmqp.plot.marks import draw_points
-from svmqp.plot.view import CustomView, FittedEstimator, View, view_of
+from svmqp.plot.view import CustomView, Drawable, View, view_of
 
 _GUIDE: dict[str, Any] = {"color": "#c8c8c8", "linewidth": 3.0}
 _PAD = 0.04  # the curve runs past the points by this share of their range
@@ -20,7 +19,7 @@ _FAR_BOUND = 4  # a bound this many times the largest multiplier would flatten t
 _MOST_CURVES = 4  # with more kinds of loss than this, each point has a curve of its own, and none is drawn
 
 
-def slackness(solution: KernelModel | FittedEstimator, ax: Axes | None = None) -> Axes:
+def slackness(solution: Drawable, ax: Axes | None = None) -> Axes:
     """Draw each point's λ against its margin, over the curve that complementary slackness allows.
 
     For the soft margin that curve is a step: λ = C below margin 1, anything from 0 to C at 1, and λ = 0 beyond. A
@@ -30,7 +29,7 @@ def slackness(solution: KernelModel | FittedEstimator, ax: Axes | None = None) -
 
     Parameters
     ----------
-    solution : PrimalSolution, DualSolution, CustomSolution or a fitted estimator
+    solution : PrimalSolution, DualSolution, ExactSolution, CustomSolution or a fitted estimator
     ax : matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
 

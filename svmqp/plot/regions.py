@@ -9,14 +9,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from svmqp.certificate.kernel_model import KernelModel
 from svmqp.errors import DataError
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array
-from svmqp.plot.canvas import GREY, INK, Entry, colour, label_points, legend, line, name_axes, note, one_panel
+from svmqp.plot.canvas import GREY, INK, LITERAL, Entry, colour, label_points, legend, line, name_axes, note, one_panel
 from svmqp.plot.marks import ON_MARGIN, curve_zorder, draw_points
-from svmqp.plot.view import FittedEstimator, View, view_of
-from svmqp.plot.window import frame, score_grid
+from svmqp.plot.view import Drawable, View, view_of
+from svmqp.plot.window import frame, padded, score_grid
 
 MOST_SLACKS = 300
 """More segments than this would hide the points."""
@@ -25,20 +24,25 @@ MOST_ROWS_NAMED = 40
 _BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "-"}
 _MARGIN: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "--"}
 _SLACK: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "-"}
+_SCORE: dict[str, Any] = {"color": colour(2), "linewidth": 1.8}
+_MARGINS_SHOWN = 5  # a score that rises further runs out of the picture, so that the margins stay apart
 _BAND = to_rgba(INK, 0.16)
 _SIDE_TINT, _BEYOND_TINT = 0.05, 0.08  # the opacity of a class's side, and what is added beyond its margin
 
 
-def boundary(solution: KernelModel | FittedEstimator, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
-    """Draw a classifier of points with two features: its regions, its margins, and each point's role.
+def boundary(solution: Drawable, ax: Axes | None = None, *, name_rows: bool = False) -> Axes:
+    """Draw a classifier of points with one or two features: its regions, its margins, and each point's role.
 
     Two classes get the boundary f = 0, the margins f = ±1, and a band if b is not unique. With the linear kernel, a
     segment joins each point that has slack to its own margin, if there are at most 300. Many classes get a region
     each, and the one-class SVM gets the region f ≥ 0.
 
+    With one feature, the score f is drawn as a curve, and each point at the height of its own margin. So the curve
+    must pass above the points of class +1 and below those of class −1, or leave a slack. Many classes get a row each.
+
     Parameters
     ----------
-    solution : PrimalSolution, DualSolution, CustomSolution or a fitted estimator
+    solution : PrimalSolution, DualSolution, ExactSolution, CustomSolution or a fitted estimator
     ax : matplotlib.axes.Axes, optional
         By default, the axes of a new figure.
     name_rows : bool, default False
@@ -52,14 +56,18 @@ def boundary(solution: KernelModel | FittedEstimator, ax: Axes | None = None, *,
     Raises
     ------
     DataError
-        If the points do not have two features, or the solution is a regression.
+        If the points do not have one or two features, or the solution is a regression.
     """
     view = view_of(solution, "boundary")
     if view.kind == "regression":
         raise DataError("A regression has no boundary. plot.tube draws its fit, and plot.margins its residuals.")
-    points = view.points(2)
+    points = view.points(1, 2)
     ax = one_panel(ax)
-    entries = draw_input_space(ax, view, points)
+    if points.shape[1] == 1:
+        points = np.column_stack([points, _heights(view)])
+        entries = _draw_line(ax, view, points)
+    else:
+        entries = draw_input_space(ax, view, points)
     if name_rows:
         support = view.solution.support
         rows = support[np.argsort(-view.sizes[support], kind="stable")][:MOST_ROWS_NAMED]
@@ -88,19 +96,56 @@ def draw_plane(
 ) -> list[Entry]:
     """Draw the regions of `score` under the points. `w` is the score's gradient, where that is constant."""
     ticks, scores = score_grid(score, points, frame(ax, points), terms)
-    entries = draw_points(ax, view, points, rows)
-    flat = np.ptp(scores, axis=(0, 1)).max() <= view.noise
-    if view.kind == "multiclass":
-        entries += _many_classes(ax, view, ticks, scores)
-    elif view.kind == "one-class":
-        entries += _one_class(ax, view, ticks, scores)
-    else:
-        entries += _two_classes(ax, view, ticks, scores)
-    if flat:
-        entries.append(note("w = 0: the score is constant"))
-    elif w is not None:
+    entries = draw_points(ax, view, points, rows) + _regions(ax, view, ticks, scores)
+    if w is not None and not _is_flat(view, scores):
         entries += _slacks(ax, view, points, w, np.arange(view.count) if rows is None else rows)
     return entries
+
+
+def _heights(view: View) -> Array:
+    """Return the height at which to draw each point of one feature: its own margin, or its class's row."""
+    return view.groups if view.kind == "multiclass" else (2 * view.groups - 1) * view.level
+
+
+def _draw_line(ax: Axes, view: View, points: Array) -> list[Entry]:
+    """Draw a classifier of one feature. `points` holds that feature, and the height of each point."""
+    X, heights = points[:, :1], points[:, 1]
+    left, right = padded(X)
+    (grid,), scores = score_grid(view.solution.decision_function, X, (left, right), len(view.solution.support))
+    entries = draw_points(ax, view, points)
+    if view.kind == "multiclass":
+        bottom, top = -0.5, len(view.group_names) - 0.5
+        ax.set_yticks(range(len(view.group_names)), view.group_names, **LITERAL)
+        name_axes(ax, view.feature_name(0), "")
+    else:
+        reach = _MARGINS_SHOWN * view.level or np.inf
+        (bottom,), (top,) = padded(np.concatenate([np.clip(scores, -reach, reach), heights])[:, None])
+        entries += _score_curve(ax, view, grid, scores, points)
+        name_axes(ax, view.feature_name(0), "score f(x)")
+    entries += _regions(ax, view, [grid, np.array([bottom, top])], np.stack([scores, scores]))
+    ax.set(xlim=(left[0], right[0]), ylim=(bottom, top))
+    return entries
+
+
+def _score_curve(ax: Axes, view: View, grid: Array, scores: Array, points: Array) -> list[Entry]:
+    """Draw f along one feature, and join to it each point that has slack."""
+    ax.plot(grid, scores, zorder=curve_zorder(view), gid="score", **_SCORE)
+    entries: list[Entry] = [(line(**_SCORE), "score f")]
+    short = view.slack > ON_MARGIN * view.level + view.noise
+    if 0 < short.sum() <= MOST_SLACKS:
+        ax.vlines(points[short, 0], view.scores[short], points[short, 1], zorder=1, gid="slack", **_SLACK)
+        entries.append((line(**_SLACK), "slack"))
+    return entries
+
+
+def _is_flat(view: View, scores: Array) -> bool:
+    return bool(np.ptp(scores, axis=(0, 1)).max() <= view.noise)
+
+
+def _regions(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry]:
+    draw = {"binary": _two_classes, "multiclass": _many_classes, "one-class": _one_class}[view.kind]
+    entries = draw(ax, view, ticks, scores)
+    return [*entries, note("w = 0: the score is constant")] if _is_flat(view, scores) else entries
 
 
 def _two_classes(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry]:

@@ -7,22 +7,22 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from svmqp.certificate.kernel_model import KernelModel
 from svmqp.errors import DataError
 from svmqp.plot.canvas import GREY, INK, colour, legend, line, name_axes, one_panel
 from svmqp.plot.marks import curve_zorder, draw_points
 from svmqp.plot.regions import MOST_SLACKS
-from svmqp.plot.view import FittedEstimator, view_of
+from svmqp.plot.view import Drawable, view_of
 from svmqp.plot.window import padded, score_grid
 
 _TUBE: dict[str, Any] = {"facecolor": to_rgba(colour(0), 0.13), "edgecolor": INK, "linestyle": "--", "linewidth": 0.8}
 _REAL_SLACK = 1e3  # times the scores' rounding; a smaller slack belongs to a point on the tube's edge
 
 
-def tube(solution: KernelModel | FittedEstimator, ax: Axes | None = None) -> Axes:
+def tube(solution: Drawable, ax: Axes | None = None) -> Axes:
     """Draw a regression on one feature: the fit, the tube f ± ε, the slacks, and each point's role.
 
-    `KernelLeastSquares` has no tube, so its slacks are its residuals. Slacks are drawn if there are at most 300.
+    `KernelLeastSquares` has no tube, so its slacks are its residuals. Slacks are drawn if there are at most 300. If y
+    was a named series, its name labels the vertical axis.
 
     Parameters
     ----------
@@ -59,6 +59,6 @@ def tube(solution: KernelModel | FittedEstimator, ax: Axes | None = None) -> Axe
         ax.vlines(X[outside, 0], edge, view.y[outside], color=GREY, linewidth=0.9, zorder=1, gid="slack")
         entries.append((line(color=GREY, linewidth=0.9), "slack"))
     ax.set_xlim(low[0], high[0])
-    name_axes(ax, view.feature_name(0) if view.problem.sample.feature_names else "x", "target")
+    name_axes(ax, view.feature_name(0), view.target_name)
     legend(ax, entries)
     return ax

@@ -1,22 +1,31 @@
 """A solution as the pictures need it: its points, their classes and roles, and the words for them."""
 
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
 from svmqp.certificate.custom_solution import CustomSolution
-from svmqp.certificate.solution import Solution
+from svmqp.certificate.judge import judge
+from svmqp.certificate.kernel_model import KernelModel
+from svmqp.certificate.residuals import Residuals
+from svmqp.certificate.solution import DualSolution, Solution
 from svmqp.errors import DataError
 from svmqp.numerics.arrays import EPS, Array, dense, largest
 from svmqp.plot.canvas import short
 from svmqp.plot.votes import Vote
 from svmqp.problem.task import Binary, Multiclass, Novelty, Regression
+from svmqp.routes.exact.solution import ExactSolution
+from svmqp.routes.finish import candidate_from
 
 ABSENT, INACTIVE, BOUNDED, FREE = range(4)
 """A point's role, in the order of drawing."""
 SCORE_NOISE, KERNEL_NOISE = 1e-9, 1e3 * EPS
 """Scores are drawn as equal within this share of their scale, or else of the largest kernel value."""
+LONGEST_AXIS_NAME = 44
+"""More letters than this would be wider than the axes."""
+_AT_BOUND = 16 * EPS  # an exact multiplier at its bound is only a rounding away from it in float64
+_GAP = 1e-8  # the tolerance that a solve has by default
 
 
 class FittedEstimator(Protocol):
@@ -25,13 +34,19 @@ class FittedEstimator(Protocol):
     solutions_: list[Any]
 
 
+BuiltIn: TypeAlias = Solution | ExactSolution | FittedEstimator
+"""A solution of a built-in formulation, in any form that the pictures take."""
+Drawable: TypeAlias = KernelModel | ExactSolution | FittedEstimator
+"""The same, or a solution of a user's own formulation."""
+
+
 class View:
     """What one solution shows. `kind` is "binary", "multiclass", "one-class" or "regression"."""
 
     accepts: ClassVar[Any] = Solution
 
     def __init__(self, solution: Any, picture: str) -> None:
-        solution = _of_estimator(solution, picture)
+        solution = _of_exact(_of_estimator(solution, picture), picture)
         if isinstance(solution, Vote) and self.accepts is not Vote:
             raise DataError(
                 f"plot.{picture} draws one problem, and this classifier solved one for each pair of classes. Pass one "
@@ -156,21 +171,29 @@ class View:
         if self.kind != "binary":
             raise DataError(f"plot.{self.picture} draws a classifier of two classes, and this is {self.kind}.")
 
-    def points(self, features: int) -> Array:
-        """Return the training points, which must have this many features."""
+    def points(self, *features: int) -> Array:
+        """Return the training points, which must have one of these numbers of features."""
         X = self.problem.sample.values
-        wanted = "points with one feature" if features == 1 else "points with two features"
+        wanted = {(1,): "one feature", (2,): "two features", (1, 2): "one or two features"}[features]
         if X.ndim == 1 or self.space.kernel.kind == "gram":
             have = "are not vectors" if X.ndim == 1 else "are known only by their Gram matrix"
-        elif X.shape[1] != features:
+        elif X.shape[1] not in features:
             have = f"have {X.shape[1]:,}"
         else:
             return dense(X)
-        raise DataError(f"plot.{self.picture} draws {wanted}, and these {have}. plot.margins works for any data.")
+        raise DataError(
+            f"plot.{self.picture} draws points with {wanted}, and these {have}. plot.margins works for any data."
+        )
 
     def feature_name(self, column: int) -> str:
-        names = self.problem.sample.feature_names
-        return short(names[column], 44) if names else "x" + "₁₂"[column]
+        sample = self.problem.sample
+        if sample.feature_names:
+            return short(sample.feature_names[column], LONGEST_AXIS_NAME)
+        return "x" if sample.values.shape[1] == 1 else "x" + "₁₂"[column]
+
+    @property
+    def target_name(self) -> str:
+        return short(self.task.target_name or "target", LONGEST_AXIS_NAME)
 
     def row_names(self, rows: Array) -> list[str]:
         """The labels of some rows in the caller's frame, or their positions."""
@@ -279,6 +302,20 @@ def _of_estimator(model: Any, picture: str) -> Any:
     if not hasattr(model, "break_ties"):
         raise DataError(f"This estimator solved a problem for each class. Give plot.{picture} one of its solutions_.")
     return Vote(model)
+
+
+def _of_exact(solution: Any, picture: str) -> Any:
+    """Return an exact solution in float64. Anything else is returned as it is."""
+    if not isinstance(solution, ExactSolution):
+        return solution
+    if solution.problem is None:
+        raise DataError(
+            f"plot.{picture} needs the training points, and an exact solution that svmqp 0.1.0 pickled does not have "
+            "them. Call svm.exact() again."
+        )
+    candidate = candidate_from(solution.problem, np.array(solution.lam, dtype=float), _AT_BOUND)
+    judgement = judge(Residuals.of(solution.problem, candidate, candidate), _GAP)
+    return DualSolution.certified_by(judgement, _AT_BOUND, {})
 
 
 def view_of(solution: Any, picture: str) -> View:

@@ -120,14 +120,17 @@ class Regression(Task):
     y: Array
     offset: float = 0.0
     tube: float = 0.0
+    target_name: str | None = None
     classes = None
     name = "regression"
     position_name = "residual y − f(x)"
 
     @staticmethod
-    def centred(y: Array, weights: Array, bias: bool, tube: float = 0.0) -> "Regression":
+    def centred(
+        y: Array, weights: Array, bias: bool, tube: float = 0.0, target_name: str | None = None
+    ) -> "Regression":
         """Take the median off the targets if a bias can add it back, so that no solver meets a large offset."""
-        return Regression(y, float(np.median(y[weights > 0])) if bias else 0.0, tube)
+        return Regression(y, float(np.median(y[weights > 0])) if bias else 0.0, tube, target_name)
 
     def spread(self, weights: Array) -> float:
         """Return the mean distance of the targets from `offset`."""

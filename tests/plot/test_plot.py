@@ -6,9 +6,11 @@ import pytest
 import scipy.sparse as sp
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
+from scipy.optimize import linprog
 
 import svmqp
 from svmqp import kernels, plot
+from svmqp.plot.geometry import reduced_hull
 from svmqp.reading import builtin
 
 Y = np.repeat([-1, 1], 15)
@@ -200,6 +202,125 @@ def test_the_chain_of_terms_runs_from_the_origin_to_w(copies):
     assert len(chain) == len(p.support) + 2
     assert chain[0] == pytest.approx(0)
     assert chain[-1] == pytest.approx(p.w)
+
+
+@pytest.mark.parametrize("shift", [(1e3, 2e3), (0, 1e6)])
+def test_far_from_the_origin_the_chain_stays_the_size_of_w(shift):
+    d = solve(svmqp.SVM(X + shift, Y))
+    ax = plot.weight_vector(d, axes())
+    chain = drawn(ax, "terms")
+    assert chain[-1] == pytest.approx(solve(svmqp.SVM(X, Y)).w, rel=1e-6)
+    assert np.abs(chain).max() < 3 * np.linalg.norm(d.w)
+    assert "λᵢyᵢ(xᵢ − c) of class 1" in words(ax)
+
+
+def test_the_points_are_not_centred_where_that_would_change_the_sum():
+    d = solve(svmqp.SVM(X + 30, Y, bias=False))
+    ax = plot.weight_vector(d, axes())
+    assert drawn(ax, "terms")[-1] == pytest.approx(d.w)
+    assert "λᵢyᵢxᵢ of class 1" in words(ax)
+
+
+def test_one_feature_and_an_exact_solution():
+    """By hand, f(x) = (2x² − 16x + 27)/3."""
+    svm = svmqp.SVM([1, 2, 4, 5, 6], [1, 1, -1, -1, 1], C=100, kernel=kernels.Polynomial(degree=2))
+    ax = plot.boundary(svm.exact(), axes())
+    x, f = drawn(ax, "score").T
+    assert f == pytest.approx((2 * x**2 - 16 * x + 27) / 3)
+    assert sorted(map(tuple, drawn(ax, "on the margin"))) == [(2, 1), (5, -1), (6, 1)]
+    crossings = np.unique(dict(contours(ax))[0.0][:, 0].round(3))
+    assert crossings == pytest.approx([4 - np.sqrt(2.5), 4 + np.sqrt(2.5)], abs=1e-3)
+
+
+@pytest.mark.parametrize("problem", [svmqp.SVM, svmqp.NuSVM, svmqp.SquaredHingeSVM, svmqp.OneClassSVM])
+def test_with_one_feature_a_slack_is_the_height_from_the_curve_to_its_point(problem):
+    d = solve(problem(X[:, 0], kernel=kernels.RBF(0.3)) if problem is svmqp.OneClassSVM else problem(X[:, 0], Y))
+    ends = segments(plot.boundary(d, axes()), "slack")
+    assert ends[:, 0, 1] == pytest.approx(d.decision_function(ends[:, 0, 0]))
+    assert np.abs(ends[:, 1, 1] - ends[:, 0, 1]) == pytest.approx(d.slack[d.slack > 1e-7])
+
+
+def test_with_one_feature_many_classes_get_a_row_each():
+    petals = IRIS.X[::5, 2:3]
+    for model in solve(svmqp.MulticlassSVM(petals, IRIS.y[::5])), svmqp.estimators.SVC().fit(petals, IRIS.y[::5]):
+        ax = plot.boundary(model, axes(), name_rows=True)
+        rows = np.array([label.get_text() for label in ax.get_yticklabels()])
+        shown = [(x, rows[int(row)]) for x, row in marks(ax)]
+        assert sorted(shown) == sorted(zip(petals[:, 0], IRIS.y[::5], strict=True))
+
+
+@pytest.mark.parametrize("C", [0.01, 1])
+def test_an_exact_solution_is_drawn_as_its_float_is(C):
+    svm = svmqp.SVM(X.round(1), Y, C=C, sample_weight=WEIGHTS / 10)
+    exact, d = svm.exact(), solve(svm)
+    for picture in plot.boundary, plot.slackness, plot.margins, plot.weight_vector, plot.hulls:
+        assert words(picture(exact, axes())) == words(picture(d, axes()))
+
+
+@pytest.mark.parametrize(
+    ("fit", "name"),
+    [
+        (lambda y: solve(svmqp.EpsilonSVR(LINE, y)), "price"),
+        (lambda y: solve(svmqp.NuSVR(LINE, y.to_frame())), "price"),
+        (lambda y: solve(svmqp.KernelLeastSquares(LINE, y)), "price"),
+        (lambda y: svmqp.estimators.NuSVR().fit(LINE[:, None], y), "price"),
+        (lambda y: solve(svmqp.EpsilonSVR(LINE, y.rename(0))), "target"),
+    ],
+)
+def test_the_tube_names_its_target(fit, name):
+    assert plot.tube(fit(pd.Series(WAVE, name="price")), axes()).get_ylabel() == name
+
+
+def outlines(ax, gid):
+    return [patch.get_xy() for patch in ax.patches if patch.get_gid() == gid]
+
+
+def test_the_hulls_of_five_points_by_hand():
+    """The nearest point to (1, 2) on the edge from (3, 0) to (4, 3) is 0.4 of the way along."""
+    svm = svmqp.SVM([[0, 0], [1, 2], [3, 0], [4, 3], [-1, 2]], [-1, -1, 1, 1, -1], C=np.inf)
+    ax = plot.hulls(svm.exact(), axes())
+    assert drawn(ax, "averages") == pytest.approx(np.array([[1, 2], [3.4, 1.2]]))
+    assert {tuple(corner) for corner in outlines(ax, "hull")[0].round(9)} == {(0, 0), (1, 2), (-1, 2)}
+    assert [text.get_text() for text in ax.texts] == ["1", "0.6", "0.4"]
+    assert not outlines(ax, "whole hull")
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        svmqp.SVM(X, Y, C=0.3),
+        svmqp.SVM(sp.csr_array(X), Y, C=0.3, sample_weight=WEIGHTS),
+        svmqp.NuSVM(X, Y, nu=0.6),
+        svmqp.SVM(X, Y, kernel=kernels.RBF(0.5)),
+        svmqp.SVM(np.column_stack([X, LINE**2 / 20]), Y, C=0.1),
+    ],
+    ids=["linear", "weighted", "nu", "rbf", "three features"],
+)
+def test_the_averages_are_the_nearest_points_of_the_hulls_as_drawn(problem):
+    d = solve(problem)
+    ax = plot.hulls(d, axes())
+    (first, second), averages = outlines(ax, "hull"), drawn(ax, "averages")
+    nearest = min(distance_to(first, second).min(), distance_to(second, first).min())
+    assert np.linalg.norm(averages[1] - averages[0]) == pytest.approx(2 * np.linalg.norm(d.w) / d.lam.sum())
+    assert np.linalg.norm(averages[1] - averages[0]) == pytest.approx(nearest, abs=2e-3)
+    assert max(distance_to(first, averages[:1]), distance_to(second, averages[1:])) < 1e-3
+    assert np.diff(drawn(ax, "boundary"), axis=0) @ (averages[1] - averages[0]) == pytest.approx(0, abs=1e-9)
+
+
+def test_a_reduced_hull_reaches_as_far_as_a_linear_program_does():
+    caps = np.random.default_rng(1).uniform(0.02, 0.2, size=30)
+    corners = reduced_hull(X, caps)
+    for angle in np.linspace(0, 6, 25):
+        direction = [np.cos(angle), np.sin(angle)]
+        best = linprog(-X @ direction, A_eq=np.ones((1, 30)), b_eq=[1], bounds=[(0, cap) for cap in caps])
+        assert (corners @ direction).max() == pytest.approx(-best.fun, abs=1e-3)
+
+
+def test_hulls_that_meet_and_averages_that_are_not_optimal_are_called_so():
+    crossed = svmqp.SVM([[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1])
+    assert "w = 0: the hulls meet" in words(plot.hulls(solve(crossed), axes()))
+    guess = svmqp.SVM(X, Y).certify(np.full(30, 0.5)).dual
+    assert not any("nearest" in entry for entry in words(plot.hulls(guess, axes())))
 
 
 def test_a_feature_space_of_two_dimensions_is_drawn_as_it_is():

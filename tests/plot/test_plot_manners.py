@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -26,6 +27,7 @@ PICTURES = {
     "margins": (1, lambda ax: plot.margins(SOLUTION, ax)),
     "slackness": (1, lambda ax: plot.slackness(SOLUTION, ax)),
     "weight_vector": (1, lambda ax: plot.weight_vector(SOLUTION, ax)),
+    "hulls": (1, lambda ax: plot.hulls(SOLUTION, ax)),
     "tube": (1, lambda ax: plot.tube(REGRESSION, ax)),
     "feature_space": (2, lambda ax: plot.feature_space(SOLUTION, ax)),
     "gram": (2, lambda ax: plot.gram(SVM.kernel, FRAME, ax, y=LABELS)),
@@ -130,7 +132,13 @@ def solved(X, y=SIGNS, problem=svmqp.SVM, **options):
     ("call", "message"),
     [
         (lambda: plot.boundary(solved(POINTS[:, [0, 1, 1]])), "two features, and these have 3. plot.margins"),
-        (lambda: plot.boundary(solved(POINTS[:, 0])), "these have 1"),
+        (lambda: plot.weight_vector(solved(POINTS[:, 0])), "two features, and these have 1"),
+        (lambda: plot.boundary(replace(SVM.exact(), problem=None)), r"Call svm\.exact\(\) again"),
+        (lambda: plot.hulls(REGRESSION), "two classes"),
+        (lambda: plot.hulls(solved(POINTS, bias=False)), "needs a bias"),
+        (lambda: plot.hulls(solved(POINTS, problem=svmqp.SquaredHingeSVM)), "Squared slacks"),
+        (lambda: plot.hulls(SVM.certify(np.zeros(24)).dual), "some λ > 0 in each class"),
+        (lambda: plot.hulls(SVM.certify(np.full(24, 2.0)).dual), "0 ≤ λ ≤ C"),
         (lambda: plot.boundary(solved(np.eye(2), [0, 1], kernel=kernels.Precomputed())), "only by their Gram matrix"),
         (lambda: plot.boundary(solved(["ab", "ba"], [0, 1], kernel=kernels.Spectrum(2))), "not vectors"),
         (lambda: plot.boundary(REGRESSION), "plot.tube"),

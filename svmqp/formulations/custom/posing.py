@@ -16,7 +16,7 @@ from svmqp.formulations.base import Given
 from svmqp.formulations.custom.recipe import Recipe
 from svmqp.inputs.labels import listing
 from svmqp.inputs.parameters import as_classes, as_number, as_positive, as_reals, as_signs
-from svmqp.inputs.points import as_column, as_new_points, to_array
+from svmqp.inputs.points import as_column, as_new_points, column_name, to_array
 from svmqp.kernels.spaces import ExplicitSpace, feature_space
 from svmqp.numerics.arrays import Array, dense
 from svmqp.problem.setting import Setting
@@ -120,7 +120,7 @@ class Posed(Stored):
         if name is None:
             name = "classification" if len(set(as_column(y, given.sample, "y").tolist())) <= 2 else "regression"
         if name == "regression":
-            return Regression(as_reals(y, given.sample, "y"))
+            return Regression(as_reals(y, given.sample, "y"), target_name=column_name(y))
         if name == "classification":
             classes, signs = as_signs(y, given.sample, given.weights)
             return Binary(signs, classes)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -47,6 +47,8 @@ class ExactSolution(Stored):
     w: list[Fraction] | None
     objective: Fraction
     certificate: Report
+    problem: Problem | None = field(default=None, compare=False)
+    """What was solved, for the pictures. A pickle of 0.1.0 does not have it."""
 
     def __repr__(self) -> str:
         low, high = self.bias_interval
@@ -100,7 +102,7 @@ def solve_exactly(problem: Problem, C: Any, weights: Array, approximate: Callabl
     if isinstance(space.kernel, Linear):
         w = list(pivoting.scores(Scaled.of(X.T), y * lam))
     return ExactSolution(
-        list(map(Fraction, everyone)), sum(interval) / Fraction(2), interval, w, objective, certificate
+        list(map(Fraction, everyone)), sum(interval) / Fraction(2), interval, w, objective, certificate, problem
     )
 
 
