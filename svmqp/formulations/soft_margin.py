@@ -1,17 +1,21 @@
 """The soft-margin support vector machine."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from svmqp.certificate.solution import DualSolution
 from svmqp.display.notation import Notation
 from svmqp.dual import soft_margin_dual
 from svmqp.formulations.base import BoxFormulation, Given, Indefinite
 from svmqp.formulations.definition import Definition
-from svmqp.inputs.parameters import as_positive, as_signs
+from svmqp.inputs.parameters import as_count, as_positive, as_signs, as_tolerance
 from svmqp.inputs.points import to_array
 from svmqp.kernels import Kernel
+from svmqp.marking.feedback import Grade
+from svmqp.marking.marker import Marker
 from svmqp.numerics.arrays import Array
 from svmqp.primal import soft_margin_primal
 from svmqp.problem.standard_form import single_output
@@ -19,6 +23,7 @@ from svmqp.problem.task import Binary
 from svmqp.routes.exact.solution import ExactSolution, solve_exactly
 from svmqp.routes.path import Path
 from svmqp.routes.sides import Statements
+from svmqp.routes.trace.history import Trace, record
 
 _DUAL = {"objective": "1ᵀλ − ½λᵀDiag(y)·K·Diag(y)λ", "balance": "yᵀλ = 0", "lower": "λ ≥ 0"}
 _SOFT = Notation(
@@ -130,6 +135,74 @@ class SVM(BoxFormulation):
             If the kernel has irrational values, as RBF has.
         """
         return solve_exactly(self.problem, *self._written, lambda: self.dual().solve())
+
+    def grade(self, lam: Any = None, w: Any = None, b: Any = None, rtol: float = 1e-3) -> Grade:
+        """Mark a student's answer, and name the mistake behind a wrong one. Give any of `lam`, `w` and `b`.
+
+        An answer is correct if it is within `rtol` of some optimum, also where λ or b is not unique. A wrong one is
+        compared with what each known mistake leads to. It takes up to 1,000 points.
+
+        Parameters
+        ----------
+        lam : array_like, optional
+            The multipliers λ, one for each point.
+        w : array_like, optional
+            The weights, in the coordinates of a solution's `w`.
+        b : float, optional
+            The bias in f(x) = wᵀφ(x) + b.
+        rtol : float, default 1e-3
+            The error to allow, as a share of the largest entry of λ or w, and of max(|b|, 1). A small entry that
+            matters to the classifier is held to its own size. Four significant digits always meet the default.
+
+        Returns
+        -------
+        Grade
+            With `correct`, `mistakes` and a `text` for the student. The mistakes are "signed", "half", "no-balance",
+            "no-upper", "bias-sign", "bias-all-support", "stopped-early" and "few-digits".
+
+        Raises
+        ------
+        SolveError
+            If svmqp cannot certify the optimum, and so has nothing to mark against.
+        """
+        return self._marker.grade(lam, w, b, rtol)
+
+    @cached_property
+    def _marker(self) -> Marker:
+        return Marker(self.problem, self._solve_with)
+
+    def _solve_with(self, C: float, bias: bool) -> DualSolution:
+        """Solve the dual of the same data with another C, or with no bias."""
+        X, weights = self.problem.space.X, self.problem.sample_weights
+        return SVM(X, self.y, C, self.kernel, weights, bias, "clip" if self.clipping else "raise").dual().solve()
+
+    def trace(self, method: str = "smo", tol: float = 1e-6, max_steps: int = 10_000) -> Trace:
+        """Record both objectives at each step of a solver, for `plot.convergence`. It takes up to 2,000 points.
+
+        Each is the objective of a feasible point, so dual ≤ optimum ≤ primal at every step. The primal's is taken with
+        the best b for the step's w. The dual's is taken after λ is clipped to its bounds and scaled to yᵀλ = 0.
+
+        Parameters
+        ----------
+        method : {"smo", "osqp"}
+            Sequential minimal optimization climbs the dual, two multipliers at a time, and w = Σᵢ λᵢyᵢφ(xᵢ). OSQP
+            solves the primal and the dual separately, and a step is one iteration on each.
+        tol : float, default 1e-6
+            Stop at this relative duality gap (P − D)/P.
+        max_steps : int, default 10,000
+            Stop after this many steps. Then `converged` may be False.
+
+        Returns
+        -------
+        Trace
+            With `primal`, `dual`, `gap` and `lam` by step, and `converged`.
+
+        Raises
+        ------
+        NotSeparableError
+            If C = ∞ and the classes overlap.
+        """
+        return record(self.problem, method, as_tolerance(tol), as_count(max_steps, "max_steps"))
 
     def path(self, C_min: float, C_max: float) -> Path:
         """Follow the solution as C grows. λ(C) is piecewise linear, with a break wherever a point changes role.

@@ -10,8 +10,20 @@ from svmqp.plot.geometry import hulls
 from svmqp.plot.lifting import feature_space
 from svmqp.plot.matrix import gram
 from svmqp.plot.multipliers import slackness
+from svmqp.plot.objectives import convergence
 from svmqp.plot.regions import boundary
 from svmqp.plot.regression import tube
 from svmqp.plot.trajectory import path
 
-__all__ = ["boundary", "feature_space", "gram", "hulls", "margins", "path", "slackness", "tube", "weight_vector"]
+__all__ = [
+    "boundary",
+    "convergence",
+    "feature_space",
+    "gram",
+    "hulls",
+    "margins",
+    "path",
+    "slackness",
+    "tube",
+    "weight_vector",
+]

@@ -45,7 +45,7 @@ def certify(problem: Problem, answer: GivenAnswer, tol: float, solve_dual: Calla
     offsets = _given_offsets(problem, answer)
     w = None
     if answer.w is not None:
-        w = _as_array(answer.w, "w", [(problem.space.features.shape[1], *_per_class(problem))])
+        w = as_answer_array(answer.w, "w", [(problem.space.features.shape[1], *_per_class(problem))])
 
     if answer.lam is None:
         with without_warnings():
@@ -55,7 +55,7 @@ def certify(problem: Problem, answer: GivenAnswer, tol: float, solve_dual: Calla
             judgement = judge(Residuals.of(problem, primal, dual.candidate), tol)
         notes = [_about_the_lower_bound(dual)]
     else:
-        lam = _as_multipliers(problem, answer.lam)
+        lam = as_multipliers(problem, answer.lam)
         with np.errstate(all="ignore"):
             judgement = _with_multipliers(problem, lam, w, offsets, tol)
         notes = _about_signs(problem, lam)
@@ -116,7 +116,7 @@ def _given_offsets(problem: Problem, answer: GivenAnswer) -> Array:
     form = problem.form
     beta = np.full(len(form.e), np.nan)
     if answer.b is not None:
-        b = _as_array(answer.b, "b", [(form.outputs,)])
+        b = as_answer_array(answer.b, "b", [(form.outputs,)])
         if not form.biases and b.any():
             raise DataError(f"This problem has no bias, so b must be 0 or None, but is {b[b != 0][0]:g}.")
         beta[: form.biases] = b[: form.biases] - problem.task.offset
@@ -125,11 +125,11 @@ def _given_offsets(problem: Problem, answer: GivenAnswer) -> Array:
             raise DataError("Only NuSVM and OneClassSVM have a rho.")
         if not np.isnan(beta[-1]):
             raise DataError("The b of a one-class SVM is −ρ. Give either b or rho.")
-        beta[-1] = -_as_array(answer.rho, "rho", [(1,)])[0]
+        beta[-1] = -as_answer_array(answer.rho, "rho", [(1,)])[0]
     if answer.epsilon is not None:
         if form.has_rho or len(form.e) == form.biases:
             raise DataError("Only in NuSVR is epsilon a part of the answer.")
-        beta[-1] = _as_array(answer.epsilon, "epsilon", [(1,)])[0]
+        beta[-1] = as_answer_array(answer.epsilon, "epsilon", [(1,)])[0]
     return beta
 
 
@@ -137,10 +137,10 @@ def _per_class(problem: Problem) -> tuple[int, ...]:
     return (problem.form.outputs,) if problem.form.outputs > 1 else ()
 
 
-def _as_multipliers(problem: Problem, values: Any) -> Array:
+def as_multipliers(problem: Problem, values: Any) -> Array:
     """Check λ. It may leave out the points of zero weight, as the statements do."""
     shape, rows = problem.form.p.shape, problem.space.rows
-    given = _as_array(values, "lam", [shape, (len(rows), *shape[1:])])
+    given = as_answer_array(values, "lam", [shape, (len(rows), *shape[1:])])
     if given.shape == shape:
         return given
     lam = np.zeros(shape)
@@ -167,7 +167,7 @@ def _about_signs(problem: Problem, lam: Array) -> list[str]:
     ]
 
 
-def _as_array(values: Any, name: str, shapes: list[tuple[int, ...]]) -> Array:
+def as_answer_array(values: Any, name: str, shapes: list[tuple[int, ...]]) -> Array:
     """Check that `values` has one of `shapes`. A vector may come as a row or as a column."""
     array = to_array(values, name)
     if np.iscomplexobj(array):

@@ -32,6 +32,7 @@ _CLASSES = {
     "kernels.spaces.implicit": ["ClippedSpace", "KernelSpace"],
     "kernels.supplied": ["Custom", "FeatureMap", "Precomputed"],
     "kernels.vectors": ["Linear", "Polynomial", "RBF", "Sigmoid"],
+    "marking.feedback": ["Grade"],
     "numerics.ball": ["Ball"],
     "problem.problem": ["Candidate", "Problem"],
     "problem.setting": ["Setting"],
@@ -42,6 +43,7 @@ _CLASSES = {
     "routes.exact.solution": ["ExactSolution"],
     "routes.path": ["Event", "Path"],
     "routes.sides": ["DualSide", "PrimalSide"],
+    "routes.trace.history": ["Trace"],
     "solvers.box.box": ["Box"],
     "solvers.box.homotopy": ["Piece"],
 }

@@ -5,6 +5,7 @@ programs", Mathematical Programming Computation 12 (2020).
 """
 
 import contextlib
+import itertools
 import sys
 import threading
 import warnings
@@ -17,7 +18,7 @@ import osqp
 import scipy.sparse as sp
 
 from svmqp.errors import SolveError
-from svmqp.numerics.arrays import Array
+from svmqp.numerics.arrays import TINY, Array
 from svmqp.solvers.qp.matrices import QP
 from svmqp.solvers.stage import Stage
 
@@ -29,6 +30,8 @@ ROUGH_WORK, MIN_ITERATIONS, MAX_ITERATIONS = 2e8, 100, 500
 """A rough run gets as many iterations as this work pays for, within these limits. Later ones gain little."""
 A_ENTRY_WORK, ROW_WORK = 4, 50
 """The work of one iteration for each nonzero of A and for each of its rows, where a nonzero of P counts as 1."""
+RHO_INTERVAL, RHO_CHANGE = 50, 5
+"""After so many iterations, OSQP takes up its estimate of the step size ρ, if that is off by more than this factor."""
 
 # OSQP swaps the process's Ctrl-C handler while it runs, and overlapping runs would never swap it back.
 _ONE_AT_A_TIME = threading.Lock()
@@ -65,6 +68,28 @@ def run(qp: QP, solver: str, options: dict[str, Any], rough: bool) -> tuple[Arra
     return v, stage
 
 
+def iterates(qp: QP) -> Iterator[Array]:
+    """Yield v = (x, y) after each of OSQP's iterations, for as long as it has a point.
+
+    Each call of the solver makes one iteration, from where the last one stopped. So ρ has to be adapted from here.
+    """
+    never = dict.fromkeys(["eps_prim_inf", "eps_dual_inf"], TINY)  # a verdict of "infeasible" would end the run
+    with _ONE_AT_A_TIME, _quiet():
+        solver = _set_up(qp, {"verbose": False, "polishing": False, "max_iter": 1, "adaptive_rho": False} | never, {})
+    if solver is None:
+        raise SolveError("OSQP could not factor the problem. Rescale the features.")
+    rho = solver.settings.rho
+    for iteration in itertools.count(1):
+        with _ONE_AT_A_TIME, _quiet():
+            v, info = _solve(solver)
+            if iteration % RHO_INTERVAL == 0 and not rho / RHO_CHANGE <= info.rho_estimate <= rho * RHO_CHANGE:
+                rho = info.rho_estimate
+                solver.update_settings(rho=rho)
+        if v is None or not np.isfinite(v).all():
+            return
+        yield v
+
+
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Drop what this thread prints, since OSQP prints some messages whatever its settings. Other threads go on."""
@@ -87,6 +112,15 @@ def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> tuple[Array | None, S
     if rough:
         work = qp.P.nnz + A_ENTRY_WORK * qp.A.nnz + ROW_WORK * len(qp.u) + 1
         settings |= ROUGH_SETTINGS | {"max_iter": int(np.clip(ROUGH_WORK / work, MIN_ITERATIONS, MAX_ITERATIONS))}
+    solver = _set_up(qp, settings, options)
+    if solver is None:
+        return None, Stage("could not factor the problem")
+    v, info = _solve(solver)
+    return v, Stage(f"{info.status} after {info.iter} iterations", info.iter)
+
+
+def _set_up(qp: QP, settings: dict[str, Any], options: dict[str, Any]) -> Any:
+    """Return a solver with svmqp's settings and the caller's options, or None if it cannot factor the problem."""
     lower = np.where(np.arange(len(qp.u)) < qp.equalities, qp.u, -np.inf)
     solver = osqp.OSQP()
     try:
@@ -96,14 +130,15 @@ def _osqp(qp: QP, options: dict[str, Any], rough: bool) -> tuple[Array | None, S
     except osqp.OSQPException as error:
         if error == osqp.SolverError.OSQP_SETTINGS_VALIDATION_ERROR:
             raise SolveError(f"OSQP refused the options {options}: a value is out of range.") from error
-        return None, Stage("could not factor the problem")
+        return None
+    return solver
+
+
+def _solve(solver: Any) -> tuple[Array | None, Any]:
     result = solver.solve(raise_error=False)
     if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
         raise KeyboardInterrupt
-    stage = Stage(f"{result.info.status} after {result.info.iter} iterations", result.info.iter)
-    if result.info.status_val in _NO_POINT:
-        return None, stage
-    return np.concatenate([result.x, result.y]), stage
+    return None if result.info.status_val in _NO_POINT else np.concatenate([result.x, result.y]), result.info
 
 
 def _csc(matrix: Any) -> Any:

@@ -1,0 +1,129 @@
+"""Every optimum of a soft-margin SVM, from one that is certified.
+
+The optimal w is unique, and the optimal b fill an interval. Together they fix each margin, and so each multiplier off
+the margin: λᵢ = 0 outside it, and λᵢ = C inside. The multipliers on the margin can move, between their bounds, in any
+direction that changes neither w = Σᵢ λᵢyᵢφ(xᵢ) nor yᵀλ.
+
+C. J. C. Burges and D. J. Crisp, "Uniqueness of the SVM solution", Advances in Neural Information Processing Systems 12
+(2000).
+"""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+
+from svmqp.certificate.solution import DualSolution
+from svmqp.errors import SolveError
+from svmqp.kernels.spaces import ExplicitSpace
+from svmqp.marking.answer import Tolerance
+from svmqp.numerics.arrays import EPS, TINY, Array, dense, largest, squared_norms
+
+ROUNDING = 1e-12
+"""A sum this small beside its terms is zero. It allows for some thousands of roundings in the solve."""
+LEVERAGE = 10
+"""An error in one small entry is harmless if it moves w, or the scores, by at most this many times rtol."""
+
+
+class Optima:
+    """The optimal λ, w and b of the problem that `solution` solves."""
+
+    def __init__(self, solution: DualSolution) -> None:
+        problem = solution.problem
+        self.solution, self.space, self.y, self.C = solution, problem.space, problem.task.y, problem.form.upper
+        self.lam, self.has_bias = solution.lam, bool(problem.form.biases)
+        self.scores = solution.candidate.w.scores.middle
+        """f(xᵢ) without the bias."""
+        self.radii = np.zeros(len(self.y))
+        """The length of each φ(xᵢ), from the points' mean if a bias absorbs that shift."""
+        self.radii[self.space.rows] = np.sqrt(squared_norms(self.space.basis.points))
+
+    @cached_property
+    def on_margin(self) -> Array:
+        """The rows whose margin is 1."""
+        rows, b = self.space.rows, self.solution.b
+        off = np.abs(self.y - self.scores - b)[rows]
+        terms = self.radii[rows] * (self.lam @ self.radii)
+        noise = ROUNDING * (terms + terms[self.lam[rows] > 0].min()) + 16 * EPS * (1 + abs(b))
+        return np.union1d(rows[off <= noise], self.solution.free)
+
+    @cached_property
+    def directions(self) -> Array:
+        """Columns that span the moves of λ[on_margin] which change neither w nor yᵀλ. None of them if λ is unique."""
+        rows = self.on_margin
+        if not len(rows):
+            return np.zeros((0, 0))
+        if isinstance(self.space, ExplicitSpace):  # each feature at its own scale, so that none is swamped
+            Phi = self.space.Phi[rows]
+            Phi = dense(Phi[:, np.flatnonzero(dense(abs(Phi).max(axis=0)))])
+            size = np.abs(Phi).max(axis=0)
+            Phi = Phi - Phi[0] if self.has_bias else Phi
+            kept = (Phi / np.maximum(np.abs(Phi).max(axis=0), 16 * EPS / ROUNDING * size)).T
+        else:  # w stays as it is exactly when the scores do
+            K = self.space.gram_of(rows)
+            kept = K / max(largest(K), TINY)
+        kept = np.vstack([kept, np.full(len(rows), float(self.has_bias))])
+        return self.y[rows, None] * scipy.linalg.null_space(kept, rcond=ROUNDING)
+
+    def allowance(self, lam: Array, tolerance: Tolerance, unit: float = 1.0) -> Array:
+        """Return the error that each multiplier may have, if `lam` is meant to be `unit` times an optimum."""
+        reach = max(largest(self.radii), TINY)
+        length = max(np.sqrt(abs((self.y * self.lam) @ self.scores)), 1 / reach)  # ‖w‖, or one that moves a score by 1
+        with np.errstate(divide="ignore", over="ignore"):
+            return tolerance.of_vector(lam, harmless=unit * LEVERAGE * length / self.radii)
+
+    def lam_near(self, lam: Array, tolerance: Tolerance, unit: float = 1.0) -> Array | None:
+        """Return an optimal λ that `lam` / `unit` is within tolerance of, or None if there is none."""
+        allowed, lam = self.allowance(lam, tolerance, unit) / unit, lam / unit
+        near, rows = self.lam.copy(), self.on_margin
+        missed = np.flatnonzero(np.abs(near - lam) > allowed)
+        if not len(missed):
+            return near
+        too_large = lam.sum() - allowed.sum() > 2 * self.lam.sum()  # all optima have the same 1ᵀλ
+        if too_large or not allowed.all() or not self.directions.size or not np.isin(missed, rows).all():
+            return None
+        near[rows] = _nearest(near[rows], self.directions, self.C[rows], lam[rows], allowed[rows])
+        return near if np.all(np.abs(near - lam) <= allowed) else None
+
+    def has_w(self, w: Array, tolerance: Tolerance, unit: float = 1.0) -> bool:
+        """Whether `w` / `unit` is within tolerance of the optimal w."""
+        return self.same_w(w, unit * self.solution.w, tolerance)
+
+    def same_w(self, given: Array, w: Array, tolerance: Tolerance) -> bool:
+        """Whether `given` is within tolerance of `w`. Each entry matters as much as its feature varies."""
+        spread = np.maximum(self._spread, TINY)
+        with np.errstate(over="ignore"):
+            if np.all(np.abs(w) <= self._w_noise):  # w = 0 has no size, so compare with its terms and with the margin
+                allowed = tolerance.rtol * np.minimum(self.lam @ self.radii, 1 / spread)
+            else:
+                allowed = tolerance.of_vector(given, harmless=LEVERAGE * largest(w * spread) / spread)
+        return bool(np.all(np.abs(given - w) <= allowed))
+
+    @cached_property
+    def _spread(self) -> Array:
+        Phi = self.space.features
+        low, high = (dense(end).ravel() for end in (Phi.min(axis=0), Phi.max(axis=0)))
+        return high - low if self.has_bias else np.maximum(high, -low)
+
+    @cached_property
+    def _w_noise(self) -> Array:
+        """How large each entry of a w of zero can come out."""
+        terms = self.lam[self.space.rows] @ abs(self.space.features)
+        return ROUNDING * self.lam.sum() * self._spread + 16 * EPS * terms
+
+
+def _nearest(start: Array, directions: Array, C: Array, target: Array, allowed: Array) -> Array:
+    """Solve the linear program min t s.t. |λ − target| ≤ t·allowed, 0 ≤ λ ≤ C and λ = start + directions·z."""
+    moves = directions * allowed.max()  # everything is in units of the allowances, which the solver's tolerance suits
+    A, miss, ones = moves / allowed[:, None], (target - start) / allowed, np.ones((len(start), 1))
+    capped = np.isfinite(C)
+    result = scipy.optimize.linprog(
+        np.append(np.zeros(A.shape[1]), 1.0),
+        A_ub=np.block([[A, -ones], [-A, -ones], [-A, 0 * ones], [A[capped], 0 * ones[capped]]]),
+        b_ub=np.concatenate([miss, -miss, start / allowed, ((C - start) / allowed)[capped]]),
+        bounds=(None, None),
+    )
+    if result.x is None:
+        raise SolveError(f"The answer cannot be graded, as the search among the optimal λ failed: {result.message}")
+    return np.clip(start + moves @ result.x[:-1], 0.0, C)

@@ -1,0 +1,101 @@
+"""The primal and the dual objective, closing on each other as a solver works."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from svmqp.errors import DataError
+from svmqp.numerics.arrays import EPS
+from svmqp.plot.canvas import GREY, INK, Entry, colour, legend, line, name_axes, note, one_panel, two_panels
+from svmqp.routes.trace.history import Trace
+
+MOST_MARKED = 40
+"""Up to this many steps each get a mark. With more, the objectives are spread over a logarithmic axis of steps."""
+HEADROOM = 3
+"""The objectives are drawn up to this multiple of the least primal one. Early ones can be thousands of times it."""
+_GAP = to_rgba(GREY, 0.15)
+_SETTLED = 1e-6  # this gap settles the five digits of the optimum that the legend shows
+_OFF_THE_TOP = 1e3  # stands in for ∞, as a multiple of the highest objective in view
+_EACH_STEP: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.35}
+_STEPS = {"smo": "step of SMO", "osqp": "iteration of OSQP"}
+
+
+def convergence(trace: Trace, ax: Axes | Sequence[Axes] | None = None) -> Any:
+    """Draw the primal objective P coming down to the optimum, and the dual objective D climbing to it.
+
+    Weak duality keeps D ≤ P at every step, and strong duality lets them meet. An objective can get worse in a step,
+    so each is drawn faintly, with its best value so far in bold.
+
+    Parameters
+    ----------
+    trace : Trace
+        What ``svm.trace()`` returns.
+    ax : matplotlib.axes.Axes, or a pair of them, optional
+        By default, the axes of a new figure. The second of a pair shows the gap (P − D)/P on a logarithmic scale,
+        where it can still be seen after the two curves have merged.
+
+    Returns
+    -------
+    matplotlib.axes.Axes, or the pair that was given
+    """
+    if not isinstance(trace, Trace):
+        raise DataError(f"plot.convergence takes the result of svm.trace(), not {type(trace).__name__}.")
+    if ax is None or isinstance(ax, Axes):
+        return _objectives(one_panel(ax), trace)
+    left, right = two_panels(ax)
+    return _objectives(left, trace), _gap(right, trace)
+
+
+def _objectives(ax: Axes, trace: Trace) -> Axes:
+    steps, upper, lower = np.arange(len(trace.dual)), trace.primal.min(), trace.dual.max()
+    top = min(trace.primal.max(), HEADROOM * (upper if upper < np.inf else lower or 1.0))
+    few = len(steps) <= MOST_MARKED
+    entries: list[Entry] = []
+    above, below = np.minimum.accumulate(trace.primal), np.maximum.accumulate(trace.dual)
+    for name, values, best, tint, mark in [
+        ("primal", trace.primal, above, colour(1), "v"),
+        ("dual", trace.dual, below, colour(0), "^"),
+    ]:
+        style: dict[str, Any] = {"color": tint, "linewidth": 1.6, "marker": mark, "markersize": 4.5}
+        ax.plot(steps, values, color=tint, gid=name, **_EACH_STEP)
+        ax.plot(steps, best, markevery=None if few else _spread(len(steps)), gid=f"best {name}", **style)
+        entries.append((line(**style), f"{name}, best so far"))
+    entries.append((line(**_EACH_STEP), "at each step"))
+    ax.fill_between(steps, below, np.minimum(above, _OFF_THE_TOP * top), color=_GAP, linewidth=0)
+    entries.append((Patch(color=_GAP, linewidth=0), "duality gap"))
+    if trace.converged and trace.gap[-1] <= _SETTLED:
+        style = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
+        ax.axhline(lower, zorder=1, gid="optimum", **style)
+        entries.append((line(**style), f"optimum {lower:.5g}"))
+    else:
+        entries.append(note(f"stopped at a gap of {trace.gap[-1]:.1e}"))
+    if np.isinf(trace.primal).any():
+        entries.append(note("primal = ∞ unless w separates"))
+    if few:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        ax.set_xlim(0, steps[-1])
+    ax.set_ylim(-0.05 * top, 1.05 * top)
+    name_axes(ax, _STEPS[trace.method], "objective")
+    legend(ax, entries)
+    return ax
+
+
+def _spread(count: int) -> list[int]:
+    """Choose a dozen steps to mark, evenly on a logarithmic axis."""
+    return np.unique(np.geomspace(1, count - 1, 12).astype(int)).tolist()
+
+
+def _gap(ax: Axes, trace: Trace) -> Axes:
+    few = len(trace.dual) <= MOST_MARKED
+    ax.semilogy(np.maximum(trace.gap, EPS), color=INK, linewidth=1.1, marker="." if few else "", gid="gap")
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    name_axes(ax, _STEPS[trace.method], "relative gap (P − D)/P")
+    return ax

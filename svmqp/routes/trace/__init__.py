@@ -1,0 +1,1 @@
+"""Watch a solver work: both objectives at each step, under SMO or OSQP."""
