@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import svmqp.estimators as estimators
     import svmqp.kernels as kernels
     import svmqp.plot as plot
+    from svmqp.course.homework import exercise
     from svmqp.crosscheck import cross_check
     from svmqp.derivation import check_dual, check_steps, derive
     from svmqp.estimators.auditing import audit
@@ -54,6 +55,7 @@ _HOMES = {
     "OneClassSVM": "formulations.one_class",
     "SquaredHingeSVM": "formulations.squared_hinge",
     "audit": "estimators.auditing",
+    "exercise": "course.homework",
     "explore": "widgets",
     "check_dual": "derivation",
     "check_steps": "derivation",
@@ -86,6 +88,7 @@ __all__ = [
     "cross_check",
     "derive",
     "estimators",
+    "exercise",
     "explore",
     "formulate",
     "kernels",

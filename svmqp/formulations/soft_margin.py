@@ -127,7 +127,8 @@ class SVM(BoxFormulation):
         Returns
         -------
         ExactSolution
-            With `lam`, `b`, `bias_interval`, `objective` and, for a linear kernel, `w`, all as fractions.
+            With `lam`, `b`, `bias_interval`, `objective` and, for a linear kernel, `w`, all as fractions. Up to 20
+            points, a notebook shows its worked steps, and `latex()` returns them.
 
         Raises
         ------

@@ -10,17 +10,20 @@ import numpy as np
 
 from svmqp.certificate.report import Check, Report
 from svmqp.certificate.solution import Solution
-from svmqp.errors import NotPSDError, NotSeparableError, TooLargeError, without_warnings
+from svmqp.display.worksheet import Block, as_latex, as_markdown
+from svmqp.errors import DataError, NotPSDError, NotSeparableError, TooLargeError, without_warnings
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array, dense
 from svmqp.problem.problem import Problem
 from svmqp.routes.exact import pivoting
 from svmqp.routes.exact.gram import rational_gram
 from svmqp.routes.exact.numbers import Scaled, as_fraction, as_fractions, is_psd
+from svmqp.routes.exact.working import ExactData, Working
 from svmqp.storage import Stored
 
 MAX_POINTS, MAX_PRODUCTS = 1_000, 100_000_000
 MOST_SHOWN = 20
+"""The most entries of a vector to print, and the most points to write the steps out for."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +52,35 @@ class ExactSolution(Stored):
     certificate: Report
     problem: Problem | None = field(default=None, compare=False)
     """What was solved, for the pictures. A pickle of 0.1.0 does not have it."""
+    data: ExactData | None = field(default=None, compare=False)
+    """The numbers of a small problem, for its worked steps."""
+
+    def latex(self) -> str:
+        """The worked steps as LaTeX source, for a document that loads ``amsmath``. A notebook shows the same steps.
+
+        They are the Gram matrix, the dual with its numbers, the support vectors, λ, w, b and the KKT check. Points are
+        numbered from 1. A very long fraction is cut to six digits and an ellipsis.
+
+        Returns
+        -------
+        str
+
+        Raises
+        ------
+        TooLargeError
+            Past 20 points.
+        """
+        return as_latex(self._steps())
+
+    def _repr_markdown_(self) -> str | None:
+        return None if self.data is None else as_markdown(self._steps())
+
+    def _steps(self) -> list[Block]:
+        if self.data is None and len(self.lam) > MOST_SHOWN:
+            raise TooLargeError(f"Steps are written for at most {MOST_SHOWN} points, and this has {len(self.lam):,}.")
+        if self.data is None:
+            raise DataError("An earlier release stored this solution without its data. Call exact() again.")
+        return Working(self.data, np.array(self.lam)[self.data.rows], self.bias_interval).blocks()
 
     def __repr__(self) -> str:
         low, high = self.bias_interval
@@ -101,8 +133,9 @@ def solve_exactly(problem: Problem, C: Any, weights: Array, approximate: Callabl
     w = None
     if isinstance(space.kernel, Linear):
         w = list(pivoting.scores(Scaled.of(X.T), y * lam))
+    data = ExactData(rows, X, space.kernel, K.fractions(), y, upper, bias) if len(rows) <= MOST_SHOWN else None
     return ExactSolution(
-        list(map(Fraction, everyone)), sum(interval) / Fraction(2), interval, w, objective, certificate, problem
+        list(map(Fraction, everyone)), sum(interval) / Fraction(2), interval, w, objective, certificate, problem, data
     )
 
 

@@ -1,0 +1,137 @@
+"""An exercise to solve by hand, with its question and its worked solution."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmqp.course.drawing import draw
+from svmqp.display.worksheet import Block, Heading, Table, as_latex, as_markdown, listed, number, vector
+from svmqp.errors import DataError
+from svmqp.formulations.soft_margin import SVM
+from svmqp.inputs.parameters import as_count, as_flag, as_positive
+from svmqp.kernels import Kernel, Linear
+from svmqp.routes.exact.numbers import as_fraction
+from svmqp.routes.exact.working import kernel_formula
+from svmqp.storage import Stored
+
+MAX_POINTS = 12
+"""The Gram matrix of more points than this is too much to work out by hand."""
+
+
+@dataclass(frozen=True, repr=False)
+class Exercise(Stored):
+    """A problem to solve by hand. A notebook shows its question. See `exercise`.
+
+    Attributes
+    ----------
+    svm : SVM
+        The problem. ``svm.exact()`` has the answer, and ``svm.grade(...)`` marks a student's.
+    seed : int
+    """
+
+    svm: SVM
+    seed: int
+
+    def latex(self, solution: bool = True) -> str:
+        """The question as LaTeX source, for a document that loads ``amsmath``.
+
+        Parameters
+        ----------
+        solution : bool, default True
+            Whether the worked solution follows the question.
+
+        Returns
+        -------
+        str
+        """
+        question = as_latex(self._question())
+        if not as_flag(solution, "solution"):
+            return question
+        return "\n".join([question, r"\bigskip\noindent\emph{Solution.}", self.svm.exact().latex()])
+
+    def __repr__(self) -> str:
+        points = [f"  x{i + 1} = ({x[0]:g}, {x[1]:g}), y{i + 1} = {self.svm.y[i]:+g}" for i, x in enumerate(self.svm.X)]
+        return "\n".join([f"Exercise {self.seed}. {self.svm.problem.describe()}", *points])
+
+    def _repr_markdown_(self) -> str:
+        return as_markdown(self._question())
+
+    def _question(self) -> Iterator[Block]:
+        svm, exact = self.svm, self.svm.exact()
+        data = exact.data
+        assert data is not None
+        hard, linear = np.inf == svm.C, isinstance(svm.kernel, Linear)
+        margin = "a hard-margin SVM" if hard else f"a soft-margin SVM with $C = {number(data.C[0])}$"
+        phi = "x" if linear else r"\varphi(x)"
+        yield Heading(f"Exercise {self.seed}")
+        yield (
+            rf"Train {margin} on these points, with the kernel $k(x, z) = {kernel_formula(svm.kernel)}$. The score is "
+            rf"$f(x) = w^\top {phi} + b$, and the primal minimizes $\frac12 \|w\|^2"
+            + (r"$ subject to $y_i f(x_i) \ge 1$." if hard else r" + C \sum_i \max(0, 1 - y_i f(x_i))$.")
+        )
+        points = enumerate(zip(data.X, data.y, strict=True), 1)
+        yield Table(["i", "x_i", "y_i"], [[str(i), "".join(vector(x)), f"{y:+}"] for i, (x, y) in points])
+        yield (
+            r"Compute the Gram matrix, and write the dual with its numbers. Find the support vectors, $\lambda$, "
+            f"{'$w$ and $b$' if linear else '$b$ and the score $f$'}, as fractions. Then check the KKT conditions."
+        )
+        unused = [rf"$\lambda_{{{i}}}$" for i, lam in enumerate(exact.lam, 1) if not lam]
+        if hard and linear:
+            yield "Hint: sketch the points."
+        else:  # a sketch does not show the roles, and there are too many guesses to try them all
+            zeros = f"{listed(unused)} {'is' if len(unused) == 1 else 'are'} 0" if unused else "no multiplier is 0"
+            bounded = sum(lam == data.C[0] for lam in exact.lam)
+            yield f"Hint: {zeros}." + (f" The bound $C$ is reached by {bounded} of the multipliers." if bounded else "")
+
+
+def exercise(n: int = 5, kernel: Kernel | None = None, C: float = float("inf"), seed: int = 0) -> Exercise:
+    """Make a small problem that can be solved by hand.
+
+    Its points lie in the plane and have whole coordinates. λ and b are unique, and are simple fractions. At most three
+    multipliers lie between their bounds. With a finite C, one reaches C wherever small points allow that.
+
+    Parameters
+    ----------
+    n : int, default 5
+        The number of points, from 2 to 12.
+    kernel : Kernel, default Linear()
+        `Linear`, `Polynomial`, `HistogramIntersection`, or a sum, product or multiple of them.
+    C : float or Fraction, default inf
+        The price of slack. By default the margin is hard.
+    seed : int, default 0
+        A whole number, such as a student's. The same arguments always give the same problem.
+
+    Returns
+    -------
+    Exercise
+        With `svm` and `latex()`.
+
+    Raises
+    ------
+    DataError
+        If this kernel and C give no answer in simple fractions.
+    """
+    kernel = Linear() if kernel is None else kernel
+    if not 2 <= as_count(n, "n") <= MAX_POINTS:
+        raise DataError(f"An exercise has from 2 to {MAX_POINTS} points, but n is {n}.")
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or seed < 0:
+        raise DataError(f"seed must be a whole number, 0 or more, but is {seed!r}.")
+    if not _suits(kernel):
+        raise DataError(
+            f"An exercise needs a valid kernel whose values can be worked out by hand as fractions, and {kernel!r} is "
+            "not one. Use kernels.Linear(), or kernels.Polynomial(2) with a number for gamma."
+        )
+    price = np.inf if np.inf == as_positive(C, "C", infinite=True) else as_fraction(C)
+    return Exercise(SVM(*draw(int(n), kernel, price, int(seed)), C, kernel), int(seed))
+
+
+def _suits(kernel: Kernel) -> bool:
+    """Whether a kernel has a formula to print. One that depends on the data, as gamma="scale" does, has none yet."""
+    if not isinstance(kernel, Kernel) or not kernel.always_psd:
+        return False
+    try:
+        return kernel_formula(kernel) is not None
+    except ValueError:
+        return False
