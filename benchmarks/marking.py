@@ -84,7 +84,11 @@ def solve(case, rng, C, half=0.5, bias=True):
     cost, slack = (0, s == 0) if np.isinf(C) else (C * cp.sum(s), s >= 0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cp.Problem(cp.Minimize(half * cp.sum_squares(w) + cost), [margin, slack]).solve("CLARABEL", **TIGHT)
+        stated = cp.Problem(cp.Minimize(half * cp.sum_squares(w) + cost), [margin, slack])
+        try:
+            stated.solve("CLARABEL", **TIGHT)
+        except cp.SolverError:  # it can break down so near to the limit of float64
+            stated.solve("CLARABEL", **dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10))
     lam = np.clip(margin.dual_value, 0, C)
     excess = y * (Phi @ w.value + b.value * bias) - 1
     lam[lam < np.maximum(1e-6 * excess * lam.max(), 1e-9 * lam.max())] = 0

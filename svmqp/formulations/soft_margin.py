@@ -170,7 +170,7 @@ class SVM(BoxFormulation):
 
     @cached_property
     def _marker(self) -> Marker:
-        return Marker(self.problem, self._solve_with)
+        return Marker(self.problem, self._solve_with, self.exact)
 
     def _solve_with(self, C: float, bias: bool) -> DualSolution:
         """Solve the dual of the same data with another C, or with no bias."""

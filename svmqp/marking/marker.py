@@ -13,8 +13,9 @@ from svmqp.marking.answer import Answer, Tolerance
 from svmqp.marking.feedback import Grade, broken_conditions, feedback
 from svmqp.marking.mistakes import MISSTATEMENTS, Explanation, Misstatement
 from svmqp.marking.optima import Optima
+from svmqp.marking.reference import certified, in_fractions
 from svmqp.problem.problem import Problem
-from svmqp.routes.finish import AT_THE_LIMIT
+from svmqp.routes.exact.solution import ExactSolution
 
 MAX_POINTS = 1_000
 """The search among the optimal λ is a dense linear program, with up to this many variables."""
@@ -25,7 +26,9 @@ SMALLEST_RTOL = 1e-8
 class Marker:
     """Grades answers to one SVM. `solve(C, bias)` solves its dual with those two changed, and runs once for each."""
 
-    def __init__(self, problem: Problem, solve: Callable[[float, bool], DualSolution]) -> None:
+    def __init__(
+        self, problem: Problem, solve: Callable[[float, bool], DualSolution], exact: Callable[[], ExactSolution]
+    ) -> None:
         if len(problem.sample) > MAX_POINTS:
             raise TooLargeError(
                 f"grade() takes at most {MAX_POINTS:,} points, and this has {len(problem.sample):,}. "
@@ -33,6 +36,8 @@ class Marker:
             )
         self._problem, self._solve = problem, solve
         self._solved: dict[tuple[float, bool], Optima] = {}
+        if reference := in_fractions(problem, exact):
+            self._solved[self._key(Misstatement())] = Optima(reference)
 
     def grade(self, lam: Any, w: Any, b: Any, rtol: float) -> Grade:
         if not SMALLEST_RTOL <= as_number(rtol, "rtol") < 1:
@@ -45,14 +50,13 @@ class Marker:
             hints = broken_conditions(answer, wrong, optima, tolerance)
         return feedback(answer.parts, wrong, found, hints, tolerance.rtol)
 
+    def _key(self, stated: Misstatement) -> tuple[float, bool]:
+        return self._problem.parameters["C"] * stated.C_factor, bool(self._problem.form.biases) and stated.balance
+
     def _optima(self, stated: Misstatement) -> Optima:
-        key = self._problem.parameters["C"] * stated.C_factor, bool(self._problem.form.biases) and stated.balance
-        if key not in self._solved:
+        if (key := self._key(stated)) not in self._solved:
             with without_warnings():
-                solution = self._solve(*key)
-            if not solution.certificate.ok:
-                raise SolveError(f"Nothing can be graded, as the optimum itself is not certified. {AT_THE_LIMIT}")
-            self._solved[key] = Optima(solution)
+                self._solved[key] = Optima(certified(self._solve(*key)))
         return self._solved[key]
 
     def _explain(self, answer: Answer, wrong: list[str], tolerance: Tolerance) -> list[Explanation]:
@@ -77,17 +81,17 @@ class Marker:
             found = [Explanation((*each.mistakes, "few-digits"), each.parts) for each in made(rough)]
             return [*found, mistakes.carried_rounding(answer, truth, rough)]
 
-        found = (
-            fitting(made(tolerance))
-            or fitting(too_rough())
-            or (fitting([mistakes.stopped_early(answer, truth, tolerance)]) if wrong[0] == answer.parts[0] else [])
-        )
+        def simplest(candidates: list[Explanation]) -> list[Explanation]:
+            ranks = [(len(set(wrong) - set(each.parts)), len(each.mistakes)) for each in candidates]
+            return [each for each, rank in zip(candidates, ranks, strict=True) if rank == min(ranks)]
 
-        def rank(each: Explanation) -> tuple[int, int]:
-            return len(set(wrong) - set(each.parts)), len(each.mistakes)
-
-        best = min(map(rank, found), default=None)
-        return [each for each in found if rank(each) == best]
+        if found := simplest(fitting(made(tolerance))):
+            return found
+        found = simplest(fitting(too_rough()))
+        only_rounded = any(each.mistakes == ("few-digits",) for each in found)
+        if wrong[0] == answer.parts[0] and not only_rounded:  # a rough match to another mistake may be chance
+            found += fitting([mistakes.stopped_early(answer, truth, tolerance)])
+        return found
 
 
 def _is_right(part: str, answer: Answer, optima: Optima, tolerance: Tolerance) -> bool:
@@ -97,5 +101,5 @@ def _is_right(part: str, answer: Answer, optima: Optima, tolerance: Tolerance) -
     if part == "w" and answer.w is not None:
         return optima.has_w(answer.w, tolerance)
     assert answer.b is not None
-    low, high = optima.solution.bias_interval or (np.nan, np.nan)
+    low, high = optima.bias_interval
     return bool(low - tolerance.of_bias(answer.b) <= answer.b <= high + tolerance.of_bias(answer.b))

@@ -68,19 +68,18 @@ def explanations(answer: Answer, stated: Misstatement, optima: Optima, tolerance
 
 def _biases(optima: Optima, unit: float) -> Iterator[tuple[tuple[str, ...], float, float]]:
     """Yield each interval of b that a student can reach from these optima, after the slips that lead there."""
-    solution = optima.solution
-    low, high = solution.bias_interval or (solution.b, solution.b)
+    low, high = optima.bias_interval
     yield (), low, high
     yield ("bias-sign",), -high, -low
 
     wanted = optima.y - unit * optima.scores  # the b that would put each point on the margin
-    if unit != 1 and len(solution.free):  # the margin points then disagree, and a student takes one or their mean
-        for b in [*wanted[solution.free], wanted[solution.free].mean()]:
+    if unit != 1 and len(optima.free):  # the margin points then disagree, and a student takes one or their mean
+        for b in [*wanted[optima.free], wanted[optima.free].mean()]:
             yield (), b, b
 
     # Which of the margin points are support vectors depends on the optimum, but they all want the same b.
-    inside = np.setdiff1d(solution.support, optima.on_margin)
-    fewest = 0 if optima.directions.size else len(solution.support) - len(inside)
+    inside = np.setdiff1d(optima.support, optima.on_margin)
+    fewest = 0 if optima.directions.size else len(optima.support) - len(inside)
     for count in range(fewest, len(optima.on_margin) + 1) if len(inside) else ():
         b = np.append(wanted[inside], np.full(count, wanted[optima.on_margin[:1]].sum())).mean()
         yield ("bias-all-support",), b, b
@@ -90,7 +89,7 @@ def carried_rounding(answer: Answer, optima: Optima, tolerance: Tolerance) -> Ex
     """Find the parts that were rightly computed from a λ that is right but rounded, which can magnify its error."""
     if answer.lam is None or optima.lam_near(answer.lam, tolerance) is None:
         return Explanation((), ())
-    parts, w = ["lam"], optima.solution.problem.recover(answer.lam)
+    parts, w = ["lam"], optima.problem.recover(answer.lam)
     if answer.w is not None and optima.same_w(answer.w, optima.space.to_w(w.u), tolerance):
         parts.append("w")
     wanted = (optima.y - w.scores.middle)[(answer.lam > 0) & (answer.lam < optima.C)]
@@ -102,16 +101,24 @@ def carried_rounding(answer: Answer, optima: Optima, tolerance: Tolerance) -> Ex
 
 def stopped_early(answer: Answer, optima: Optima, tolerance: Tolerance) -> Explanation:
     """Find whether the answer lies on a solver's way from λ = 0 to the optimum. No single b goes with such a λ."""
-    space, y = optima.space, optima.y
     if answer.lam is not None:
         found = _is_uphill(answer.lam, optima, tolerance)
     elif answer.w is not None:
-        rows, points = space.rows, space.basis.points
-        steps = islice(smo(points @ points.T, y[rows], optima.C[rows], optima.has_bias), 1, SMO_STEPS)
-        found = any(optima.same_w(answer.w, (y[rows] * lam) @ space.features, tolerance) for lam in steps)
+        found = any(optima.same_w(answer.w, w, tolerance) for w in _weights_on_the_way(optima))
     else:
         found = False
     return Explanation(("stopped-early",), tuple(answer.parts) if found else ())
+
+
+def _weights_on_the_way(optima: Optima) -> Iterator[Array]:
+    """Yield w after each early step of SMO, as `svm.trace` takes them and as scikit-learn's SVC does."""
+    space = optima.space
+    y, C, K = optima.y[space.rows], optima.C[space.rows], space.basis.points @ space.basis.points.T
+    as_in_svc = np.argsort(y, kind="stable")[::-1]  # it sorts by class, negates y, and gives a tie to the last point
+    for order, sign in [(np.arange(len(y)), 1), (as_in_svc, -1)]:
+        features = space.features[order]
+        for lam in islice(smo(K[np.ix_(order, order)], sign * y[order], C[order], optima.has_bias), 1, SMO_STEPS):
+            yield (y[order] * lam) @ features
 
 
 def _is_uphill(lam: Array, optima: Optima, tolerance: Tolerance) -> bool:

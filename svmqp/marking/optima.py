@@ -1,4 +1,4 @@
-"""Every optimum of a soft-margin SVM, from one that is certified.
+"""Every optimum of a soft-margin SVM, from one of them.
 
 The optimal w is unique, and the optimal b fill an interval. Together they fix each margin, and so each multiplier off
 the margin: λᵢ = 0 outside it, and λᵢ = C inside. The multipliers on the margin can move, between their bounds, in any
@@ -14,10 +14,10 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from svmqp.certificate.solution import DualSolution
 from svmqp.errors import SolveError
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.marking.answer import Tolerance
+from svmqp.marking.reference import Reference
 from svmqp.numerics.arrays import EPS, TINY, Array, dense, largest, squared_norms
 
 ROUNDING = 1e-12
@@ -27,14 +27,14 @@ LEVERAGE = 10
 
 
 class Optima:
-    """The optimal λ, w and b of the problem that `solution` solves."""
+    """The optimal λ, w and b of a problem."""
 
-    def __init__(self, solution: DualSolution) -> None:
-        problem = solution.problem
-        self.solution, self.space, self.y, self.C = solution, problem.space, problem.task.y, problem.form.upper
-        self.lam, self.has_bias = solution.lam, bool(problem.form.biases)
-        self.scores = solution.candidate.w.scores.middle
-        """f(xᵢ) without the bias."""
+    def __init__(self, reference: Reference) -> None:
+        self._reference, self.problem = reference, reference.problem
+        self.space, self.y, self.C = self.problem.space, self.problem.task.y, self.problem.form.upper
+        self.has_bias = bool(self.problem.form.biases)
+        self.lam, self.scores, self.bias_interval = reference.lam, reference.scores, reference.bias_interval
+        self.support, self.free = np.flatnonzero(self.lam), np.flatnonzero((self.lam > 0) & (self.lam < self.C))
         self.radii = np.zeros(len(self.y))
         """The length of each φ(xᵢ), from the points' mean if a bias absorbs that shift."""
         self.radii[self.space.rows] = np.sqrt(squared_norms(self.space.basis.points))
@@ -42,11 +42,13 @@ class Optima:
     @cached_property
     def on_margin(self) -> Array:
         """The rows whose margin is 1."""
-        rows, b = self.space.rows, self.solution.b
+        if self._reference.on_margin is not None:
+            return self._reference.on_margin
+        rows, b = self.space.rows, sum(self.bias_interval) / 2
         off = np.abs(self.y - self.scores - b)[rows]
         terms = self.radii[rows] * (self.lam @ self.radii)
         noise = ROUNDING * (terms + terms[self.lam[rows] > 0].min()) + 16 * EPS * (1 + abs(b))
-        return np.union1d(rows[off <= noise], self.solution.free)
+        return np.union1d(rows[off <= noise], self.free)
 
     @cached_property
     def directions(self) -> Array:
@@ -88,7 +90,7 @@ class Optima:
 
     def has_w(self, w: Array, tolerance: Tolerance, unit: float = 1.0) -> bool:
         """Whether `w` / `unit` is within tolerance of the optimal w."""
-        return self.same_w(w, unit * self.solution.w, tolerance)
+        return self.same_w(w, unit * self._reference.w(), tolerance)
 
     def same_w(self, given: Array, w: Array, tolerance: Tolerance) -> bool:
         """Whether `given` is within tolerance of `w`. Each entry matters as much as its feature varies."""

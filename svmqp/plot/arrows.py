@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from svmqp.errors import DataError
 from svmqp.kernels import Linear
-from svmqp.numerics.arrays import Array, largest
+from svmqp.numerics.arrays import EPS, Array, largest
 from svmqp.plot.canvas import INK, Entry, colour, label_points, legend, line, marker, name_axes, note, one_panel
 from svmqp.plot.view import BuiltIn, View
 from svmqp.plot.window import frame
@@ -19,6 +19,7 @@ MOST_NAMED = 20
 _CANCELLED = 1e-9  # a w this small beside its partial sums is rounding, and has no direction to draw
 _FAR = 5  # points are far from the origin if that makes their terms this many times longer
 _UNSEEN = 1e-3  # a change in w that is this small beside the chain of terms is less than a pixel
+_SIX_DIGITS = 1e5
 _SHAFT_POINTS = 15  # along each arrow, for the names to keep clear of
 
 
@@ -71,11 +72,16 @@ def weight_vector(solution: BuiltIn, ax: Axes | None = None) -> Axes:
     else:
         entries.append(note("w = 0: the terms cancel"))
     if centre.any():
-        entries.append(note(f"c = ({centre[0]:.6g}, {centre[1]:.6g}), which cancels: yᵀλ = 0".replace("-", "−")))
+        entries.append(note(f"c = ({_near(centre[0])}, {_near(centre[1])}), which cancels: yᵀλ = 0".replace("-", "−")))
     ax.plot(0, 0, "+", color=INK, markersize=11)
     name_axes(ax, f"weight of {view.feature_name(0)}", f"weight of {view.feature_name(1)}")
     legend(ax, entries)
     return ax
+
+
+def _near(value: float) -> str:
+    """Write a coordinate of c to six digits, or to the nearest unit if it is larger, like a time stamp."""
+    return f"{value:.0f}" if _SIX_DIGITS <= abs(value) < 1 / EPS else f"{value:.6g}"
 
 
 def _centre(alpha: Array, X: Array) -> Array:

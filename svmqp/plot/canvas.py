@@ -158,7 +158,7 @@ def _legend(ax: Axes, entries: Sequence[Entry], columns: int, drop: float) -> Le
     return box
 
 
-def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any) -> None:
+def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any, gap: float = _NAME_GAP) -> None:
     """Write names beside points, away from `others` and from each other. A name with no free place is left out."""
     size = _ROOM_FOR_NAMES * np.array(size_in_points(ax))
     to_axes = ax.transScale + ax.transLimits
@@ -167,7 +167,7 @@ def label_points(ax: Axes, points: Any, names: Sequence[str], others: Any) -> No
     taken: list[tuple[Any, Any]] = []
     for point, spot, name in zip(points, spots, names, strict=True):
         half = np.array([_HALF_LETTER * len(name) + 1, _HALF_LINE])
-        offsets = _NAME_GAP * directions + np.sign(directions) * half
+        offsets = gap * directions + np.sign(directions) * half
         places = [
             (int(np.all(np.abs(obstacles - spot - offset) < half + _CLEARANCE, axis=1).sum()), i)
             for i, offset in enumerate(offsets)

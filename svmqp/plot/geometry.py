@@ -26,6 +26,7 @@ _BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 0.9}
 _SPOKE: dict[str, Any] = {"linewidth": 0.9, "linestyle": ":"}
 _WHOLE_HULL: dict[str, Any] = {"linewidth": 0.7, "linestyle": "--", "fill": False}
 _TINT = 0.2
+_WEIGHT_GAP = 4.0  # in points, so that a weight clears the ring or the star on its point
 _SEGMENT_POINTS = 40  # between the two averages, for the weights to keep clear of
 
 
@@ -158,5 +159,5 @@ def _draw_weights(ax: Axes, view: View, points: Array, weights: Array, averages:
     spokes = np.stack([points[support], averages[groups]], axis=1)
     ax.add_collection(LineCollection(list(spokes), colors=INK, zorder=2, gid="spokes", **_SPOKE), autolim=False)
     obstacles = np.vstack([points, np.linspace(averages[0], averages[1], _SEGMENT_POINTS)])
-    label_points(ax, points[support], [f"{weight:.2g}" for weight in weights[support]], obstacles)
+    label_points(ax, points[support], [f"{weight:.2g}" for weight in weights[support]], obstacles, _WEIGHT_GAP)
     return [(line(**_SPOKE), "weight in the average")]

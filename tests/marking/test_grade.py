@@ -1,0 +1,112 @@
+"""Right answers pass, wrong ones fail, and each mistake gets its name. Every answer here was worked by hand."""
+
+import pickle
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from problems import blobs
+from sklearn.svm import SVC
+
+import svmqp
+from svmqp import kernels
+
+README = svmqp.SVM([1, 2, 4, 5, 6], [1, 1, -1, -1, 1], C=100, kernel=kernels.Polynomial(2))
+# The points 3 and 4 are at C, and 1 and 5 are on the margin: w = 1/2, b = −3/2 and λ = (1/16, 1/4, 1/4, 1/16).
+LINE = svmqp.SVM([1, 3, 4, 5], [-1, -1, 1, 1], C=1 / 4)
+LAM = [1 / 16, 1 / 4, 1 / 4, 1 / 16]
+SQUARE = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, 1, -1, -1]
+
+
+def test_rounded_answers_and_fractions_pass():
+    assert README.grade([0, 2.5, 0, 7.333, 4.833], b=9).correct
+    assert README.grade([0, Fraction(5, 2), 0, Fraction(22, 3), Fraction(29, 6)], rtol=1e-8).correct
+    grade = LINE.grade(LAM, [0.5], -1.5)
+    assert grade and grade.mistakes == [] and "λ, w and b are optimal" in grade.text
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.3)])
+def test_repeated_points_can_share_their_multiplier_in_any_way(kernel):
+    svm, total = svmqp.SVM([0, 0, 2], [-1, -1, 1], np.inf, kernel), 0.5
+    if isinstance(kernel, kernels.RBF):
+        total = 1 / (1 - np.exp(-1.2))
+    verdicts = [svm.grade(total * np.array([share, 1 - share, 1])).correct for share in (0, 0.3, 1, 1.01, -0.01)]
+    assert verdicts == [True, True, True, False, False]
+
+
+def test_every_optimal_lam_of_a_square_passes_and_no_other():
+    svm = svmqp.SVM(*SQUARE, C=0.4)
+    assert all(svm.grade([t, 0.5 - t, t, 0.5 - t]).correct for t in (0.1, 0.25, 0.4))
+    assert not svm.grade([0.45, 0.05, 0.45, 0.05]).correct  # above C
+    assert not svm.grade([0.3, 0.2, 0.2, 0.3]).correct  # feasible, with another w
+
+
+def test_a_tie_that_rounding_broke_still_counts():
+    turn = np.array([[np.cos(0.3), np.sin(0.3)], [-np.sin(0.3), np.cos(0.3)]])
+    svm = svmqp.SVM(SQUARE[0] @ turn + 0.1, SQUARE[1], np.inf)
+    assert all(svm.grade([t, 0.5 - t, t, 0.5 - t]).correct for t in (0, 0.2, 0.5))
+
+
+def test_a_tie_that_the_data_breaks_does_not():
+    svm = svmqp.SVM([-1, -1.000000001, 1.000000001, 1], [-1, -1, 1, 1], 1e6)
+    assert svm.grade([0.5, 0, 0, 0.5]).correct
+    assert not svm.grade([0, 0.5, 0.5, 0]).correct and not svm.grade([0.25] * 4).correct
+
+
+def test_any_b_of_its_interval_passes():
+    svm = svmqp.SVM([0, 1], [-1, 1], C=0.5)  # w = 1/2, so −1 ≤ b ≤ 1/2
+    assert [svm.grade(b=b).correct for b in (-1.01, -1, 0, 0.5, 0.51)] == [False, True, True, True, False]
+
+
+def test_a_small_weight_of_a_large_feature_is_not_overlooked():
+    svm = svmqp.SVM([[0, 0], [2, 0], [0, 2e6]], [-1, 1, 1], np.inf)
+    assert svm.grade(w=[1, 1e-6]).correct and not svm.grade(w=[1, 0]).correct
+
+
+@pytest.mark.parametrize(
+    ("svm", "answer", "mistakes"),
+    [
+        (README, {"lam": [0, 2.5, 0, -7.333, 4.833]}, ["signed"]),
+        (README, {"lam": [0, 1.25, 0, 3.667, 2.417]}, ["half"]),
+        (README, {"lam": [0, 5, 0, 14.67, 9.667]}, ["half"]),
+        (README, {"lam": [0, 1.25, 0, -3.667, 2.417]}, ["half", "signed"]),
+        (README, {"lam": [0, 2.5, 0, 7.333, 4.833], "b": -9}, ["bias-sign"]),
+        (README, {"lam": [0, 2.5, 0, 7.3, 4.8]}, ["few-digits"]),
+        (svmqp.SVM([-1, 2], [-1, 1], np.inf), {"lam": [1, 0]}, ["no-balance"]),
+        (LINE, {"lam": [0, 2, 2, 0], "w": [2], "b": -7}, ["no-upper"]),
+        (LINE, {"lam": LAM, "b": -1.625}, ["bias-all-support"]),
+        (LINE, {"lam": [0.125, 0, 0, 0.125]}, ["stopped-early"]),
+    ],
+)
+def test_each_mistake_is_named(svm, answer, mistakes):
+    grade = svm.grade(**answer)
+    assert not grade.correct and grade.mistakes == mistakes
+
+
+def test_libsvm_passes_unless_it_is_stopped_early():
+    X, y = blobs(40)
+    svm, grades = svmqp.SVM(X, y, kernel=kernels.RBF(0.5)), []
+    for tol in (1e-9, 0.5):
+        svc, lam = SVC(gamma=0.5, tol=tol).fit(X, y), np.zeros(40)
+        lam[svc.support_] = np.abs(svc.dual_coef_[0])
+        grades.append(svm.grade(lam, b=svc.intercept_))
+    assert [(grade.correct, grade.mistakes) for grade in grades] == [(True, []), (False, ["stopped-early"])]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_w_of_a_libsvm_that_was_stopped_early_is_recognized():
+    X, y = blobs(40)
+    assert svmqp.SVM(X, y).grade(w=SVC(kernel="linear", max_iter=3).fit(X, y).coef_).mistakes == ["stopped-early"]
+
+
+@pytest.mark.parametrize("lam", [[0.2, 0.01, 0.03, 0], [1e300, 0, 0, 1e300], [0, 0, 0, 0]])
+def test_it_says_when_no_mistake_explains_an_answer(lam):
+    grade = pickle.loads(pickle.dumps(LINE.grade(lam, w=[0.5])))
+    assert not grade and grade.mistakes == []
+    assert "λ is wrong, but w is right" in grade.text and "None of the known mistakes" in grade._repr_html_()
+
+
+@pytest.mark.parametrize("answer", [{}, {"lam": [1, 2]}, {"b": np.nan}, {"w": [1, 2]}, {"b": 0, "rtol": 1}])
+def test_refusals(answer):
+    with pytest.raises(svmqp.DataError):
+        LINE.grade(**answer)
