@@ -188,6 +188,8 @@ def _band(ax: Axes, view: View, ticks: list[Array], scores: Array) -> list[Entry
     if view.bias_range is None:
         return []
     fall, rise = view.bias_range
+    if scores.max() < -rise or scores.min() > -fall:  # it is out of sight
+        return []
     _fill(ax, ticks, scores, -rise, -fall, _BAND)
     return [(Patch(color=_BAND, linewidth=0), "f = 0 for other optimal b")]
 
