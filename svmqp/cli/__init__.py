@@ -19,7 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     args = parser().parse_args(argv)
     try:
-        from svmqp.cli.check import check  # only now, so that --help does not wait for CVXPY
+        if args.command == "explore":  # each is imported only now, so that --help does not wait for CVXPY
+            from svmqp.cli.explore import explore
+
+            return explore(args)
+        from svmqp.cli.check import check
 
         return check(args)
     except BrokenPipeError:

@@ -4,7 +4,7 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from threading import Timer
 from typing import Any
@@ -16,23 +16,21 @@ import scipy.sparse as sp
 from svmqp.certificate.report import Report
 from svmqp.cli import predictions
 from svmqp.cli.inputs import LoadedData, load
-from svmqp.cli.model import Choices, Fitted
+from svmqp.cli.model import Choices, Fitted, choices_of
 from svmqp.cli.pairs import fit_pairs
-from svmqp.cli.scaling import Scaling, scaled, scaling_note
+from svmqp.cli.scaling import NAME_SUFFIX, Scaling, scaled, scaling_note
 from svmqp.cli.tuning import tune
 from svmqp.errors import DataError, DataWarning, NotPSDError, TooLargeError, UncertifiedWarning
 from svmqp.formulations.base import Formulation
 from svmqp.formulations.multiclass import MulticlassSVM
 from svmqp.formulations.soft_margin import SVM
 from svmqp.inputs.labels import FEW_CLASSES, listing
-from svmqp.kernels.names import named
 from svmqp.routes.limits import size_problem
 
 PATIENCE_SECONDS = 5
 SLOW_JOINT_SIZE = 200_000
 """With more than a few classes, a joint problem whose n·k² is past this can take minutes, where pairs take seconds."""
 _JOINT_FLAGS = "--no-pairs, --solver, --no-refine and --plot"
-_SCALED = {"standard": ", standardized", "range": ", scaled", None: ""}  # after a feature's name, in a plot
 
 
 def check(args: Namespace) -> int:
@@ -83,22 +81,9 @@ def _percent(right: int, count: int) -> str:
     return f"{right / count:.{3 if needs_three else 2}%}"
 
 
-def _model(args: Namespace, notices: list[str]) -> Choices:
-    """Return what the flags ask for, before any tuning."""
-    given = {name: getattr(args, name) for name in ("gamma", "degree", "coef0") if getattr(args, name) is not None}
-    kernel = named(args.kernel, **given, **({"k": args.degree} if "degree" in given else {}))
-    takes = {"degree" if field.name == "k" else field.name for field in fields(kernel)}  # type: ignore[arg-type]
-    notices += [f"--{name} has no effect on the {args.kernel} kernel." for name in given if name not in takes]
-    scaling: Scaling = "standard" if args.scale else "range" if args.scale_range else None
-    if scaling and args.kernel in ("spectrum", "precomputed", "chi2", "intersection"):
-        flag = "--scale" if args.scale else "--scale-range"
-        raise DataError(f"{flag} centres and scales real features, which the {args.kernel} kernel cannot take.")
-    return Choices(1.0 if args.C is None else args.C, kernel, "clip" if args.clip else "raise", scaling)
-
-
 def _fit(args: Namespace, inputs: LoadedData) -> Fitted:
     """Tune if asked, scale, and solve as one problem or pair by pair."""
-    training, model = inputs.training, _model(args, inputs.notices)
+    training, model = inputs.training, choices_of(args, inputs.notices)
     classes = np.unique(training.y)
     in_pairs = len(classes) > 2 and bool(args.pairs or args.tune)
     if len(classes) > 2 and not in_pairs:
@@ -179,7 +164,7 @@ def _named(X: Any, inputs: LoadedData, scaling: Scaling) -> Any:
     if sp.issparse(X):
         return X
     index = pd.Index(inputs.training.lines, name="line") if inputs.from_file else None
-    return pd.DataFrame(X, index, [name + _SCALED[scaling] for name in inputs.training.feature_names], copy=False)
+    return pd.DataFrame(X, index, [name + NAME_SUFFIX[scaling] for name in inputs.training.feature_names], copy=False)
 
 
 def _cross_check(svm: Formulation, args: Namespace) -> Report:

@@ -8,6 +8,8 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from svmqp.numerics.arrays import dense
 
 Scaling: TypeAlias = Literal["standard", "range"] | None
+NAME_SUFFIX = {"standard": ", standardized", "range": ", scaled", None: ""}
+"""What follows the name of a scaled feature, in a picture."""
 
 
 def scaled(scaling: Scaling, training: Any, *others: Any) -> list[Any]:

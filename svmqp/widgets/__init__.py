@@ -31,7 +31,7 @@ def explore(
     -------
     Explorer
         Its `X`, `y`, `C`, `kernel` and `without` can be read and set, and `update` sets several at once.
-        Its `svm`, `report` and `message` follow every change.
+        Its `svm`, `report` and `message` follow every change. `to_html` writes it as a page that needs no Python.
 
     Raises
     ------

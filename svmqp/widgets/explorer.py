@@ -4,35 +4,28 @@ The browser sends its whole state, one request at a time. Each request is answer
 the request's token, the state that now holds, and the picture of its solution.
 """
 
-import re
 import threading
+import uuid
 from dataclasses import replace
-from importlib.resources import files
+from os import PathLike
 from typing import Any
 
 import anywidget
-import numpy as np
 import traitlets
 
 from svmqp.errors import DataError, TooLargeError
 from svmqp.formulations.soft_margin import SVM
-from svmqp.inputs.labels import label_text
-from svmqp.kernels import Kernel, Linear
+from svmqp.kernels import Kernel
 from svmqp.numerics.arrays import Array
-from svmqp.widgets.controls import CONSTRAINTS, Controls, gamma_of, standard_menu, with_gamma
+from svmqp.widgets.controls import Controls, with_gamma
 from svmqp.widgets.outcome import solve
-from svmqp.widgets.picture import picture, window_around
-from svmqp.widgets.points import MAX_POINTS, LabelledPoints, as_points, example
+from svmqp.widgets.page import write_page
+from svmqp.widgets.picture import picture
+from svmqp.widgets.points import LabelledPoints, as_points
+from svmqp.widgets.scene import Framing, first_problem, scene_of
+from svmqp.widgets.sources import joined, static_text
 
-_STATIC = files("svmqp.widgets") / "static"
-_SCRIPTS = ("dom", "session", "controls", "axes", "plane", "editing", "bars", "verdict", "main")
 _KEEP: Any = object()
-
-
-def _one_module() -> str:
-    """Join the scripts, because a widget is sent as one module and so cannot import its neighbours."""
-    source = "\n".join((_STATIC / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
-    return re.sub(r"^import .*\n", "", source, flags=re.MULTILINE)
 
 
 class Explorer(anywidget.AnyWidget):
@@ -50,22 +43,20 @@ class Explorer(anywidget.AnyWidget):
         What the widget says about the current problem. It is empty when there is nothing to explain.
     """
 
-    _esm = _one_module()
-    _css = (_STATIC / "explorer.css").read_text(encoding="utf-8")
+    _esm = joined("widget.js")
+    _css = static_text("explorer.css")
     _scene = traitlets.Dict(read_only=True).tag(sync=True)
+    _saved_as = traitlets.Unicode().tag(sync=True)  # the model's id, which anywidget does not show to a script
     report = traitlets.Any(None, read_only=True)
 
     def __init__(self, X: Any, y: Any, C: float, kernel: Kernel | None, without: str | None) -> None:
-        if (X is None) != (y is None):
-            raise DataError("Pass both X and y, or neither to start from an example.")
-        points = example() if X is None else as_points(X, y, np.array([-1, 1]))
-        controls = Controls(standard_menu(points.X)).with_C(C).with_dropped(without)
-        controls = controls.with_kernel(Linear() if kernel is None else kernel, points.X)
+        points, controls = first_problem(X, y, C, kernel, without)
         self._lock = threading.RLock()  # JupyterLab may deliver a drag on another thread while a cell runs
         self._revision = 0
-        self._frame(points)
+        self._framing = Framing.of(points.X)
         self._show(points, controls)
-        super().__init__()  # last, so that the browser's model is never without a scene
+        name = uuid.uuid4().hex
+        super().__init__(model_id=name, _saved_as=name)  # last, so that the browser's model is never without a scene
         self.on_msg(self._receive)
 
     @property
@@ -144,17 +135,33 @@ class Explorer(anywidget.AnyWidget):
             controls = controls if without is _KEEP else controls.with_dropped(without)
             if X is not _KEEP:
                 controls = controls.suited_to(points.X)
-                self._frame(points)
+                self._framing = Framing.of(points.X)
             self._revision += 1
             self._show(points, controls)
+
+    def to_html(self, path: str | PathLike[str]) -> None:
+        """Write the explorer as it is now to one file, which works in a browser with no Python and no network.
+
+        The page has a small solver of its own, so its answers are not OSQP's. It solves the primal and the dual
+        separately, and recomputes every check from the points.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It holds every point, and replaces a file of that name.
+
+        Raises
+        ------
+        DataError
+            If the page cannot compute the chosen kernel. It has `Linear`, `RBF`, `Sigmoid`, and `Polynomial` with a
+            degree of at most 10 and ``coef0 >= 0``.
+        """
+        with self._lock:
+            write_page(path, self._points, self._controls, self._framing)
 
     def __repr__(self) -> str:
         status = self.message or "The cross-check passes."
         return f"<Explorer: {len(self.X)} points, {self.kernel!r}, C = {self.C:g}. {status}>"
-
-    def _frame(self, points: LabelledPoints) -> None:
-        self._window = window_around(points.X)
-        self._usual_gamma = gamma_of(standard_menu(points.X)["RBF"])
 
     def _receive(self, _widget: Any, request: dict[str, Any], _buffers: Any) -> None:
         """Answer every request, or the browser would wait for ever. One made before a change from Python is void."""
@@ -181,26 +188,8 @@ class Explorer(anywidget.AnyWidget):
 
     def _show(self, points: LabelledPoints, controls: Controls, token: str | None = None) -> None:
         outcome = solve(points, controls)
-        scene = {
-            "token": token,
-            "revision": self._revision,
-            "state": {
-                "X": points.X.tolist(),
-                "positive": points.positive.tolist(),
-                "C": controls.soft_C,
-                "hard": controls.hard,
-                "kernel": controls.choice,
-                "gammas": {name: gamma_of(kernel) for name, kernel in controls.menu.items()},
-                "without": controls.without,
-            },
-            "window": self._window,
-            "usualGamma": self._usual_gamma,
-            "maxPoints": MAX_POINTS,
-            "classes": [label_text(label) for label in points.classes],
-            "names": points.names or ["x₁", "x₂"],
-            "constraints": CONSTRAINTS,
-            "result": picture(outcome, self._window),
-        }
+        scene = scene_of(points, controls, self._framing)
+        scene |= {"token": token, "revision": self._revision, "result": picture(outcome, self._framing.window)}
         self._points, self._controls, self._svm = points, controls, outcome.svm
         self.set_trait("_scene", scene)
         self.set_trait("report", outcome.report)

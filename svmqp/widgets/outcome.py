@@ -1,5 +1,6 @@
 """Hand the explorer's problem to the solvers, and put what happened into words. Nothing here raises or warns."""
 
+import re
 import warnings
 from dataclasses import dataclass, field
 
@@ -10,8 +11,8 @@ from svmqp.certificate.solution import DualSolution, PrimalSolution
 from svmqp.crosscheck import cross_check
 from svmqp.errors import NotPSDError, NotSeparableError, SolveError, SVMQPError, UncertifiedWarning
 from svmqp.formulations.soft_margin import SVM
-from svmqp.inputs.labels import label_text
-from svmqp.widgets.controls import CONSTRAINTS, Controls
+from svmqp.widgets import words
+from svmqp.widgets.controls import Controls
 from svmqp.widgets.points import LabelledPoints
 
 
@@ -25,17 +26,17 @@ class Outcome:
     report: Report | None = None
     unbounded: bool = False
     messages: list[str] = field(default_factory=list)
+    named: list[int] = field(default_factory=list)  # the rows that the messages speak of
 
 
 def solve(points: LabelledPoints, settings: Controls) -> Outcome:
     """Solve both sides and cross-check them. Whatever stands in the way becomes a message."""
     outcome = Outcome()
     if not len(points.X):
-        outcome.messages.append("There are no points. Click on the plane to add some of each class.")
+        outcome.messages.append(words.EMPTY)
         return outcome
     if points.positive.all() or not points.positive.any():
-        other, only = map(label_text, points.classes if points.positive[0] else points.classes[::-1])
-        outcome.messages.append(f"Every point is of class {only}. Add a point of class {other}, or flip one.")
+        outcome.messages.append(words.one_class(points.classes, points.positive[0]))
         return outcome
 
     with warnings.catch_warnings(record=True) as caught:
@@ -45,10 +46,11 @@ def solve(points: LabelledPoints, settings: Controls) -> Outcome:
         try:
             _fill(outcome, points, settings)
         except NotPSDError:
-            outcome.messages.append(
-                "This kernel breaks Mercer's condition on these points: the Gram matrix is not symmetric and positive "
-                "semidefinite, so the dual is not concave. Choose another kernel."
-            )
+            outcome.messages.append(words.MERCER)
+        except NotSeparableError as error:
+            outcome.messages.append(str(error))
+            lists = " ".join(re.findall(r"(?:positive|negative) rows ([\d, ]+)", str(error)))
+            outcome.named = [int(row) for row in re.findall(r"\d+", lists)]
         except SVMQPError as error:
             outcome.messages.append(str(error))
         except Exception as error:  # a caller's own kernel can raise anything, and a drag has no cell to raise in
@@ -62,34 +64,23 @@ def _fill(outcome: Outcome, points: LabelledPoints, settings: Controls) -> None:
     outcome.primal = primal = svm.primal().solve()
     name = settings.without
     if name == "upper" and settings.hard:
-        outcome.messages.append("The hard margin has no λ ≤ C to drop, so this is the whole dual.")
+        outcome.messages.append(words.NOTHING_TO_DROP)
         name = None
     if name is None:
         outcome.dual = dual = svm.dual().solve()
         outcome.report = cross_check(primal, dual)
         if not outcome.report.ok:
-            outcome.messages.append("This answer is not certified. Lower C, change γ, or standardize the features.")
+            outcome.messages.append(words.UNCERTIFIED)
         return
 
-    formula = CONSTRAINTS[name]
     try:
         outcome.dual = dual = svm.dual().without(name).solve()
     except SolveError:
         outcome.unbounded = _is_unbounded(svm, name)
-        outcome.messages.append(
-            f"Without {formula} the dual is unbounded, so it has no λ to check. {_WHY[name]}"
-            if outcome.unbounded
-            else f"The dual without {formula} could not be solved. Lower C, change γ, or standardize the features."
-        )
+        outcome.messages.append(words.WITHOUT[name]["unbounded" if outcome.unbounded else "unsolved"])
         return
     outcome.report = cross_check(primal, dual)
-    if outcome.report.ok:
-        outcome.messages.append(
-            f"{formula} does not bind here: the dual's optimum satisfies it anyway, so the check still passes. "
-            + _HOW_TO_BIND[name]
-        )
-    else:
-        outcome.messages.append(f"Without {formula} the dual solves another problem, and the cross-check catches it.")
+    outcome.messages.append(words.WITHOUT[name]["slack" if outcome.report.ok else "caught"])
 
 
 def _is_unbounded(svm: SVM, name: str) -> bool:
@@ -101,15 +92,3 @@ def _is_unbounded(svm: SVM, name: str) -> bool:
     except NotSeparableError:
         return True
     return False
-
-
-_WHY = {
-    "balance": "It is now the dual of a hard margin with b = 0, and no such boundary separates these classes.",
-    "lower": "It now asks for every point to lie exactly on the margin, and within float64 no boundary does that.",
-    "upper": "It is now the dual of the hard margin, and these classes are not separable with this kernel.",
-}
-_HOW_TO_BIND = {
-    "balance": "Move a support vector, so that b = 0 is no longer optimal.",
-    "lower": "Add a point well beyond its margin.",
-    "upper": "Lower C, or drag a point towards the other class.",
-}

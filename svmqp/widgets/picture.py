@@ -10,34 +10,12 @@ from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
 from svmqp.numerics.arrays import Array, largest
 from svmqp.widgets.outcome import Outcome
+from svmqp.widgets.scene import GRID, Window
 
-ASPECT = 4 / 3
-"""The width of the browser's plane over its height."""
-GRID = (121, 91)
-"""Scores across and up the plane: square cells, and few enough to follow a drag."""
-
-_EMPTY_REACH = 2.0  # the plane shows ± this when the points give it no scale
-_REACH = 0.65  # from the centre to the frame, as a share of the points' range
-_LIKE_SIZE = 5  # ranges within this factor of each other share one scale
-_NARROWEST = 1e-12  # beside the centre's coordinates, so that the frame's edges differ in float64
 _OUTSIDE = 1e-8  # of the largest multiplier; a smaller step out of the box is the solver's error
 _AT_BOUND = 1e-13  # of C; a multiplier this close differs from it only by rounding
 _SCORE_DECIMALS = 9  # kept of a score, so that a flat one of exactly 0 or ±1 does not draw its noise
 _ABOVE_ZERO = 1e-12  # less than any rounded score but 0, which so belongs to neither region
-
-Window = list[list[float]]
-"""The lowest and highest value in view, for each of the two features."""
-
-
-def window_around(X: Array) -> Window:
-    """Frame the points with room to drag. Both axes get one scale, unless the features' ranges are far apart."""
-    low, high = (X.min(axis=0), X.max(axis=0)) if len(X) else (np.full(2, -_EMPTY_REACH), np.full(2, _EMPTY_REACH))
-    centre, half = (low + high) / 2, _REACH * (high - low)
-    half = np.where(half > 0, half, half.max() or max(largest(centre), _EMPTY_REACH))
-    if half.max() <= _LIKE_SIZE * half.min():
-        half = max(half[0] / ASPECT, half[1]) * np.array([ASPECT, 1.0])
-    half = np.maximum(half, _NARROWEST * np.abs(centre))
-    return np.column_stack([centre - half, centre + half]).tolist()
 
 
 def picture(outcome: Outcome, window: Window) -> dict[str, Any]:
@@ -45,6 +23,7 @@ def picture(outcome: Outcome, window: Window) -> dict[str, Any]:
     primal, dual, report = outcome.primal, outcome.dual, outcome.report
     result: dict[str, Any] = {
         "messages": list(outcome.messages),
+        "named": outcome.named,
         "primal": _objective(primal),
         "dual": "+∞" if outcome.unbounded else _objective(dual),
         "ok": None if report is None else report.ok,

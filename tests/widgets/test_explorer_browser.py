@@ -4,7 +4,6 @@ import ast
 import json
 import os
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
@@ -17,7 +16,7 @@ import pytest
 import svmqp
 
 PATIENCE = 180  # seconds; every wait ends as soon as its condition holds
-CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+WINDOW = {"width": 1200, "height": 1100}
 CELL = """\
 import numpy as np, pandas as pd
 from svmqp import kernels
@@ -61,15 +60,7 @@ def prepare(home):
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("The browser test needs chromium on PATH.")
-    return path
-
-
-@pytest.fixture(scope="module")
-def server(chromium, tmp_path_factory):
+def server(browser, tmp_path_factory):
     home = tmp_path_factory.mktemp("jupyter")
     environment = prepare(home)
     with socket.socket() as probe:
@@ -166,15 +157,8 @@ class Lab:
 
 
 @pytest.fixture(scope="module")
-def notebook(chromium, server):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS, timeout=PATIENCE * 1000)
-        try:
-            yield Lab(browser.new_page(viewport={"width": 1200, "height": 1100}), server)
-        finally:
-            browser.close()
+def notebook(browser, server):
+    return Lab(browser.new_page(viewport=WINDOW), server)
 
 
 @pytest.fixture

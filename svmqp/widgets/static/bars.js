@@ -1,38 +1,39 @@
 // One bar for each multiplier λ, grouped by class. Pointing at a bar marks its point, and the other way round.
 
-import { FRAME, WIDTH } from "./axes.js";
 import { formatted, html, positionIn, shorten, svg } from "./dom.js";
 
 const [TOP, BOTTOM] = [10, 96];
 
-export function bars(session) {
+export function bars(session, view) {
   const halo = svg("rect", { class: "halo", y: TOP - 6, height: BOTTOM - TOP + 12 });
   const content = svg("g");
   const chart = svg(
     "svg",
-    { class: "bars", viewBox: `0 0 ${WIDTH} ${BOTTOM + 10}`, role: "img", "aria-label": "The multipliers λ" },
+    { class: "bars", height: BOTTOM + 10, role: "img", "aria-label": "The multipliers λ" },
     halo,
     content,
     svg("text", { class: "name", x: 9, y: (TOP + BOTTOM) / 2 + 4 }, "λ"),
   );
   const readout = html("div", { class: "readout" });
-  let [order, step, drawn] = [[], 0, null];
+  let [order, step, drawn] = [[], 0, {}];
 
   function rowAt(event) {
-    return session.multipliers ? (order[Math.floor((positionIn(chart, event)[0] - FRAME.x) / step)] ?? null) : null;
+    const place = Math.floor((positionIn(chart, event)[0] - view.layout.frame.x) / step);
+    return session.multipliers ? (order[place] ?? null) : null;
   }
   chart.addEventListener("pointermove", (event) => session.point({ hovered: rowAt(event) }));
   chart.addEventListener("pointerleave", () => session.point({ hovered: null }));
   chart.addEventListener("click", (event) => session.point({ selected: rowAt(event) }));
 
   function shapes({ lam, C }, positive) {
+    const { frame } = view.layout;
     order = [...lam.keys()].sort((i, j) => positive[i] - positive[j]);
-    step = FRAME.width / lam.length;
+    step = frame.width / lam.length;
     const [low, tallest] = [Math.min(0, ...lam), Math.max(0, ...lam)];
     const showC = C !== null && C <= 3 * Math.max(tallest, -low); // a far bound would flatten every bar
     const high = showC ? Math.max(C, tallest) : tallest;
     const level = (value) => BOTTOM - ((BOTTOM - TOP) * (value - low)) / (high - low || 1);
-    const rule = (value, kind) => svg("path", { class: kind, d: `M${FRAME.x},${level(value)}h${FRAME.width}` });
+    const rule = (value, kind) => svg("path", { class: kind, d: `M${frame.x},${level(value)}h${frame.width}` });
     const labels = [];
     for (const value of [0, showC ? C : 0, high, low]) {
       if (labels.every((other) => Math.abs(level(other) - level(value)) > 12)) labels.push(value);
@@ -43,25 +44,24 @@ export function bars(session) {
         svg("rect", {
           class: `lam ${positive[row] ? "positive" : "negative"}`,
           "data-row": row,
-          x: FRAME.x + (place + 0.12) * step,
+          x: frame.x + (place + 0.12) * step,
           width: 0.76 * step,
           y: level(Math.max(lam[row], 0)),
           height: Math.abs(level(lam[row]) - level(0)),
         }),
       ),
       rule(0, "frame"),
-      svg("path", { class: "frame", d: `M${FRAME.x + step * positive.filter((is) => !is).length},${TOP}V${BOTTOM}` }),
+      svg("path", { class: "frame", d: `M${frame.x + step * positive.filter((is) => !is).length},${TOP}V${BOTTOM}` }),
       ...(showC ? [rule(C, "curve margins")] : []),
-      ...labels.map((at) => svg("text", { x: FRAME.x - 6, y: level(at) + 4, "text-anchor": "end" }, text(at))),
+      ...labels.map((at) => svg("text", { x: frame.x - 6, y: level(at) + 4, "text-anchor": "end" }, text(at))),
     ];
   }
 
   function describe(row) {
     const { state, scene, multipliers } = session;
     if (row === null) {
-      return state.X.length >= scene.maxPoints
-        ? `The explorer takes at most ${scene.maxPoints} points. Delete one to add another.`
-        : "Click to add a point. Drag to move, double-click to flip, right-click to delete.";
+      const full = state.X.length >= scene.maxPoints;
+      return full ? `The explorer takes at most ${scene.maxPoints} points. Delete one to add another.` : "";
     }
     const label = shorten(scene.classes[Number(state.positive[row])], 24);
     const place = state.X[row].map((value) => formatted(value, 5)).join(", ");
@@ -72,15 +72,18 @@ export function bars(session) {
   function draw() {
     const { scene, highlighted } = session;
     const { multipliers } = scene.result;
-    if (scene !== drawn) content.replaceChildren(...(multipliers ? shapes(multipliers, scene.state.positive) : []));
-    drawn = scene;
+    const { layout } = view;
+    if (scene !== drawn.scene || layout !== drawn.layout) {
+      content.replaceChildren(...(multipliers ? shapes(multipliers, scene.state.positive) : []));
+    }
+    drawn = { scene, layout };
     const linked = highlighted !== null && session.multipliers !== null;
     halo.style.display = linked ? "" : "none";
     if (linked) {
-      halo.setAttribute("x", FRAME.x + order.indexOf(highlighted) * step - 1);
+      halo.setAttribute("x", layout.frame.x + order.indexOf(highlighted) * step - 1);
       halo.setAttribute("width", step + 2);
     }
     readout.textContent = describe(highlighted);
   }
-  return { element: html("div", {}, chart, readout), draw };
+  return { element: html("div", { class: "multipliers" }, chart, readout), draw };
 }

@@ -29,7 +29,7 @@ export function icon(...shapes) {
   return svg("svg", { class: "icon", viewBox: "-10 -10 20 20", "aria-hidden": "true" }, ...shapes);
 }
 
-/** Where a pointer event falls, in the coordinates of an SVG element's viewBox. */
+/** Where a pointer event falls, in an SVG element's own coordinates. */
 export function positionIn(element, event) {
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
   return [x, y];

@@ -1,16 +1,17 @@
 // Turn the pointer and the keyboard on the plane into edits.
 
-import { FRAME, toData, toScreen } from "./axes.js";
+import { toData, toScreen } from "./axes.js";
 import { positionIn } from "./dom.js";
 
 const REACH = 11;
 const DRAG_THRESHOLD = 3;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export function attachEditing(element, session) {
+export function attachEditing(element, session, view) {
   let drag = null;
   let hits = []; // whether each of the last two presses fell on a point that was already there
-  const placeOf = (row) => toScreen(session.scene.window, session.state.X[row]);
+  const placeOf = (row) => toScreen(view.layout.frame, session.scene.window, session.state.X[row]);
+  const dataAt = (place) => toData(view.layout.frame, session.scene.window, place);
 
   function rowAt([x, y]) {
     const distances = session.state.X.map((_, row) => Math.hypot(placeOf(row)[0] - x, placeOf(row)[1] - y));
@@ -19,9 +20,10 @@ export function attachEditing(element, session) {
   }
 
   function add([x, y], otherClass) {
-    const inside = x >= FRAME.x && x <= FRAME.x + FRAME.width && y >= FRAME.y && y <= FRAME.y + FRAME.height;
+    const { frame } = view.layout;
+    const inside = x >= frame.x && x <= frame.x + frame.width && y >= frame.y && y <= frame.y + frame.height;
     if (!inside || session.state.X.length >= session.scene.maxPoints) return null;
-    session.add(toData(session.scene.window, [x, y]), session.pointer.addPositive !== otherClass);
+    session.add(dataAt([x, y]), session.pointer.addPositive !== otherClass);
     return session.state.X.length - 1;
   }
 
@@ -55,7 +57,7 @@ export function attachEditing(element, session) {
     if (!drag.moved && Math.hypot(dx, dy) < DRAG_THRESHOLD) return;
     if (!drag.moved) session.remember();
     drag.moved = true;
-    session.move(drag.row, toData(session.scene.window, [drag.origin[0] + dx, drag.origin[1] + dy]));
+    session.move(drag.row, dataAt([drag.origin[0] + dx, drag.origin[1] + dy]));
   });
 
   for (const name of ["pointerup", "pointercancel"]) element.addEventListener(name, () => (drag = null));
@@ -84,7 +86,7 @@ export function attachEditing(element, session) {
     else if (key === "Delete" || key === "Backspace") session.remove(row);
     else if (key in ARROWS) {
       if (!event.repeat) session.remember();
-      session.move(row, toData(session.scene.window, placeOf(row).map((at, i) => at + 4 * ARROWS[key][i])));
+      session.move(row, dataAt(placeOf(row).map((at, i) => at + 4 * ARROWS[key][i])));
     } else return;
     event.preventDefault();
   });

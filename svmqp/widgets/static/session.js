@@ -1,15 +1,18 @@
-// The state that all views of one explorer share, and its exchange with Python.
+// The state that all views of one explorer share, and its exchange with whatever solves it.
 //
 // An edit shows at once. At most one request is under way, and edits made meanwhile merge into the next one, so a drag
 // never builds a queue of stale solves.
 
-const SLOW_MS = 1500;
+const SLOW_MS = 800; // past this, the last picture is dimmed
 const LOST_MS = 15000;
 const UNDO_DEPTH = 100;
 
 export class Session {
-  constructor(model) {
+  /** `whileSlow` is what to say when an answer is late. */
+  constructor(model, whileSlow) {
     this.model = model;
+    this.whileSlow = whileSlow;
+    this.connected = true;
     this.scene = model.get("_scene");
     this.state = this.scene.state;
     this.request = null;
@@ -20,13 +23,28 @@ export class Session {
     model.on("change:_scene", () => this.receive(model.get("_scene")));
   }
 
-  get slow() {
-    return this.request !== null && performance.now() - this.request.time >= SLOW_MS;
+  /** Whether the result belongs to the very points and settings on display. Every edit makes a new `state`. */
+  get solved() {
+    return this.connected && this.request === null && this.state === this.scene.state;
   }
 
-  /** The multipliers, unless points have come, gone or been flipped since they were computed. */
+  /** Whether the answer is late, or will never come. */
+  get stale() {
+    return !this.connected || (this.request !== null && performance.now() - this.request.since >= SLOW_MS);
+  }
+
+  /** Whether the rows are those that were solved: no point has come, gone or been flipped since. */
+  get sameRows() {
+    return String(this.scene.state.positive) === String(this.state.positive);
+  }
+
   get multipliers() {
-    return String(this.scene.state.positive) === String(this.state.positive) ? this.scene.result.multipliers : null;
+    return this.sameRows ? this.scene.result.multipliers : null;
+  }
+
+  /** The rows that the messages speak of. */
+  get named() {
+    return this.sameRows ? this.scene.result.named : [];
   }
 
   get highlighted() {
@@ -44,7 +62,8 @@ export class Session {
     this.adopt({ ...this.state, ...changes });
     this.unsent = true;
     // A dropped connection can lose a request, and its answer must not be awaited for ever.
-    if (this.request === null || performance.now() - this.request.time > LOST_MS) this.send();
+    const free = this.request === null || performance.now() - this.request.time > LOST_MS;
+    if (free && this.connected) this.send();
     this.notify();
   }
 
@@ -89,16 +108,27 @@ export class Session {
   }
 
   send() {
-    this.request = { token: Math.random().toString(36).slice(2), time: performance.now() };
+    const time = performance.now();
+    this.request = { token: Math.random().toString(36).slice(2), time, since: this.request?.since ?? time };
     this.unsent = false;
-    this.model.send({ token: this.request.token, revision: this.scene.revision, state: this.state });
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.notify(), SLOW_MS + 50);
+    try {
+      this.model.send({ token: this.request.token, revision: this.scene.revision, state: this.state });
+    } catch {
+      this.disconnect(); // a notebook refuses to send to a kernel that has gone
+    }
+  }
+
+  /** Nothing will answer any more. */
+  disconnect() {
+    Object.assign(this, { connected: false, request: null });
+    this.notify();
   }
 
   receive(scene) {
     const fromPython = scene.revision !== this.scene.revision;
-    this.scene = scene;
+    Object.assign(this, { scene, connected: true });
     if (fromPython) Object.assign(this, { request: null, unsent: false, history: [] });
     if (scene.token === this.request?.token) this.request = null;
     if (this.request === null) {

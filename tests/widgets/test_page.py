@@ -1,0 +1,208 @@
+"""The explorer as one file, opened from disk in Chromium. Its solver is compared with svmqp's."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_moons
+
+from svmqp import SVM, DataError, NotSeparableError, kernels
+from svmqp.widgets import explore
+from svmqp.widgets.page import write_page
+from svmqp.widgets.scene import Framing, first_problem
+
+PATIENCE = 180  # seconds; every wait ends as soon as its condition holds
+OVERHEAR = """
+    window.Worker = class extends Worker {
+        constructor(url) {
+            super(url);
+            this.addEventListener("message", ({ data }) => (window.answer = data));
+        }
+    };"""
+KERNELS = [kernels.Linear(), kernels.Polynomial(2, 0.5), kernels.Polynomial(3), kernels.RBF(0.5), kernels.RBF(8.0)]
+
+
+class Page:
+    """A tab that is offline, with every address that it asked for and every error."""
+
+    def __init__(self, browser, folder):
+        self.tab, self.path = browser.new_page(offline=True), folder / "page.html"
+        self.urls, self.errors = [], []
+        self.tab.set_default_timeout(PATIENCE * 1000)
+        self.tab.add_init_script(OVERHEAR)
+        self.tab.on("request", lambda request: self.urls.append(request.url))
+        self.tab.on("pageerror", lambda error: self.errors.append(error.message))
+        self.tab.on("console", lambda message: self.errors.append(message.text))
+
+    def open(self, X=None, y=None, C=1.0, kernel=None, without=None, fault=None):
+        """Write a problem's page, with a fault in its source if one is given, and return what the page finds."""
+        points, controls = first_problem(X, y, C, kernel, without)
+        write_page(self.path, points, controls, Framing.of(points.X))
+        if fault:
+            text = self.path.read_text("utf-8")
+            assert text.count(fault[0]) == 1
+            self.path.write_text(text.replace(*fault), "utf-8")
+        return self.reload()
+
+    def reload(self):
+        self.tab.goto(self.path.as_uri())
+        return self.answer()["result"]
+
+    def answer(self):
+        idle = "() => document.querySelector('.svmqp-explorer[aria-busy=false]') && window.answer"
+        return self.tab.wait_for_function(idle).json_value()
+
+    def text(self, selector):
+        return self.tab.inner_text(selector)
+
+
+@pytest.fixture(scope="module")
+def one_tab(browser, tmp_path_factory):
+    return Page(browser, tmp_path_factory.mktemp("page"))
+
+
+@pytest.fixture
+def page(one_tab):
+    yield one_tab
+    assert {url for url in one_tab.urls if not url.startswith(("blob:", "data:"))} == {one_tab.path.as_uri()}
+    assert one_tab.errors == []
+
+
+def number(text):
+    return float(text.replace("−", "-"))
+
+
+def moons(seed, noise=0.25):
+    return make_moons(12 + 7 * (seed % 5), noise=noise, random_state=seed)
+
+
+def assert_agrees(result, svm):
+    """The page passes, its objectives are the optimum to the nine digits shown, and svmqp certifies its λ."""
+    assert result["ok"], result
+    optimum = svm.solve().objective
+    assert [number(result["primal"]), number(result["dual"])] == pytest.approx([optimum, optimum], rel=2e-8)
+    assert svm.certify(lam=np.array(result["multipliers"]["lam"])).ok
+
+
+@pytest.mark.parametrize(("C", "kernel"), list(product([0.01, 0.3, 1, 10, 1e3], KERNELS)))
+@pytest.mark.parametrize("seed", [0, 4])
+def test_a_soft_margin_agrees_with_svmqp(page, seed, C, kernel):
+    X, y = moons(seed)
+    assert_agrees(page.open(X, y, C, kernel), SVM(X, y, C, kernel))
+
+
+@pytest.mark.parametrize(("seed", "kernel"), list(enumerate(KERNELS * 2)))
+def test_a_hard_margin_agrees_with_svmqp_or_names_rows_that_overlap(page, seed, kernel):
+    X, y = moons(seed + 1, noise=0.1)
+    result = page.open(X, y, np.inf, kernel)
+    if result["ok"] is None:
+        rows = [int(tag.get_attribute("data-row")) for tag in page.tab.locator(".named").all()]
+        assert "not separable" in page.text(".messages")
+        with pytest.raises(NotSeparableError):
+            SVM(X[rows], y[rows], np.inf, kernel).solve()
+    else:
+        assert_agrees(result, SVM(X, y, np.inf, kernel))
+
+
+@pytest.mark.parametrize(("C", "name"), list(product([1.0, 100.0, np.inf], ["balance", "lower", "upper"])))
+def test_a_dropped_constraint_reads_as_in_the_notebook(page, C, name):
+    explorer = explore(C=C, without=name)
+    explorer.to_html(page.path)
+    result, expected = page.reload(), explorer._scene["result"]
+    assert (result["ok"], result["messages"]) == (expected["ok"], expected["messages"])
+    assert [row["name"] for row in result["checks"]] == [row["name"] for row in expected["checks"]]
+    for name in ("primal", "dual", "bias"):
+        assert result[name] == expected[name] or number(result[name]) == pytest.approx(number(expected[name]), rel=1e-7)
+
+
+@pytest.mark.parametrize("kernel", KERNELS[::2])
+def test_curves_lie_where_svmqp_scores_say(page, kernel):
+    X, y = moons(3)
+    curves = page.open(X, y, 10.0, kernel)["curves"]
+    low, high = np.array(page.answer()["window"]).T
+    score = SVM(X, y, 10.0, kernel).solve().decision_function
+    for name, level in [("boundary", 0), ("margins", 1)]:
+        vertices = np.array([pair.split(",") for pair in curves[name].replace("M", " ").split()], dtype=float)
+        assert np.abs(score(low + (high - low) * vertices)) == pytest.approx(level, abs=0.03)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.5)])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ("b: x[bias],", "b: x[bias] + 1e-4,"),
+        ("b: x[bias],", "b: NaN,"),
+        ("0 : -z[0]", "0 : z[0]"),
+        ("const lam = [...x.slice(0, n)]", "const lam = [...x.slice(0, n).map((value) => value * (1 - 1e-5))]"),
+        ("P[j][j] = 1;", "P[j][j] = 1.001;"),
+        ("if (error <= EXACT", "if (error <= 1e-3) return { ...point, solved: true }; if (error <= EXACT"),
+        ("= solvePrimal(problem);", "= solvePrimal({ ...problem, C: 2 * problem.C });"),
+    ],
+    ids=["b", "not a number", "the dual's b", "λ", "the primal's objective", "stopped early", "another C"],
+)
+def test_a_wrong_answer_never_passes(page, fault, kernel):
+    assert page.open(kernel=kernel, fault=fault)["ok"] is False
+    assert "FAILED" in page.text(".headline") and "not certified" in page.text(".messages")
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "kernel"),
+    [([], [], None), ([[0, 1]], ["cat"], None), ([[0, 1]], [True], None), (None, None, kernels.Sigmoid())],
+)
+def test_what_cannot_be_solved_reads_as_in_the_notebook(page, X, y, kernel):
+    assert page.open(X, y, kernel=kernel)["ok"] is None
+    assert page.text(".messages") == explore(X, y, kernel=kernel).message
+
+
+def test_a_drag_and_the_controls_are_solved_in_the_page(page):
+    page.open()
+    assert "not OSQP's" in page.text("header") and "PASSED" in page.text(".headline")
+    start = page.answer()["state"]["X"]
+    box = page.tab.locator(".point").nth(8).bounding_box()
+    page.tab.mouse.move(box["x"] + 5, box["y"] + 5)
+    page.tab.mouse.down()
+    page.tab.mouse.move(box["x"] - 100, box["y"] + 90, steps=5)
+    page.tab.mouse.up()
+    page.tab.select_option("select[aria-label=kernel]", "RBF")
+    page.tab.fill("input[aria-label='γ']", "0")
+    page.tab.fill("input[aria-label=C]", "1")
+    scene = page.answer()
+    assert scene["state"]["X"][8][0] < start[8][0] - 1
+    assert_agrees(scene["result"], SVM(scene["state"]["X"], scene["state"]["positive"], 10, kernels.RBF(1.0)))
+    assert page.text(".facts .dual") == scene["result"]["dual"]
+
+
+def test_a_new_choice_withdraws_the_verdict_at_once(page):
+    page.open()
+    tick = """() => {
+        document.querySelector("input[type=checkbox]").click();
+        return document.querySelector(".headline").textContent;
+    }"""
+    assert page.tab.evaluate(tick) == "Not checked yet"
+    assert page.answer()["state"]["hard"] and "PASSED" in page.text(".headline")
+
+
+def test_labels_and_names_stay_text(page):
+    names, labels = ["</script><u>a</u>", "<!--<script> $style &amp;"], ["<i>no</i>", "row 1\u2028${x}"]
+    assert page.open(pd.DataFrame([[0, 0], [1, 1]], columns=names), labels)["ok"]
+    assert page.tab.locator(".plane title").all_text_contents() == names
+    assert [button.get_attribute("title") for button in page.tab.locator("button[title]").all()] == labels
+    page.open([[0, 0], [1, 1]], labels[1:] * 2)
+    assert page.tab.locator("u, i, .named").count() == 0
+
+
+def test_the_largest_page_is_small(tmp_path):
+    explore(*make_moons(300, noise=0.2, random_state=0)).to_html(tmp_path / "page.html")
+    assert (tmp_path / "page.html").stat().st_size < 150_000
+
+
+def test_a_kernel_that_the_page_lacks_is_refused_or_left_out_aloud(tmp_path):
+    explorer, path = explore(kernel=kernels.Linear() + kernels.RBF()), tmp_path / "page.html"
+    with pytest.raises(DataError, match="cannot compute"):
+        explorer.to_html(path)
+    assert not path.exists()
+    explorer.kernel = kernels.Linear()
+    with pytest.warns(UserWarning, match="left out"):
+        explorer.to_html(path)
+    assert "your own" not in path.read_text("utf-8")
