@@ -5,8 +5,10 @@ They are evidence and not proof: each is computed in float64, and allows for the
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.certificate.report import Check
 from svmqp.certificate.tolerances import pointwise_tolerance
@@ -18,6 +20,8 @@ SUM_DIGITS = 256 * EPS
 """What a long sum of solved numbers can be off by, as a share of its terms."""
 RAY = 1e-9
 """A ray this accurate rules out every solution of size below its reciprocal."""
+CANCELLED = 1e-6
+"""Along a ray, each sum that must vanish has to be below this share of its own terms."""
 
 
 def check(name: str, residuals: Array | float, tolerances: Array | float, detail: str = "") -> Check:
@@ -49,7 +53,30 @@ class Optimality:
         """What the gap is relative to: the objective, or a small share of its terms if they cancel."""
         program, x = self.program, self.point.x
         terms = abs(x @ (program.P @ x)) / 2 + np.abs(program.q) @ np.abs(x) + abs(program.offset)
-        return max(abs(self.value), ZERO_SHARE * terms, TINY)
+        return max(abs(self.value), ZERO_SHARE * terms, self.rounding_of_zero / self.tol, TINY)
+
+    @cached_property
+    def rounding_of_zero(self) -> float:
+        """If each variable of the objective is lost in the last digits of all its constraints, what they could cost.
+
+        Otherwise this is 0. A perfect fit has such an optimum, and an error relative to it would mean nothing.
+        """
+        program, A = self.program, sp.csc_array(abs(self.program.A))
+        A.eliminate_zeros()
+        used = np.diff(A.indptr) > 0
+        costly = (program.q != 0) | (program.P.diagonal() != 0)
+        if not costly.any() or np.any(costly & ~used) or not program.b.any():
+            return 0.0
+        # A row with no constant has no size of its own, so it gets the least that the other numbers suggest.
+        least = np.abs(program.b[program.b != 0]).min() * min(A.max(axis=0).data.min(), 1.0)
+        sizes = np.maximum(np.minimum(self.row_terms, self.row_scale), least)
+        sizes[(np.bincount(A.indices, minlength=len(sizes)) == 1) & (program.b == 0)] = np.inf  # as in s ≥ 0
+        lost = np.zeros(len(costly))
+        lost[used] = SUM_DIGITS * np.minimum.reduceat(sizes[A.indices] / A.data, A.indptr[:-1][used])
+        lost = np.where(costly & np.isfinite(lost), lost, 0.0)
+        if not np.all(np.abs(self.point.x[costly]) <= lost[costly]):
+            return 0.0
+        return float(np.abs(program.q) @ lost + lost @ (abs(program.P) @ lost) / 2)
 
     @cached_property
     def slack(self) -> Array:
@@ -138,14 +165,24 @@ class Optimality:
 def shows_infeasible(program: MatrixProgram, z: Array) -> bool:
     """Whether z is a ray of multipliers with Aᵀz = 0 and bᵀz < 0, which no feasible point allows (Farkas' lemma)."""
     signs = np.all(z[program.equalities : program.linear_rows] >= 0) and _in_curved_cones(program, z, dual=True)
-    return bool(signs and largest(program.A.T @ z) < -RAY * (program.b @ z) / max(1.0, largest(program.b)))
+    is_ray = largest(program.A.T @ z) < -RAY * (program.b @ z) / max(1.0, largest(program.b))
+    return bool(signs and is_ray and _cancels(program.A.T, z))
 
 
 def shows_unbounded(program: MatrixProgram, x: Array, s: Array) -> bool:
     """Whether x is a direction along which every constraint keeps holding and the objective keeps falling."""
     signs = np.all(s[: program.linear_rows] >= 0) and _in_curved_cones(program, s, dual=False)
     miss = max(largest(program.P @ x), largest(program.A @ x + s), largest(s[: program.equalities]))
-    return bool(signs and miss < -RAY * (program.q @ x) / max(1.0, largest(program.q)))
+    is_ray = miss < -RAY * (program.q @ x) / max(1.0, largest(program.q))
+    A, k = sp.csr_array(program.A)[: program.linear_rows], program.equalities
+    return bool(signs and is_ray and _cancels(program.P, x) and _cancels(A[:k], x) and _cancels(A[k:], x, or_less=True))
+
+
+def _cancels(matrix: Any, ray: Array, or_less: bool = False) -> bool:
+    """Whether matrix·ray is zero because its terms cancel, and not because the matrix is tiny in the user's units."""
+    ray = np.where(np.abs(ray) > RAY * largest(ray), ray, 0.0)
+    total = matrix @ ray
+    return bool(np.all((total if or_less else np.abs(total)) <= CANCELLED * (abs(matrix) @ np.abs(ray))))
 
 
 def _in_curved_cones(program: MatrixProgram, v: Array, dual: bool) -> bool:

@@ -9,6 +9,7 @@ dual cone, a point is optimal exactly when Px + q + Aᵀz = 0 and zᵀs = 0.
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.sparse as sp
 
 from svmqp.numerics.arrays import Array
@@ -42,6 +43,17 @@ class MatrixProgram:
 
     def value(self, x: Array) -> float:
         return float(x @ (self.P @ x) / 2 + self.q @ x + self.offset)
+
+    def within_bounds(self, x: Array) -> Array:
+        """Return x with each variable clipped to its own bounds, those that an exponential cone implies among them."""
+        curved = [[False, True, True] if cone.kind == "exponential" else [False] * cone.rows for cone in self.cones]
+        is_signed = np.concatenate([np.arange(self.linear_rows) >= self.equalities, *curved])
+        A = sp.csr_array(self.A)
+        rows = np.flatnonzero(is_signed & (np.diff(A.indptr) == 1))
+        columns, factors, x = A[rows].indices, A[rows].data, x.copy()
+        np.minimum.at(x, columns[factors > 0], (self.b[rows] / factors)[factors > 0])
+        np.maximum.at(x, columns[factors < 0], (self.b[rows] / factors)[factors < 0])
+        return x
 
     def substituted(self, T: Any) -> "MatrixProgram":
         """Return the program in x′, where x = T·x′."""

@@ -1,4 +1,4 @@
-"""Solve any convex program: a QP by OSQP and the exact finish, and a conic one by Clarabel."""
+"""Solve any convex program: a QP by OSQP and the exact finish, and a conic one by Clarabel and Newton's method."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,17 +8,23 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse as sp
 
-from svmqp.certificate.program_conditions import Optimality, shows_infeasible, shows_unbounded
+from svmqp.certificate.program_conditions import SUM_DIGITS, Optimality, shows_infeasible, shows_unbounded
+from svmqp.display.words import counted
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import Array, largest
 from svmqp.problem.program import MatrixProgram, Point
+from svmqp.routes import second_order
+from svmqp.routes.null_space import WithoutNullSpace
 from svmqp.routes.through_cvxpy import SolveOptions
 from svmqp.solvers.qp import conic, external, pipeline
 from svmqp.solvers.qp.matrices import QP
 from svmqp.solvers.qp.substitutions import ShiftSlacks, SubstitutePairs
+from svmqp.solvers.stage import Stage
 
 PRICED = 1e-11
 """A constraint whose multiplier is above this share of the largest is tight at every optimum."""
+NEWTON_STEPS = 5
+"""Each step doubles the digits, so more than this many means that it does not converge."""
 HIGHS_UNBOUNDED = 3
 
 
@@ -34,13 +40,9 @@ def solve(program: MatrixProgram, options: SolveOptions, what: str) -> Solved:
 
     Raises `SolveError` if a ray shows that the program is infeasible or unbounded.
     """
-    tried = []
     with np.errstate(all="ignore"):
-        for point, stages in _attempts(program, options, what):
-            tried.append(Solved(Optimality(program, point, options.tol), stages))
-            if tried[-1].optimality.ok or not options.refine:
-                return tried[-1]
-        return min(tried, key=lambda solved: np.nan_to_num(solved.optimality.gap, nan=np.inf))
+        attempts = _attempts(program, options, what)
+        return _first_certified(attempts) if options.refine else next(attempts)
 
 
 def optimal_range(optimality: Optimality, column: int, fixed: Array) -> tuple[Array, Array] | None:
@@ -74,23 +76,62 @@ def optimal_range(optimality: Optimality, column: int, fixed: Array) -> tuple[Ar
     return steps[0], steps[1]
 
 
-def _attempts(program: MatrixProgram, options: SolveOptions, what: str) -> Iterator[tuple[Point, dict[str, str]]]:
+def _attempts(program: MatrixProgram, options: SolveOptions, what: str) -> Iterator[Solved]:
     solver = external.installed(options.solver)
     if program.cones and solver not in ("OSQP", "CLARABEL"):
         raise SolveError(f"The {what} is a conic program, which svmqp gives to Clarabel. Leave out solver=.")
     if not program.cones:
-        pairs = SubstitutePairs(QP(program.P, program.q, program.A, program.b, program.equalities))
-        slacks = ShiftSlacks(pairs.reduced)
-        for v, stages in pipeline.answers(slacks.reduced, solver, options.for_solver, options.refine):
-            x, z = np.split(pairs.restore(slacks.restore(v)), [len(program.q)])
-            yield Point(x, program.b - program.A @ x, z), {name: stage.text for name, stage in stages.items()}
+        yield from _as_qp(program, options._replace(solver=solver))
     for settings in conic.ATTEMPTS:
+        settings = settings | (options.for_solver if program.cones else {})
         try:
-            point = _clarabel(program, settings | (options.for_solver if program.cones else {}))
+            point = _clarabel(program, settings)
         except (AttributeError, TypeError) as error:
             raise SolveError(f"Clarabel refused the options {options.for_solver}: {error}") from error
         _require_solvable(program, point, what)
-        yield point, {"Clarabel": "interior point"}
+        solved = Solved(Optimality(program, point, options.tol), {"Clarabel": "interior point"})
+        yield solved
+        if program.cones and (better := second_order.balanced(program, point)):
+            solved = solved._replace(optimality=Optimality(better, _clarabel(better, settings), options.tol))
+            yield solved
+        if {cone.kind for cone in program.cones} == {"second-order"}:
+            yield from _newton_steps(solved)
+
+
+def _as_qp(program: MatrixProgram, options: SolveOptions) -> Iterator[Solved]:
+    pairs = SubstitutePairs(QP(program.P, program.q, program.A, program.b, program.equalities))
+    slacks = ShiftSlacks(pairs.reduced)
+    for v, stages in _answers(slacks.reduced, options):
+        x, z = np.split(pairs.restore(slacks.restore(v)), [len(program.q)])
+        optimality = Optimality(program, Point(x, program.b - program.A @ x, z), options.tol)
+        yield Solved(optimality, {name: stage.text for name, stage in stages.items()})
+
+
+def _answers(qp: QP, options: SolveOptions) -> Iterator[tuple[Array, dict[str, Stage]]]:
+    if smaller := WithoutNullSpace.of(qp):
+        for v, stages in pipeline.answers(smaller.reduced, options.solver, options.for_solver, options.refine):
+            yield smaller.restore(v), stages
+    yield from pipeline.answers(qp, options.solver, options.for_solver, options.refine)
+
+
+def _newton_steps(start: Solved) -> Iterator[Solved]:
+    optimality = start.optimality
+    for count in range(1, NEWTON_STEPS + 1):
+        if not np.isfinite(optimality.gap) or (count > 2 and optimality.gap > start.optimality.gap / 2):
+            return
+        step = second_order.NewtonStep(optimality.program, optimality.point)
+        found = _first_certified(_as_qp(step.reduced, SolveOptions("OSQP", optimality.tol, True, {})))
+        optimality = replace(optimality, point=step.restore(found.optimality.point))
+        yield Solved(optimality, start.stages | {"Newton": counted(count, "step")})
+
+
+def _first_certified(attempts: Iterator[Solved]) -> Solved:
+    tried = []
+    for solved in attempts:
+        if solved.optimality.ok:
+            return solved
+        tried.append(solved)
+    return min(tried, key=lambda solved: np.nan_to_num(solved.optimality.gap * solved.optimality.scale, nan=np.inf))
 
 
 def _clarabel(program: MatrixProgram, settings: dict[str, object]) -> Point:
@@ -100,7 +141,7 @@ def _clarabel(program: MatrixProgram, settings: dict[str, object]) -> Point:
 
 
 def _require_solvable(program: MatrixProgram, point: Point, what: str) -> None:
-    unbounded = shows_unbounded(program, point.x, point.s)
+    unbounded = shows_unbounded(program, point.x, point.s) or _has_linear_ray(program)
     if unbounded:  # a direction shows that only if there is a point to start from
         point = _clarabel(replace(program, P=0 * program.P, q=0 * program.q), {})
     if shows_infeasible(program, point.z):
@@ -113,3 +154,19 @@ def _require_solvable(program: MatrixProgram, point: Point, what: str) -> None:
             f"The {what} is unbounded: its objective improves without end on this data. Check the parameters, the "
             "sign of each term, and whether a constraint is missing."
         )
+
+
+def _has_linear_ray(program: MatrixProgram) -> bool:
+    """Whether a QP is unbounded in the variables that are not squared. A linear program finds even a slight slope."""
+    moves = np.flatnonzero(program.P.diagonal() == 0)
+    if program.cones or not program.q[moves].any():
+        return False
+    A, k = sp.csr_array(program.A[:, moves]), program.equalities
+    zeros = np.zeros(len(program.b))
+    found = scipy.optimize.linprog(program.q[moves], A[k:], zeros[k:], A[:k], zeros[:k], bounds=(-1, 1))
+    if not found.success:
+        return False
+    x = np.zeros(len(program.q))
+    x[moves] = found.x
+    falls = program.q @ x < -SUM_DIGITS * (np.abs(program.q) @ np.abs(x))
+    return bool(falls and shows_unbounded(program, x, np.maximum(-(program.A @ x), 0.0)))

@@ -19,7 +19,7 @@ from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.quad_form import QuadForm
 
-from svmqp.numerics.arrays import Array, dense
+from svmqp.numerics.arrays import EPS, Array, dense
 from svmqp.solvers.qp.conic import Cone, ConicProgram
 
 __all__ = ["AddExpression", "AffAtom", "Huber", "MulExpression", "NegExpression", "Power", "QuadForm"]  # a tree's nodes
@@ -113,6 +113,8 @@ class SparseForm:
     cones: list[Cone]  # the zero cone, the nonnegative one, and then the curved ones
     columns: dict[int, Array]  # by a variable's id, where each of its entries is in x
     store: Callable[[Array, Array], None]  # writes a point x and its multipliers z into the problem
+    row_blocks: list[Array]  # the rows of each constraint, after CVXPY has rewritten the atoms
+    column_blocks: list[Array]  # the columns of each variable, with those that CVXPY added
 
 
 def sparse_form(problem: cp.Problem) -> SparseForm:
@@ -133,21 +135,55 @@ def sparse_form(problem: cp.Problem) -> SparseForm:
 
     P = sp.csc_array(data["P"]) if "P" in data else sp.csc_array((len(q), len(q)))
     P, A = sp.csc_array((P + P.T) / 2), sp.csc_array(data["A"])
-    return SparseForm(P, q, A, data["b"], float(inverse[-1]["offset"]), _cones(data["dims"]), columns, store)
+    ends = np.cumsum([constraint.size for constraint in data["param_prob"].constraints], dtype=int)
+    blocks = np.split(np.arange(A.shape[0]), ends[:-1]), np.split(np.arange(len(q)), sorted(starts.values())[1:])
+    return SparseForm(P, q, A, data["b"], float(inverse[-1]["offset"]), _cones(data["dims"]), columns, store, *blocks)
 
 
 def write_squares_plainly(problem: cp.Problem) -> None:
-    """Turn norm(x)**2 and x @ x into sum_squares(x), in place. CVXPY takes the one as conic, and refuses the other."""
-    waiting, seen = [problem.objective, *problem.constraints], set()
+    """Turn norm(x)**2 and x @ x into sum_squares(x), in place. CVXPY takes the one as conic, and refuses the other.
+
+    Where the squares in each row of a matrix need cones, they get one for the row, and not one for each entry. Where
+    xᵀKx needs one, it gets a factor of K that leaves out only rounding. CVXPY's own leaves out six digits more.
+    """
+    waiting, seen = [(problem.objective, False), *((constraint, True) for constraint in problem.constraints)], set()
     while waiting:
-        node = waiting.pop()
+        node, needs_cones = waiting.pop()
         if id(node) in seen:
             continue
         seen.add(id(node))
         for index, argument in enumerate(node.args):
             if (plain := _as_sum_of_squares(argument)) is not None:
                 node.args[index] = plain
-        waiting += node.args
+            elif needs_cones and (by_rows := _as_squared_lengths(argument)) is not None:
+                node.args[index] = by_rows
+            elif needs_cones and (factored := _as_factored(argument)) is not None:
+                node.args[index] = factored
+        waiting += [(part, needs_cones or not isinstance(part, AffAtom)) for part in node.args]
+
+
+def _as_factored(node: Any) -> Any:
+    if not isinstance(node, QuadForm) or node.is_constant() or not node.args[1].is_constant() or not node.is_convex():
+        return None
+    values, vectors = np.linalg.eigh(dense(node.args[1].value))
+    rounding = len(values) * EPS * values[-1]
+    kept = values > max(EPS * values[-1], -2 * values[0])
+    if values[0] < -rounding or not kept.any():
+        return None
+    return cp.sum_squares((vectors[:, kept] * np.sqrt(values[kept])).T @ node.args[0])
+
+
+def _as_squared_lengths(node: Any) -> Any:
+    if type(node).__name__ != "Sum" or not isinstance(node.args[0], Power) or node.args[0].p.value != 2:
+        return None
+    entries = node.args[0].args[0]
+    if entries.is_constant() or not entries.is_affine() or node.keepdims:
+        return None
+    if node.axis is None:
+        return cp.sum_squares(entries)
+    if entries.ndim != 2 or node.axis not in (0, 1):
+        return None
+    return cp.square(cp.norm(entries, 2, axis=node.axis))
 
 
 def _as_sum_of_squares(node: Any) -> Any:

@@ -10,6 +10,7 @@ _CLASSES = {
     "estimators.calibration": ["GivenScores"],
     "estimators.classifier": ["NuSVC", "SVC"],
     "estimators.single": ["SVR"],
+    "formulations.custom.blocks": ["Spanned"],
     "formulations.custom.formulation": ["CustomFormulation"],
     "formulations.custom.model": ["CustomModel"],
     "formulations.custom.posing": ["Posed"],

@@ -10,12 +10,13 @@ from svmqp.certificate.custom_solution import Function
 from svmqp.certificate.judge import judge
 from svmqp.certificate.residuals import Residuals
 from svmqp.display.notation import Notation
-from svmqp.errors import DataError
+from svmqp.errors import DataError, warn
 from svmqp.formulations.custom.compiled import Values
 from svmqp.formulations.custom.exactness import Rounding, rounding_of
 from svmqp.formulations.custom.losses import Losses, recognize
 from svmqp.formulations.custom.posing import Posed
 from svmqp.formulations.custom.probing import Probe
+from svmqp.formulations.custom.score import SAME_SCORE
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.numerics.arrays import Array, largest
 from svmqp.numerics.ball import Ball
@@ -39,6 +40,24 @@ class Analysis:
                 f"{posed.recipe.name} has no kernel form, so it cannot use {space.kernel!r}: rotating the features "
                 "changes the problem, as it does a 1-norm of w. Use a kernel with an explicit Φ, such as Linear, "
                 "Polynomial or FeatureMap."
+            )
+        if posed.recipe.score is not None:
+            self._warn_if_boundary_differs()
+
+    def _warn_if_boundary_differs(self) -> None:
+        """Where the primal adds one bias to each X @ w, a score of just those two should be a multiple of that sum."""
+        probe, score, rows = self.probe, self.score, self.probe.rows
+        if probe.primal is None or rows is None or rows.bias is None or set(score.offsets) - {rows.bias}:
+            return
+        rng, (w,) = np.random.default_rng(0), score.weights
+        values = {name: rng.uniform(1, 2, probe.primal.variables[name].shape) for name in (w, rows.bias)}
+        points = rng.normal(size=(probe.width + 2, probe.width))
+        used, given = points @ values[w] + rows.bias_sign * values[rows.bias], score(points, values)
+        if given.ndim == 1 and largest(given - used * (used @ given) / (used @ used)) > SAME_SCORE * largest(given):
+            expected = f"X @ {w} {'+' if rows.bias_sign > 0 else '-'} {rows.bias}"
+            warn(
+                f"{self.posed.recipe.name} scores its points as {expected}, but the score that was given has another "
+                "boundary. Predictions use the given one, and no report checks that it is the one you meant."
             )
 
     @cached_property
@@ -95,20 +114,26 @@ class Analysis:
         `is_expansion` says that the weights were computed as Σᵢ αᵢφ(xᵢ).
         """
         posed, space = self.posed, self.setting.space
-        points = posed.gram if self.score.points == "K" else posed.features[: posed.count]
+        points = posed.scored
         slope, constant, curvature = self.score.split(points, values)
         outputs = len(self.setting.task.classes) if isinstance(self.setting.task, Multiclass) else None
         if slope.shape[1:] != ((outputs,) if outputs else ()):
             wanted = f"{outputs} scores" if outputs else "one score"
             raise DataError(f"A {self.setting.task.name} task needs {wanted} for each point. Check score= and task=.")
         w = values[self.score.weights[0]]
-        if self.score.points == "K":
+        if posed.recipe.takes_gram:
             u = space.combine(np.concatenate([slope, np.zeros((len(space.rows) - len(slope), *slope.shape[1:]))]))
         elif alpha is None or w.shape != slope.shape or largest(w - slope) > SAME_WEIGHTS * largest(w):
             u = space.from_w(slope, np.zeros((len(space.rows), *slope.shape[1:])))
         else:
             u = alpha if is_expansion and not isinstance(space, ExplicitSpace) else space.from_w(slope, alpha)
         return Function(u, constant, curvature), self.score(points, values)
+
+    def columns_of(self, weight: str, shapes: dict[str, tuple[int, ...]]) -> Array:
+        """Return the features that one of the score's weights multiplies, given the shape of each variable."""
+        values = {name: np.full(shape, float(name == weight or not shape)) for name, shape in shapes.items()}
+        slope, _, _ = self.score.split(self.posed.scored[:1], values)
+        return np.flatnonzero(slope.reshape(len(slope), -1).any(axis=1))
 
     def proved_bounds(self, values: Values, alpha: Array | None, tol: float) -> tuple[float, float] | None:
         """Return bounds on the user's optimum from an answer's w and b and from some α, if they can be proved."""

@@ -11,10 +11,12 @@ from svmqp.certificate.report import Check, Report
 from svmqp.derivation import NotDerivableError
 from svmqp.derivation.parsing.calling import BuiltProblem, build
 from svmqp.derivation.parsing.inputs import Data
+from svmqp.derivation.primal_dual_map import Recovered
 from svmqp.errors import DataError
 from svmqp.formulations.custom import recovery
 from svmqp.formulations.custom.analysis import Analysis
 from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.guessing import DualAnswer
 from svmqp.formulations.custom.primal_side import Primal
 from svmqp.formulations.custom.recipe import POINTS
 from svmqp.kernels.spaces import ExplicitSpace
@@ -38,7 +40,8 @@ class Dual:
     """A dual as a CVXPY problem, with the `data` that it was built from.
 
     As it is shown, the derived dual has the Gram matrix. For a solver it has Φ or a factor of K where that is narrow,
-    since forming K squares the condition number, and the points are centred where a bias absorbs that.
+    since forming K squares the condition number, and the points are centred where a bias absorbs that. A
+    conic dual always has them, since a cone needs a factor of K, and the primal's is the most accurate.
     """
 
     def __init__(self, analysis: Analysis, for_solver: bool) -> None:
@@ -52,12 +55,15 @@ class Dual:
         self.data = self._derived_data(analysis, for_solver)
         try:
             problem = posed.map.dual(self.data)
+            if for_solver and not posed.recipe.takes_gram and not problem.is_qp():
+                self.data = self._derived_data(analysis, for_solver, may_use_gram=False)
+                problem = posed.map.dual(self.data)
         except NotDerivableError as error:
             raise DataError(f"The derived dual does not hold for this data. {error}") from error
         self.named, self.texts = Named.of(BuiltProblem(problem, {}), "dual"), posed.map.dual_constraints()
 
     @staticmethod
-    def _derived_data(analysis: Analysis, for_solver: bool) -> Data:
+    def _derived_data(analysis: Analysis, for_solver: bool, may_use_gram: bool = True) -> Data:
         posed = analysis.posed
         assert posed.map is not None
         if posed.recipe.takes_gram:
@@ -68,7 +74,7 @@ class Dual:
         data = posed.data(features)
         gram = next(filter(None, map(posed.map.gram_name, POINTS)), None)
         is_narrow = is_explicit or features.shape[1] <= LOW_RANK * len(features)
-        if gram and posed.count <= MAX_GRAM_POINTS and not (for_solver and is_narrow):
+        if gram and may_use_gram and posed.count <= MAX_GRAM_POINTS and not (for_solver and is_narrow):
             data[gram] = posed.gram
         return data
 
@@ -82,20 +88,28 @@ def solve(
     """
     tol, is_edited = options.tol, stated is not dual.named
     optimality, stages = programs.solve(stated.program, options, stated.what)
-    of_dual = {name: np.zeros(v.shape) for name, v in dual.named.variables.items()} | stated.values(optimality.point.x)
+    x = optimality.point.x
+    if any(cone.kind == "exponential" for cone in stated.program.cones):  # an entropy is −∞ just outside its domain
+        x = stated.program.within_bounds(x)
+    of_dual = {name: np.zeros(v.shape) for name, v in dual.named.variables.items()} | stated.values(x)
     stated.compiled.store(optimality.point.x, optimality.point.z)
-    prices = [constraint.dual_value for constraint in stated.problem.constraints]
     written, violations = (
         dual.named.evaluate(of_dual) if dual.named.variables else (optimality.value * stated.sign, np.zeros(1))
     )
     # Minimized, the dual's optimum is minus the primal's. That also reads a dual that was written with its sign turned.
     optimum = -dual.named.sign * written
     objective = primal.named.sign * optimum
-    gap = float(np.max([optimality.gap, 0.0 if is_edited else abs(optimum + optimality.value) / optimality.scale]))
+    errors = [optimality.gap * optimality.scale, 0.0 if is_edited else abs(optimum + optimality.value)]
+    gap = float(np.max(errors) / max(optimality.scale, reference.answer.objective_scale))
     checks = _own_conditions(optimality, violations, dual.texts)
 
-    completed, is_formula = _recovered(primal, dual, of_dual, prices, optimum, tol)
     is_conic = bool(stated.program.cones or primal.program.cones)
+    share, found = accuracy(tol, is_conic), DualAnswer(stated, optimality, of_dual)
+    formulas = _formulas(primal, dual, of_dual)
+    if is_formula := bool(formulas):
+        completed: recovery.Completed | None = recovery.from_formulas(primal, formulas, found, tol)
+    else:
+        completed = recovery.by_search(primal, found, optimum, share * reference.answer.objective_scale, tol)
     answer = Findings(
         dict(of_dual),
         is_unique=is_formula,
@@ -103,7 +117,6 @@ def solve(
         objective_scale=reference.answer.objective_scale,
         score_scale=reference.answer.score_scale,
     )
-    share = accuracy(tol, is_conic)
     is_right = abs(objective - reference.objective) <= tol * answer.objective_scale
     if is_right and completed and not is_formula and abs(completed.value - optimum) > share * answer.objective_scale:
         completed = None  # it may be the search that failed, and not the dual
@@ -140,13 +153,10 @@ def _own_conditions(optimality: Optimality, violations: np.ndarray, texts: list[
     ]
 
 
-def _recovered(
-    primal: Primal, dual: Dual, of_dual: Values, prices: list[np.ndarray], optimum: float, tol: float
-) -> tuple[recovery.Completed | None, bool]:
-    """Return the primal's variables from the dual's answer, and whether the derivation had a formula for w."""
+def _formulas(primal: Primal, dual: Dual, of_dual: Values) -> list[Recovered]:
+    """Return the derivation's formula for each weight, or none at all if it lacks one."""
     derived = primal.analysis.posed.map
-    if dual.is_derived and derived is not None:
-        formulas = [derived.recover(name, dual.data, of_dual) for name in primal.analysis.score.weights]
-        if found := [formula for formula in formulas if formula is not None] if all(formulas) else []:
-            return recovery.from_formulas(primal, found, tol), True
-    return recovery.by_search(primal, of_dual, prices, optimum, tol), False
+    if not dual.is_derived or derived is None:
+        return []
+    formulas = [derived.recover(name, dual.data, of_dual) for name in primal.analysis.score.weights]
+    return [formula for formula in formulas if formula is not None] if all(formulas) else []

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from svmqp.derivation import Derivation
+from svmqp.derivation.parsing.columns import oriented
 from svmqp.derivation.parsing.inputs import ProblemFunction
 from svmqp.errors import DataError
 from svmqp.formulations.base import Given, Indefinite
@@ -21,6 +22,7 @@ def formulate(
     params: Mapping[str, Any] | None = None,
     score: Callable[..., Any] | None = None,
     task: str | None = None,
+    points: str = "rows",
 ) -> "CustomFormulation":
     """Turn a primal into a formulation like `SVM`, with a derived dual, any kernel, a cross-check and predictions.
 
@@ -28,7 +30,8 @@ def formulate(
     ----------
     primal : callable
         Returns a ``cvxpy.Problem``. It asks for the points as ``X`` or ``Phi``, one a row, or for their Gram matrix
-        as ``K``, and for the labels as ``y``. Its other arguments are the formulation's parameters.
+        as ``K``, and for the labels as ``y``. It may take the features in blocks ``X_1``, ``X_2``, … instead, one for
+        each term of a sum of kernels. Its other arguments are the formulation's parameters.
     dual : callable, optional
         Your own dual, in place of the derived one. It can ask for ``K``, ``n`` and any of the primal's arguments.
         With it, the primal may be any convex problem, also one that `derive` cannot read.
@@ -39,6 +42,9 @@ def formulate(
         ``X @ w + b``, or ``X @ w`` if there is no ``b``.
     task : {"classification", "multiclass", "regression", "novelty"}, optional
         By default it is inferred from how the primal uses ``y``.
+    points : {"rows", "columns"}
+        How ``primal``, ``dual`` and ``score`` take ``X``: as n × d, or as d × n like the printed formulas. The data
+        that you give to the formulation has one point a row either way.
 
     Returns
     -------
@@ -62,6 +68,7 @@ def formulate(
     >>> report.ok, round(report.dual.objective, 9)
     (True, 0.5)
     """
+    primal, dual, score = (oriented(function, points, params) for function in (primal, dual, score))
     recipe = Recipe(primal, dual, params, score, task)
     if dual is None:
         recipe.default_derivation()  # now, so that a primal that cannot be derived is refused at once

@@ -6,7 +6,7 @@ from typing import Any
 from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.certificate.report import Report
 from svmqp.formulations.base import Model
-from svmqp.formulations.custom import box, dual_side
+from svmqp.formulations.custom import box, dual_side, other_answers
 from svmqp.formulations.custom.analysis import Analysis
 from svmqp.formulations.custom.dual_side import Dual
 from svmqp.formulations.custom.posing import Posed
@@ -91,6 +91,23 @@ class CustomModel(Model):
         solution, report = dual_side.solve(self.reference, dual, dual.named, reference, options)
         warn_if_uncertified(solution if reference.certificate.ok else reference, ADVICE)
         return report
+
+    def certify(self, *, tol: float = 1e-8, **values: Any) -> Report:
+        """Judge an answer from anywhere: is it feasible in the primal, and is its objective the optimum?
+
+        Parameters
+        ----------
+        tol : float, default 1e-8
+            The relative distance from the optimum to accept.
+        **values
+            The primal's variables by name, as in a solution's `values`. The weights are needed, as themselves or
+            as the ``alpha`` of w = Σᵢ αᵢφ(xᵢ). Any other variable that is left out gets its best value beside them.
+
+        Returns
+        -------
+        Report
+        """
+        return other_answers.of_given(self.reference, values, as_tolerance(tol)).certificate
 
     def solve(
         self,

@@ -1,6 +1,7 @@
 """Join a recipe to the caller's data: check it, choose the task, and call the user's functions with it."""
 
 from functools import cached_property
+from itertools import pairwise
 from numbers import Number
 from typing import Any
 
@@ -13,11 +14,12 @@ from svmqp.derivation.primal_dual_map import PrimalDualMap
 from svmqp.display.typesetting import spell
 from svmqp.errors import DataError, TooLargeError
 from svmqp.formulations.base import Given
+from svmqp.formulations.custom.blocks import side_by_side, terms_of
 from svmqp.formulations.custom.recipe import Recipe
 from svmqp.inputs.labels import listing
 from svmqp.inputs.parameters import as_classes, as_number, as_positive, as_reals, as_signs
 from svmqp.inputs.points import as_column, as_new_points, column_name, to_array
-from svmqp.kernels.spaces import ExplicitSpace, feature_space
+from svmqp.kernels.spaces import ExplicitSpace, Space, feature_space
 from svmqp.numerics.arrays import Array, dense
 from svmqp.problem.setting import Setting
 from svmqp.problem.task import Binary, Multiclass, Novelty, Regression, Task
@@ -46,7 +48,10 @@ class Posed(Stored):
         if self.map:
             self.map.require_valid(self.arguments)
         kernel = given.kernel.fitted(sample.values, given.weights)
-        space = feature_space(kernel, X, np.arange(X.shape[0]), False, given.clip, sample.was_float32)
+        if recipe.blocks:
+            space: Space = side_by_side(recipe.blocks, kernel, X, self.map)
+        else:
+            space = feature_space(kernel, X, np.arange(X.shape[0]), False, given.clip, sample.was_float32)
         numbers = {name: value for name, value in self.arguments.items() if type(value) in (int, float)}
         self.setting = Setting(sample, space, task, recipe.name, {spell(k).text: v for k, v in numbers.items()})
 
@@ -71,6 +76,15 @@ class Posed(Stored):
         return dense(self.setting.space.features)
 
     @cached_property
+    def blocks(self) -> dict[str, slice]:
+        """The columns of Φ in each block, if the primal takes its features so."""
+        space, names = self.setting.space, self.recipe.blocks
+        if not names:
+            return {}
+        ends = np.cumsum([0, *(term.dimension(space.X) for term in terms_of(space.kernel))])
+        return {name: slice(*columns) for name, columns in zip(names, pairwise(ends), strict=True)}
+
+    @cached_property
     def excess(self) -> str | None:
         """Which limit of the route through CVXPY the data is past, if any."""
         space, task = self.setting.space, self.setting.task
@@ -88,15 +102,18 @@ class Posed(Stored):
         """Return all that a function can ask for but K, with `points` in place of the features."""
         X = points[: self.count]
         further = {name: points[rows] for name, rows in self.slices.items()}
-        return self.arguments | further | {"X": X, "Phi": X, "n": self.count, "d": X.shape[1]}
+        blocks = {name: X[:, columns] for name, columns in self.blocks.items()}
+        return self.arguments | further | blocks | {"X": X, "Phi": X, "n": self.count, "d": X.shape[1]}
 
     def true_data(self, function: ProblemFunction) -> Data:
         """Return what a function gets on the caller's data, in the kernel's feature space."""
         data = self.data(self.features)
         if self.recipe.takes_gram and "X" in self.recipe.asked:
             data["X"] = dense(self.setting.sample.values)
-        if "K" in (argument.name for argument in arguments(function)):
+        asked = [argument.name for argument in arguments(function)]
+        if "K" in asked:
             data["K"] = self.gram
+        data |= {gram: data[name] @ data[name].T for gram, name in self.recipe.grams.items() if gram in asked}
         return data | ({"y": data[self.recipe.labels]} if self.recipe.labels else {})
 
     @property
@@ -107,6 +124,11 @@ class Posed(Stored):
                 f"{self.count:,} points need a whole Gram matrix, and the limit is {MAX_GRAM_POINTS:,}."
             )
         return self.setting.space.gram[: self.count, : self.count]
+
+    @property
+    def scored(self) -> Array:
+        """The training points as the score takes them: the rows of K or of Φ."""
+        return self.gram if self.recipe.takes_gram else self.features[: self.count]
 
     def _task(self, given: Given, y: Any) -> Task:
         recipe = self.recipe

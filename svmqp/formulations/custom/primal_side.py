@@ -13,15 +13,16 @@ from svmqp.certificate.program_conditions import Optimality, check
 from svmqp.certificate.report import Check, Report
 from svmqp.display.typesetting import spell
 from svmqp.formulations.custom.analysis import SAME_WEIGHTS, Analysis
-from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.compiled import Values
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.numerics.arrays import Array, largest
-from svmqp.problem.program import MatrixProgram, Point
+from svmqp.problem.program import MatrixProgram
 from svmqp.routes import programs
 from svmqp.routes.through_cvxpy import SolveOptions
 
 MOST_VARIABLES = 8
 """A report has a row for the gradient in each variable, up to this many."""
+ZERO = "The optimum is zero, as far as float64 can tell. So the gap is not relative to it, and is held to {:.0e}."
 
 
 class Primal:
@@ -55,7 +56,7 @@ class Primal:
     def solve(self, options: SolveOptions) -> CustomSolution:
         optimality, stages = programs.solve(self.program, options, "primal")
         x, extremes = self.at_midpoint(optimality, self.bias_column, self.weights, optimality.ok)
-        optimality = Optimality(self.program, Point(x, *optimality.point[1:]), options.tol)
+        optimality = replace(optimality, point=optimality.point._replace(x=x))
         values, alpha = self.named.values(self.centring @ x), self._alpha(optimality.point.z)
         ends = [self.named.values(self.centring @ end) for end in extremes]
         objective, violations = self.named.evaluate(values)
@@ -77,7 +78,10 @@ class Primal:
             objective_scale=optimality.scale,
             score_scale=optimality.row_scale,
         )
-        return self.solution("primal", answer, ends, objective, checks, gap, stages, options.tol)
+        solution = self.solution("primal", answer, ends, objective, checks, gap, stages, options.tol)
+        if optimality.rounding_of_zero / options.tol >= optimality.scale:
+            solution.certificate.notes.append(ZERO.format(optimality.rounding_of_zero))
+        return solution
 
     def at_midpoint(
         self, optimality: Optimality, bias: int | None, fixed: Array, is_optimal: bool
@@ -132,8 +136,7 @@ class Primal:
         return solution
 
     def _interval(self, ends: list[Values]) -> tuple[float, float] | None:
-        posed = self.analysis.posed
-        origin = np.zeros((1, posed.count if self.analysis.score.points == "K" else posed.features.shape[1]))
+        origin = np.zeros((1, self.analysis.posed.scored.shape[1]))
         with np.errstate(all="ignore"):
             biases = [self.analysis.score(origin, values)[0] for values in ends]
         if not biases or np.ndim(biases[0]) or np.isnan(biases).any():
@@ -173,18 +176,3 @@ class Primal:
         checks = [optimality.stationarity(f"∂L/∂{spell(name).text} = 0", self.named.columns(name)) for name in names]
         rest = np.delete(np.arange(len(self.program.q)), self.named.columns(*names))
         return [*checks, optimality.stationarity("∂L/∂(the losses' own variables) = 0", rest)] if len(rest) else checks
-
-
-def as_written(primal: Primal, edited: Named, reference: CustomSolution, options: SolveOptions) -> CustomSolution:
-    """Solve an edited primal, and judge its answer on the true one, whose own answer is the `reference`."""
-    optimality, stages = programs.solve(edited.program, options, "edited primal")
-    values = {name: np.zeros(v.shape) for name, v in primal.named.variables.items()} | edited.values(optimality.point.x)
-    objective, violations = primal.named.evaluate(values)
-    gap = abs(objective - reference.objective) / reference.answer.objective_scale
-    checks = [
-        check("the primal's constraints, as written", violations, options.tol * reference.answer.score_scale),
-        check(GAP, gap, options.tol),
-        check("the unedited primal is certified", float(not reference.certificate.ok), 0.0),
-    ]
-    answer = replace(reference.answer, values=values, alpha=None)
-    return primal.solution("primal", answer, [], objective, checks, gap, stages, options.tol)

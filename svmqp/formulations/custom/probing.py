@@ -35,7 +35,7 @@ class Rows:
 
 
 class Probe:
-    """The primal on made-up features. `primal` is None if it takes a Gram matrix, or cannot be built on them."""
+    """The primal on made-up features. `primal` is None if it takes K or blocks, or cannot be built on them."""
 
     def __init__(self, posed: Posed) -> None:
         self.posed, self._rng = posed, np.random.default_rng(0)
@@ -48,7 +48,7 @@ class Probe:
         self.width = next(width for width in count(3) if width not in taken)
         noise = self._rng.normal(size=(total, self.width - 2))
         self.points = np.column_stack([np.ones(total), np.arange(total), noise])
-        self.primal = None if posed.recipe.takes_gram else self._built(self.points)
+        self.primal = None if posed.recipe.takes_gram or posed.blocks else self._built(self.points)
 
     @cached_property
     def score(self) -> Score:
@@ -58,7 +58,7 @@ class Probe:
         else:
             posed.require_size()
             primal, points = self.stated(), posed.gram if posed.recipe.takes_gram else posed.features
-        score = Score.of(posed.recipe, primal, points.shape[1], posed.arguments)
+        score = Score.of(posed, primal, points.shape[1])
         if posed.recipe.score is None:
             try:
                 require_default_fits(posed.recipe, score, primal, points)

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
@@ -19,6 +20,8 @@ TASKS = ("classification", "multiclass", "regression", "novelty")
 POINTS = ("X", "Phi")
 SUPPLIED = (*POINTS, "K", "n", "d")
 """The arguments that a model fills in by itself."""
+BLOCK = re.compile(r"X(_\w+|\d)")
+"""The name of one block of features, in a primal that takes no X."""
 LABELS = ("y", "t", "labels", "targets")
 """What a primal may call its labels. A name other than y counts only as the second argument."""
 AROUND_DEFAULT = 10
@@ -51,19 +54,33 @@ class Recipe:
         self.name = getattr(primal.func if isinstance(primal, partial) else primal, "__name__", "primal")
         self._derivations: dict[bytes, Derivation | Exception] = {}
 
-        if not self.takes_gram and not any(name in self.asked for name in POINTS):
-            raise DataError(f"{self.name} must ask for its points as X or Phi, or for their Gram matrix as K.")
+        if not self.blocks and not any(name in self.asked for name in (*POINTS, "K")):
+            raise DataError(
+                f"{self.name} must ask for its points as X or Phi, or for their Gram matrix as K, since a new point "
+                "has to be scored. If it takes them in parts, cut those from X inside it, as in A = X[y > 0]."
+            )
         if task and (task == "novelty") != (self.labels is None):
             takes = "takes no y" if self.labels is None else f"takes {self.labels}"
             raise DataError(f"task={task!r} does not fit {self.name}, which {takes}. Only novelty has no labels.")
         for argument in arguments(dual) if dual is not None else []:
-            if argument.default is argument.empty and argument.name not in (*SUPPLIED, "y", *self.asked):
+            if argument.default is argument.empty and argument.name not in (*SUPPLIED, "y", *self.asked, *self.grams):
                 raise DataError(f"The dual asks for {argument.name!r}, which is not an argument of {self.name}.")
 
     @property
     def takes_gram(self) -> bool:
         """Whether the primal is written in terms of K. Then an X beside it holds the caller's own points."""
         return "K" in self.asked
+
+    @cached_property
+    def blocks(self) -> list[str]:
+        """The arguments that each take some of the features of every point, in place of X."""
+        takes_whole = any(name in self.asked for name in (*POINTS, "K"))
+        return [] if takes_whole else [name for name in self.asked if BLOCK.fullmatch(name)]
+
+    @property
+    def grams(self) -> dict[str, str]:
+        """Each block, by the name under which a dual can ask for its Gram matrix."""
+        return {"K" + name[1:]: name for name in self.blocks}
 
     @cached_property
     def labels(self) -> str | None:
@@ -74,7 +91,8 @@ class Recipe:
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The arguments that the caller gives by name."""
-        return {name: argument for name, argument in self.asked.items() if name not in (*SUPPLIED, self.labels)}
+        supplied = (*SUPPLIED, *self.blocks, self.labels)
+        return {name: argument for name, argument in self.asked.items() if name not in supplied}
 
     @cached_property
     def further_points(self) -> list[str]:

@@ -1,12 +1,10 @@
 """Find the primal's variables from the dual's answer alone.
 
-The dual gives the direction of w: by the derivation's formula if there is one, and otherwise as one of the usual
-combinations of its variables. The user's primal, with w held to that direction, then gives the bias and the slacks.
+The dual gives the direction of w: by the derivation's formula if there is one, and otherwise as one of those that
+`guessing` tries. The user's primal, with w held to that direction, then gives the bias and the slacks.
 That is the general form of the textbook's rule that b puts the points with 0 < λ < C on the margin.
 """
 
-from collections.abc import Iterator
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +15,14 @@ from svmqp.derivation.primal_dual_map import Recovered
 from svmqp.display.typesetting import spell
 from svmqp.errors import SolveError
 from svmqp.formulations.custom.compiled import Values
+from svmqp.formulations.custom.guessing import DualAnswer, guesses
 from svmqp.formulations.custom.primal_side import Primal
-from svmqp.numerics.arrays import Array, largest
-from svmqp.problem.task import Binary, Multiclass
+from svmqp.numerics.arrays import Array
 from svmqp.routes import programs
 from svmqp.routes.through_cvxpy import SolveOptions
 
 CANCELLED = 1e-12
 """A constraint on w alone whose terms cancel to this share along a direction is taken not to change along it."""
-MOST_DIRECTIONS = 16
 
 
 class Completed(NamedTuple):
@@ -39,32 +36,22 @@ class Completed(NamedTuple):
     """The objective that the primal's program has there."""
 
 
-def from_formulas(primal: Primal, formulas: list[Recovered], tol: float) -> Completed:
+def from_formulas(primal: Primal, formulas: list[Recovered], answer: DualAnswer, tol: float) -> Completed:
     """Complete the weights that the derivation's formulas gave."""
-    w = np.concatenate([found.value.ravel() for found in formulas])
+    w = answer.sharpened(np.concatenate([found.value.ravel() for found in formulas]))
     direction = Recovered(", ".join(found.formula for found in formulas), w, formulas[0].alpha)
     return _complete(primal, [direction], tol, is_formula=True) or _alone(primal, direction)
 
 
-def by_search(primal: Primal, of_dual: Values, prices: list[Array], optimum: float, tol: float) -> Completed | None:
-    """Return the first combination of the dual's answer whose objective is the dual's `optimum`, or else the best."""
-    directions = [found for found in _directions(primal, of_dual, prices) if found.value.any()][:MOST_DIRECTIONS]
-    allowed = accuracy(tol, bool(primal.program.cones)) * abs(optimum)
-    choices, tried = [[direction] for direction in directions], []
-    if not directions or _is_restrictive(primal, directions):
-        choices.append(directions)
-    for chosen in choices:
-        if completed := _complete(primal, chosen, tol, is_formula=False):
+def by_search(primal: Primal, answer: DualAnswer, optimum: float, allowed: float, tol: float) -> Completed | None:
+    """Return the first guess at w whose objective is within `allowed` of the dual's `optimum`, or else the best."""
+    tried = []
+    for directions in guesses(primal, answer):
+        if completed := _complete(primal, directions, tol, is_formula=False):
             if abs(completed.value - optimum) <= allowed:
                 return completed
             tried.append(completed)
     return min(tried, key=lambda completed: completed.value, default=None)
-
-
-def _is_restrictive(primal: Primal, directions: list[Recovered]) -> bool:
-    """Whether some w is no combination of the directions. If each w is one, any answer at all gives the optimal w."""
-    units = [found.value.ravel() / np.linalg.norm(found.value) for found in directions]
-    return bool(np.linalg.matrix_rank(units) < len(primal.weights))
 
 
 def _complete(primal: Primal, directions: list[Recovered], tol: float, is_formula: bool) -> Completed | None:
@@ -129,52 +116,3 @@ def _formula(primal: Primal, directions: list[Recovered], factors: Array) -> str
         return f"{name} is a combination of the dual's answer"
     factor = {"1": "", "-1": "−"}.get(f"{factors[0]:.4g}", f"{factors[0]:.4g}·".replace("-", "−"))
     return f"{name} = {factor}{directions[0].formula}"
-
-
-def _directions(primal: Primal, of_dual: Values, prices: list[Array]) -> Iterator[Recovered]:
-    """Yield what w may be a multiple of: a sum over the points, or a variable or multiplier of its own shape."""
-    posed, names = primal.analysis.posed, primal.analysis.score.weights
-    vectors = [(spell(name).text, value) for name, value in of_dual.items() if value.ndim]
-    vectors += [(f"(the price of constraint {i + 1})", value) for i, value in enumerate(prices) if np.ndim(value)]
-    own = len([value for value in of_dual.values() if value.ndim])
-    for name in names:
-        shape = primal.named.variables[name].shape
-        start = int(np.flatnonzero(primal.weights == primal.named.columns(name)[0])[0])
-
-        def placed(value: Array, start: int = start) -> Array:
-            return np.pad(value.ravel(), (start, len(primal.weights) - start - value.size))
-
-        for text, alpha in _coefficients(primal, _with_differences(vectors[:own])):
-            w = alpha if posed.recipe.takes_gram else posed.features.T @ alpha
-            w = w.T if w.shape != shape and w.shape[::-1] == shape else w
-            if w.size == np.prod(shape):
-                is_expansion = not posed.recipe.takes_gram and len(names) == 1
-                yield Recovered(f"X·{text}" if is_expansion else text, placed(w), alpha if is_expansion else None)
-        for text, value in _with_differences([(text, value) for text, value in vectors if value.shape == shape]):
-            yield Recovered(text, placed(value), None)
-
-
-def _with_differences(vectors: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
-    pairs = [(f"({a} − {b})", u - v) for (a, u), (b, v) in combinations(vectors, 2) if u.shape == v.shape]
-    return [*pairs, *vectors] if len(vectors) == 2 else [*vectors, *pairs]
-
-
-def _coefficients(primal: Primal, vectors: list[tuple[str, Array]]) -> Iterator[tuple[str, Array]]:
-    """Yield the α that each vector may stand for, if it has an entry for each point of some set."""
-    posed, task = primal.analysis.posed, primal.analysis.setting.task
-    everyone = np.arange(len(primal.analysis.setting.space.rows))
-    sets = [everyone[: posed.count], *(everyone[rows] for rows in posed.slices.values())]
-    if isinstance(task, Binary):
-        sets += [np.flatnonzero(task.y > 0), np.flatnonzero(task.y < 0)]
-    for text, value in vectors:
-        for rows in (rows for rows in sets if len(rows) == len(value) and largest(value)):
-            options = [(text, value)]
-            if isinstance(task, Binary) and rows is sets[0] and value.ndim == 1:
-                options.insert(0, (f"Diag(y)·{text}", task.y * value))
-            if isinstance(task, Multiclass) and value.shape == (posed.count, len(task.classes)):
-                own_class = np.eye(len(task.classes))[task.y]
-                options.insert(0, (f"(Diag({text}·1)·Y − {text})", own_class * value.sum(axis=1)[:, None] - value))
-            for formula, coefficients in options:
-                alpha = np.zeros((len(everyone), *value.shape[1:]))
-                alpha[rows] = coefficients
-                yield formula, alpha

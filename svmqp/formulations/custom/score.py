@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from svmqp.derivation.parsing.inputs import Data, arguments
 from svmqp.errors import DataError, warn
 from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.posing import Posed
 from svmqp.formulations.custom.recipe import POINTS, Recipe
 from svmqp.numerics.arrays import Array, blocks, dense, largest, squared_norms
 
@@ -26,36 +27,50 @@ MOST_ROWS = 0.5
 
 @dataclass(frozen=True)
 class Score:
-    """A score function. It takes `points`, which is X, Phi or K, and the variables in `weights` and `offsets`."""
+    """A score function. It takes the `points`, and the variables in `weights` and `offsets`."""
 
     function: Callable[..., Any]
-    points: str
+    points: dict[str, slice]
+    """The columns that each argument gets. That is all of them for X, Phi or K, and some for a block."""
     weights: list[str]
     offsets: list[str]
     others: Data
 
     @staticmethod
-    def of(recipe: Recipe, primal: Named, width: int, known: Data) -> "Score":
-        """`width` is the number of columns in the points that `primal` was built on, and `known` has its arguments."""
+    def of(posed: Posed, primal: Named, width: int) -> "Score":
+        """`width` is the number of columns in the points that `primal` was built on."""
+        recipe, known = posed.recipe, posed.arguments
         function = recipe.score or _default(recipe, primal)
         asked = [argument.name for argument in arguments(function) if argument.default is argument.empty]
-        wanted = ["K"] if recipe.takes_gram else list(POINTS)
-        points = [name for name in asked if name in wanted]
-        if len(points) != 1:
-            raise DataError(f"score must ask for the points to be scored as {wanted[0]}, as {recipe.name} does.")
+        offered = posed.blocks | dict.fromkeys(["K"] if recipe.takes_gram else POINTS, slice(None))
+        points = {name: columns for name, columns in offered.items() if name in asked}
+        if not points:
+            wanted = ", ".join(posed.blocks) or next(iter(offered))
+            raise DataError(f"score must ask for the points to be scored as {wanted}, as {recipe.name} does.")
         if unknown := [name for name in asked if name not in (*points, *primal.variables, *known)]:
             raise DataError(f"score asks for {unknown[0]!r}, but the primal's variables are {_listed(primal)}.")
         variables = [name for name in asked if name in primal.variables]
-        weights = [name for name in variables if width in primal.variables[name].shape]
-        if not weights:
-            raise DataError(f"score asks for no variable with an entry for each column of {points[0]}.")
         others = {name: known[name] for name in asked if name not in (*points, *variables)}
-        return Score(function, points[0], weights, [name for name in variables if name not in weights], others)
+        unsorted = Score(function, points, variables, [], others)
+        weights = [name for name in variables if unsorted._is_weight(name, primal, width)]
+        if not weights:
+            raise DataError(f"score asks for no variable with an entry for each column of {', '.join(points)}.")
+        return Score(function, points, weights, [name for name in variables if name not in weights], others)
+
+    def _is_weight(self, name: str, primal: Named, width: int) -> bool:
+        """Whether a variable is an array that moves the scores of two points differently. An offset moves all alike."""
+        rng = np.random.default_rng(0)
+        points = rng.normal(size=(2, width))
+        values = {other: np.asarray(rng.uniform(1, 2, primal.variables[other].shape)) for other in self.weights}
+        before = self(points, values)
+        change = self(points, values | {name: np.asarray(values[name] ** 2)}) - before
+        return values[name].ndim > 0 and largest(change[0] - change[1]) > SAME_SCORE * largest(before)
 
     def __call__(self, points: Array, values: Values) -> Array:
         given = {name: values[name].copy() for name in (*self.weights, *self.offsets)}
+        given |= {name: points[:, columns] for name, columns in self.points.items()}
         try:
-            scores = np.asarray(self.function(**{self.points: points}, **given, **self.others), dtype=float)
+            scores = np.asarray(self.function(**given, **self.others), dtype=float)
         except Exception as error:
             raise DataError(
                 f"score raised {type(error).__name__}: {error}. It gets NumPy arrays, and must score any number of "
@@ -82,7 +97,7 @@ class Score:
         bent = curvature * squared_norms(points)
         expected = ((points @ slope + constant).T + bent).T
         terms = largest(np.abs(points) @ np.abs(slope)) + largest(constant) + largest(bent)
-        if largest(self(points, values) - expected) > SAME_SCORE * terms or (is_curved and self.points == "K"):
+        if largest(self(points, values) - expected) > SAME_SCORE * terms or (is_curved and "K" in self.points):
             raise DataError(
                 "score must be affine in each point, as X @ w + b is, or a squared distance from a centre. Anything "
                 "else cannot be computed through a kernel."
@@ -93,8 +108,9 @@ class Score:
 def _default(recipe: Recipe, primal: Named) -> Callable[..., Any]:
     """X @ w + b, or X @ w."""
     variables = primal.variables
-    if recipe.takes_gram or not {"w", "W"} & set(variables):
+    if recipe.takes_gram or recipe.blocks or not {"w", "W"} & set(variables):
         example = "lambda K, alpha, b: K @ alpha + b" if recipe.takes_gram else "lambda X, beta, b0: X @ beta + b0"
+        example = "lambda X_1, X_2, w1, w2, b: X_1 @ w1 + X_2 @ w2 + b" if recipe.blocks else example
         raise DataError(
             f"The default score X @ w + b does not fit {recipe.name}, whose variables are {_listed(primal)}. Tell "
             f"formulate how to score a point, as in score={example}."

@@ -10,7 +10,7 @@ from svmqp.derivation.parsing.calling import quietly
 from svmqp.derivation.steps.step import Line
 from svmqp.display.typesetting import Math, words
 from svmqp.errors import DataError
-from svmqp.formulations.custom import dual_side, primal_side
+from svmqp.formulations.custom import dual_side, other_answers
 from svmqp.formulations.custom.compiled import Named
 from svmqp.formulations.custom.dual_side import Dual
 from svmqp.formulations.statement import Draft, Editable, brief
@@ -97,7 +97,7 @@ class CustomStatement(Editable):
             reference = primal.solve(SolveOptions("OSQP", options.tol, True, {}))
             edited = Named(self.problem, self.variables, f"edited {self.side}") if self._edited else None
             if edited and self.side == "primal":
-                solution = primal_side.as_written(primal, edited, reference, options)
+                solution = other_answers.of_edited(primal, edited, reference, options)
             else:
                 dual = Dual(self._model.analysis, for_solver=edited is None)
                 solution, _ = dual_side.solve(primal, dual, edited or dual.named, reference, options)

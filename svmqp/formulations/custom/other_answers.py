@@ -1,0 +1,81 @@
+"""Judge an answer that is not the primal's own: an edited primal's, or one that came from elsewhere."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.certificate.across import GAP
+from svmqp.certificate.custom_solution import CustomSolution
+from svmqp.certificate.program_conditions import check
+from svmqp.errors import DataError, SolveError
+from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.primal_side import Primal
+from svmqp.routes import programs
+from svmqp.routes.given_answer import as_answer_array
+from svmqp.routes.through_cvxpy import SolveOptions
+
+
+def of_edited(primal: Primal, edited: Named, reference: CustomSolution, options: SolveOptions) -> CustomSolution:
+    """Solve an edited primal, and judge its answer on the true one, whose own answer is the `reference`."""
+    optimality, stages = programs.solve(edited.program, options, "edited primal")
+    return _judged(primal, edited.values(optimality.point.x), reference, stages, options.tol)
+
+
+def of_given(primal: Primal, given: dict[str, Any], tol: float) -> CustomSolution:
+    """Judge some of the primal's variables as they are, with the best values of the others."""
+    variables, options = primal.named.variables, SolveOptions("OSQP", tol, True, {})
+    given = _with_weights(primal, given)
+    if unknown := [name for name in given if name not in variables]:
+        raise DataError(f"The primal has no variable {unknown[0]!r}. It has: {', '.join(variables)}.")
+    if missing := [name for name in primal.analysis.score.weights if name not in given]:
+        raise DataError(f"There is no answer to judge without {missing[0]}. Give it by name, as in {missing[0]}=….")
+    values = {name: as_answer_array(value, name, [variables[name].shape or (1,)]) for name, value in given.items()}
+    values = {name: value.reshape(variables[name].shape) for name, value in values.items()}
+    others = [name for name in variables if name not in values]
+    if others:
+        with suppress(SolveError):  # then no values of the others are feasible, and neither are zeros
+            values = _best_beside(primal.named, values, options) | values
+    solution = _judged(primal, values, primal.solve(options), {}, tol)
+    solution.certificate.notes.append("svmqp solved the primal by itself, for the optimum to compare with.")
+    if others:
+        solution.certificate.notes.append(f"It also chose the best {', '.join(others[:8])} beside what was given.")
+    return solution
+
+
+def _with_weights(primal: Primal, given: dict[str, Any]) -> dict[str, Any]:
+    """Turn `alpha` into w = Σᵢ αᵢφ(xᵢ), unless the primal has a variable of that name."""
+    posed, (w, *more) = primal.analysis.posed, primal.analysis.score.weights
+    if "alpha" not in given or "alpha" in primal.named.variables or w in given or more or posed.recipe.takes_gram:
+        return given
+    alpha = as_answer_array(given["alpha"], "alpha", [(posed.count, *primal.named.variables[w].shape[1:])])
+    return {name: value for name, value in given.items() if name != "alpha"} | {w: posed.scored.T @ alpha}
+
+
+def _best_beside(primal: Named, fixed: Values, options: SolveOptions) -> Values:
+    """Minimize the primal over its other variables. A constraint on the fixed ones alone is left to the judge."""
+    program, columns = primal.program, primal.columns(*fixed)
+    x = np.zeros(len(program.q))
+    x[columns] = np.concatenate([value.ravel() for value in fixed.values()])
+    T = sp.eye_array(len(x), format="csc")[:, np.delete(np.arange(len(x)), columns)]
+    rest = replace(program, q=program.q + program.P @ x, b=program.b - program.A @ x).substituted(T)
+    rest.b[np.flatnonzero(abs(rest.A).sum(axis=1)[: program.linear_rows] == 0)] = 0.0
+    optimality, _ = programs.solve(rest, options, "primal")
+    return primal.values(x + T @ optimality.point.x)
+
+
+def _judged(
+    primal: Primal, found: Values, reference: CustomSolution, stages: dict[str, str], tol: float
+) -> CustomSolution:
+    values = {name: np.zeros(variable.shape) for name, variable in primal.named.variables.items()} | found
+    objective, violations = primal.named.evaluate(values)
+    gap = abs(objective - reference.objective) / reference.answer.objective_scale
+    checks = [
+        check("the primal's constraints, as written", violations, tol * reference.answer.score_scale),
+        check(GAP, gap, tol),
+        check("the unedited primal is certified", float(not reference.certificate.ok), 0.0),
+    ]
+    answer = replace(reference.answer, values=values, alpha=None)
+    return primal.solution("primal", answer, [], objective, checks, gap, stages, tol)
