@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import njit
+
+from svmqp.numerics.arrays import Array
 
 
 def compiled(**options: Any) -> Callable[[Any], Any]:
@@ -16,3 +19,10 @@ def compiled(**options: Any) -> Callable[[Any], Any]:
             return njit(nogil=True, **options)(function)
 
     return decorate
+
+
+def read_only(values: Array, dtype: Any = np.float64) -> Array:
+    """Return a contiguous view that cannot be written. numba would compile twice for an argument that only may be."""
+    view = np.ascontiguousarray(values, dtype).view()
+    view.flags.writeable = False
+    return view

@@ -17,6 +17,8 @@ from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, halves, on_grid, roundings
 
 BLOCK_ENTRIES = 2**14
 """A dense matrix is taken in pieces of this many entries, which stay in the processor's cache."""
+COMPILED_ENTRIES = 200_000
+"""From this many entries on the sums are compiled, which is ten times as quick. Fewer are not worth importing numba."""
 
 
 def accurate_product(A: Any, x: Array | Ball) -> Ball:
@@ -30,7 +32,11 @@ def accurate_product(A: Any, x: Array | Ball) -> Ball:
         return Ball.joined([accurate_product(A, column)[:, None] for column in x.T], axis=1)
     if not math.prod(A.shape):
         return Ball.of(np.zeros(A.shape[0]))
-    if sp.issparse(A):
+    if A.size >= COMPILED_ENTRIES:
+        from svmqp.numerics import long_sums
+
+        sums = long_sums.sums(A, x)
+    elif sp.issparse(A):
         sums = _sparse_sums(sp.csr_array(A), x)
     else:
         height = max(BLOCK_ENTRIES // A.shape[1], 1)

@@ -35,12 +35,21 @@ def candidate_from(
 
 
 def conclude(
-    kind: type[S], problem: Problem, candidate: Candidate, stages: dict[str, Stage], tol: float, refined: bool
+    kind: type[S],
+    problem: Problem,
+    candidate: Candidate,
+    stages: dict[str, Stage],
+    tol: float,
+    refined: bool,
+    recovered: Weights | None = None,
 ) -> S:
-    """Certify a candidate. One that was `refined` to its active set is tidied first, and any other is judged as is."""
+    """Certify a candidate. One that was `refined` to its active set is tidied first, and any other is judged as is.
+
+    `recovered` is ``problem.recover(candidate.lam)``, if the caller has that already.
+    """
     if refined:
         candidate = _at_midpoint(problem, _normalized(problem, candidate), tol)
-    judgement = judge(Residuals.of(problem, candidate, candidate), tol)
+    judgement = judge(Residuals.of(problem, candidate, candidate, recovered), tol)
     if refined and (zero := _as_zero(judgement)):
         judgement = zero
     elif refined and (better := mended(judgement)):

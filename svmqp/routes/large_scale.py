@@ -20,7 +20,8 @@ from svmqp.routes.duplicates import Merged, merge_duplicates
 from svmqp.routes.finish import AT_THE_LIMIT, best_of, candidate_from, conclude, warn_if_uncertified
 from svmqp.routes.separability import require_separable
 from svmqp.solvers.box import direct
-from svmqp.solvers.box.working_set.gram import Cache, FeatureGram, Gram
+from svmqp.solvers.box.working_set.features import FeatureGram
+from svmqp.solvers.box.working_set.gram import Cache, Gram
 from svmqp.solvers.box.working_set.method import maximize
 from svmqp.solvers.box.working_set.panels import Panels
 from svmqp.solvers.box.working_set.tiles import Tiles
@@ -67,7 +68,9 @@ def best_answer(
             for a, stages in _attempts(problem.space, merged, tol, memory, watch):
                 with np.errstate(all="ignore"):
                     candidate = candidate_from(problem, merged.sparsely(a), EXACT)
-                    solution = conclude(DualSolution, problem, candidate, stages, tol, refined=True)
+                    solution = conclude(
+                        DualSolution, problem, candidate, stages, tol, refined=True, recovered=candidate.w
+                    )
                 has_suspects = problem.form.hard.any() and candidate.lam.any()
                 if not solution.certificate.ok and has_suspects and not watch.expired:
                     rows = np.sort(np.argsort(-candidate.lam)[: min(np.count_nonzero(candidate.lam), MAX_SUSPECTS)])

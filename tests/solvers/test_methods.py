@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from random_programs import as_problem, by_clarabel, random_box, random_qp, values
 
 from svmqp.solvers.box import direct
-from svmqp.solvers.box.working_set.gram import FeatureGram
+from svmqp.solvers.box.working_set.features import FeatureGram
 from svmqp.solvers.box.working_set.method import maximize
 from svmqp.solvers.qp import active_set, interior, pipeline
 from svmqp.solvers.qp.reductions import ToSaddle

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from svmqp.numerics.arrays import TINY, Array, largest
+from svmqp.numerics.arrays import Array, largest
 from svmqp.storage import Stored
 
 Watch: TypeAlias = Callable[[float | None], bool]
@@ -45,35 +45,22 @@ class Box(Stored):
         return np.where(step == np.abs(end - a), end, a + np.sign(missing) * step)
 
     def balanced(self, a: Array) -> Array:
-        """Return a feasible point near `a`, which is within its bounds. It moves towards `rest` if it can."""
+        """Return a feasible point near `a`, which is within its bounds. If it can, it moves only free entries."""
         excess = 0.0 if self.total is None else a.sum() - self.total
-        room = np.maximum(np.sign(excess) * (a - self.rest), 0.0)
-        if room.sum() < abs(excess):
-            room = a - self.low if excess > 0 else self.high - a
-            room = np.where(np.isinf(room), abs(excess), room)
-        return a - excess * room / room.sum() if room.any() else a
+        if not excess:
+            return a
+        room = a - self.low if excess > 0 else self.high - a
+        room = np.where(np.isinf(room), abs(excess), room)
+        of_free = room * ((self.low < a) & (a < self.high))
+        if of_free.sum() >= abs(excess):
+            return np.clip(a - excess * of_free / of_free.sum(), self.low, self.high)
+        room = np.minimum(room, abs(excess))
+        return np.clip(a - excess * room / room.sum(), self.low, self.high) if room.any() else a
 
     def extremes(self, a: Array, g: Array) -> tuple[float, float]:
         """Return the largest g that can rise and the smallest that can fall. The bias must lie between them."""
         top, bottom = np.where(a < self.high, g, -np.inf).max(), np.where(a > self.low, g, np.inf).min()
         return (max(top, 0.0), min(bottom, 0.0)) if self.total is None else (top, bottom)
-
-    def bias(self, a: Array, g: Array) -> float:
-        """Estimate the multiplier of the sum."""
-        if self.total is None:
-            return 0.0
-        free = (self.low < a) & (a < self.high)
-        return float(np.mean(g[free] if free.any() else [end for end in self.extremes(a, g) if np.isfinite(end)]))
-
-    def value(self, a: Array, g: Array) -> float:
-        return float(np.sum(a * (self.t + g))) / 2
-
-    def gap(self, a: Array, g: Array) -> float:
-        """Estimate the relative duality gap, to steer by. A certificate does not use it."""
-        g = g - self.bias(a, g)
-        room = np.where(g > 0, self.high - a, a - self.low)
-        gap = float(np.sum(np.abs(g) * np.where(np.isinf(room), np.abs(a), room)))
-        return gap / max(abs(self.value(a, g)) + gap, TINY)
 
     def snapped(self, a: Array) -> Array:
         """Put the entries that only rounding keeps off a bound exactly on it."""

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Array, Points, blocks
+from svmqp.numerics.arrays import Array, blocks
 from svmqp.numerics.jit import compiled
 from svmqp.numerics.threads import for_each, per_core
-from svmqp.solvers.box.working_set.tiles import FLOAT_BYTES, Tiles, padded
+from svmqp.solvers.box.working_set.tiles import FLOAT_BYTES, padded
 
 MIRRORED_ROWS = 64
 """New rows are completed this many at a time, so that the writes stay in cache."""
@@ -25,25 +24,6 @@ class Gram(Protocol):
 
     def apply(self, anchors: Array, coefficients: Array) -> Array:
         """Return K[:, anchors] @ coefficients, for distinct anchors."""
-
-
-class FeatureGram:
-    """K = ΦΦᵀ. A product goes through w, so it costs one pass over Φ however many anchors there are."""
-
-    def __init__(self, Phi: Points) -> None:
-        self._Phi = Phi
-        self._tiles = None
-        if sp.issparse(Phi):
-            self._tiles = Tiles(Phi, np.arange(Phi.shape[0]), scale=1.0, centred=False, degree=1)
-
-    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
-        if self._tiles:
-            self._tiles.fill(rows, columns, out, places)
-        else:
-            out[places, : len(columns)] = self._Phi[rows] @ self._Phi[columns].T
-
-    def apply(self, anchors: Array, coefficients: Array) -> Array:
-        return self._Phi @ (coefficients @ self._Phi[anchors])
 
 
 class Cache:

@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from svmqp.numerics.arrays import EPS, Array, largest
+from svmqp.numerics.arrays import EPS, Array
 from svmqp.solvers.box.box import Box, Watch
 from svmqp.solvers.box.working_set import subproblem
 from svmqp.solvers.box.working_set.block import Block
+from svmqp.solvers.box.working_set.features import FeatureGram
 from svmqp.solvers.box.working_set.gram import Gram
+from svmqp.solvers.box.working_set.standing import standing
 from svmqp.solvers.stage import Stage
 
 NEWCOMERS = 512
@@ -36,6 +38,13 @@ SETTLED_SHARE = 1 / 100
 """The bounds have settled when the bound entries that lean inward number at most this share of the free ones."""
 ROUGH_GAIN, SETTLED_GAIN = 10, 1000
 """Each working set divides the violation by this much. Accuracy is wasted until the bounds have settled."""
+SWEEPS, MAX_DESCENT, DESCENT_GAIN = 10, 2e8, 1000
+"""A round of coordinate descent ends after the steps of this many sweeps over all entries, at this cost, which is a
+fraction of a second, or when it has divided the violation by this much."""
+NEAR = 0.2
+"""It takes in the bound entries that lean outward by less than this share of the violation."""
+FINISH_PASSES, FILL_SHARE, VALUE_COST, CHOLESKY_SPEED = 20, 0.1, 10, 30
+"""Finishing with blocks of m entries costs about passes·n·step + m²·(share·step + cost) + m³/speed."""
 
 
 def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, watch: Watch) -> tuple[Array, Stage]:
@@ -43,48 +52,73 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
 
     A working set holds the free entries, which move together, and the bound ones that most want to move. Its block
     of K and a Cholesky factor fit in `memory` bytes. `diagonal` is the largest K[i, i].
+
+    With an explicit Φ, the first working sets are as large as they like, and are solved by coordinate descent with no
+    block. That goes on until it has cost as much as the blocks would, so neither choice can lose by much.
     """
     capacity = int(np.clip(math.sqrt(memory / BYTES_PER_VALUE), MIN_CAPACITY, subproblem.MAX_SIZE - 1))
     block = Block(gram, box.point, capacity)
     typical = float(np.median(np.abs(box.t)))  # a huge target sits at its bound, where its rounding does no harm
     a, rng = box.feasible_point(), np.random.default_rng(0)
     g = box.t - _product(box, gram, np.flatnonzero(a), a[a != 0])
-    unbounded = np.isinf(box.high - box.low).any()
+    unbounded, target_range = np.isinf(box.high - box.low).any(), np.ptp(box.t)
     best, narrowest, stalled, rounds = -np.inf, np.inf, 0, 0
     strictness = tol / VIOLATION_MARGIN
+    features, spent = gram if isinstance(gram, FeatureGram) and len(a) > NEWCOMERS else None, 0.0
 
     while True:
-        top, bottom = box.extremes(a, g)
-        violation, value, gap = top - bottom, box.value(a, g), box.gap(a, g)
-        noise = GRADIENT_NOISE * (typical + abs(box.bias(a, g)) + diagonal * float(np.linalg.norm(a)))
-        unit = min(np.ptp(box.t) or np.inf, np.ptp(box.t - g) or np.inf, diagonal * np.abs(a).sum())
-        if violation <= strictness * unit and gap > tol / GAP_MARGIN:
+        now = standing(box, a, g)
+        noise = GRADIENT_NOISE * (typical + abs(now.bias) + diagonal * now.length)
+        unit = min(target_range or np.inf, now.score_range or np.inf, diagonal * now.total)
+        if now.violation <= strictness * unit and now.gap > tol / GAP_MARGIN:
             strictness /= TIGHTEN
         goal = max(strictness * unit, noise)
-        stalled = 0 if value > best + VALUE_NOISE * abs(value) or violation < narrowest else stalled + 1
-        best, narrowest = max(best, value), min(narrowest, violation)
-        if violation <= goal:
+        stalled = 0 if now.value > best + VALUE_NOISE * abs(now.value) or now.violation < narrowest else stalled + 1
+        best, narrowest = max(best, now.value), min(narrowest, now.violation)
+        if now.violation <= goal:
             return box.snapped(a), Stage(f"{rounds} working sets", rounds)
-        if stalled > PATIENCE or not diagonal * largest(a) < (RUNAWAY if unbounded else np.inf):
+        if stalled > PATIENCE or not diagonal * now.top < (RUNAWAY if unbounded else np.inf):
             return box.snapped(a), Stage(f"stalled after {rounds} working sets", rounds, converged=False)
-        if watch(gap):
+        if watch(now.gap):
             return a, Stage(f"stopped after {rounds} working sets", rounds, converged=False)
 
         rounds += 1
-        g_centred = g - box.bias(a, g)
-        chosen, settled = _choose(box, a, g_centred, capacity, rng)
-        block.hold(chosen)
-        gain = SETTLED_GAIN if settled else ROUGH_GAIN
-        change = _solve_on(box, block, a, g_centred, max(violation / gain, goal / 2), watch)
-        g -= _product(box, gram, block.members[change != 0], change[change != 0])
+        before, g_centred = a.copy(), g - now.bias
+        if features and spent <= _cost_of_blocks(features, len(a), now.free) and stalled < PATIENCE / 2:
+            spent += _descend_on(box, features, a, g_centred, now.violation, goal)
+        else:
+            features = None
+            chosen, settled = _choose(box, a, g_centred, capacity, rng)
+            block.hold(chosen)
+            gain = SETTLED_GAIN if settled else ROUGH_GAIN
+            _solve_on(box, block, a, g_centred, max(now.violation / gain, goal / 2), watch)
+        moved = np.flatnonzero(a != before)
+        g -= _product(box, gram, moved, a[moved] - before[moved])
 
 
 def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
     """Return K·v for a sparse v. Two entries may share a point, as λ and λ* do in a regression."""
     if not len(entries):
         return np.zeros(len(box.t))
-    anchors, position = np.unique(box.point[entries], return_inverse=True)
-    return gram.apply(anchors, np.bincount(position, values))[box.point]
+    by_point = np.bincount(box.point[entries], values)
+    anchors = np.flatnonzero(np.bincount(box.point[entries]))
+    return gram.apply(anchors, by_point[anchors])[box.point]
+
+
+def _cost_of_blocks(features: FeatureGram, entries: int, free: int) -> float:
+    """Estimate the cost of finishing with blocks of K, in the units of `step_cost`."""
+    size, step = free + NEWCOMERS / 2, features.step_cost
+    return FINISH_PASSES * entries * step + size**2 * (step * FILL_SHARE + VALUE_COST + size / CHOLESKY_SPEED)
+
+
+def _descend_on(box: Box, features: FeatureGram, a: Array, g: Array, violation: float, goal: float) -> float:
+    """Improve `a` in place by coordinate descent on the entries that may soon move, and return the cost."""
+    lean = np.where(a <= box.low, g, np.where(a >= box.high, -g, 0.0))
+    chosen = np.flatnonzero(lean > -NEAR * violation)
+    steps = int(min(SWEEPS * len(a), MAX_DESCENT / features.step_cost))
+    steps = features.descend(box, a, g, chosen, max(violation / DESCENT_GAIN, goal / 4), steps)
+    a[:] = box.balanced(a)
+    return (steps + len(a)) * features.step_cost
 
 
 def _choose(box: Box, a: Array, g: Array, capacity: int, rng: np.random.Generator) -> tuple[Array, bool]:
@@ -118,14 +152,12 @@ def _top(entries: Array, score: Array, count: int) -> Array:
     return entries if len(entries) <= count else entries[np.argpartition(-score[entries], count)[:count]]
 
 
-def _solve_on(box: Box, block: Block, a: Array, g: Array, goal: float, watch: Watch) -> Array:
-    """Improve `a` on the block's members, in place, and return their change."""
+def _solve_on(box: Box, block: Block, a: Array, g: Array, goal: float, watch: Watch) -> None:
+    """Improve `a` on the block's members, in place."""
     K, chosen, size = block.K, block.members, len(block.members)
     part = [a[chosen], g[chosen], box.low[chosen], box.high[chosen]]
     if box.total is None:  # with no equality, one more entry, unbounded and with no effect, keeps the sum fixed
         K[size, : size + 1], K[:size, size] = 0.0, 0.0
         part = [np.append(values, extra) for values, extra in zip(part, (0.0, 0.0, -np.inf, np.inf), strict=True)]
     subproblem.improve(K, part[0], part[1], part[2], part[3], goal, lambda: watch(None))
-    change = part[0][:size] - a[chosen]
     a[chosen] = part[0][:size]
-    return change

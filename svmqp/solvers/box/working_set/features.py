@@ -1,0 +1,203 @@
+"""K = ΦΦᵀ for an explicit Φ, dense or sparse, and dual coordinate descent on it.
+
+With w = Φᵀa at hand, one entry's gradient and its best step each cost one pass over its own point. So millions of steps
+take less time than a block of K. They find the bounds quickly, and on long sparse points, such as documents, they go
+all the way. On points with few features they end in a crawl, and `method` then turns to Newton steps.
+
+C.-J. Hsieh, K.-W. Chang, C.-J. Lin, S. S. Keerthi and S. Sundararajan, "A dual coordinate descent method for
+large-scale linear SVM", International Conference on Machine Learning (2008).
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.numerics.arrays import TINY, Array, Points
+from svmqp.numerics.jit import compiled, read_only
+from svmqp.solvers.box.box import Box
+from svmqp.solvers.box.working_set.compiled.prefetch import prefetch
+from svmqp.solvers.box.working_set.tiles import CACHE_LINE, FLOAT_BYTES, Tiles
+
+STEP_OVERHEAD = 25
+"""A step costs as much as its point's nonzeros and this many more."""
+DENSE_SPEED = 4
+"""A dense point is read this many times as quickly as the nonzeros of a sparse one."""
+PENALTY = 0.05
+"""The sum is held by a penalty with this share of a typical K[i, i]. A larger one would shorten every step."""
+OVERSHOOT = 1.4
+"""Each step is this many times the best one, as in successive over-relaxation. Any factor below 2 still gains."""
+HARD_LEAN = 0.2
+"""An entry that leans on its bound by this share of the largest violation is left out of the later sweeps."""
+MULTIPLIER, INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
+"""Knuth's linear congruential generator, which shuffles the entries."""
+VALUE, SLOPE, LOW, HIGH, REACH, FIRST, LAST, FIELDS = 0, 1, 2, 3, 4, 5, 6, 8
+"""The columns of an entry's row: a, g, its bounds, the step for a slope of 1, and where its point is stored."""
+AHEAD, PREFETCHED = 4, 128
+"""Up to this many values of a point are asked for, this many steps before their turn."""
+
+
+class FeatureGram:
+    """K = ΦΦᵀ. A product goes through w, so it costs one pass over Φ however many anchors there are."""
+
+    def __init__(self, Phi: Points) -> None:
+        n, d = Phi.shape
+        self._Phi = Phi if sp.issparse(Phi) else np.ascontiguousarray(Phi)
+        if sp.issparse(Phi):
+            self._points = Phi.indptr.astype(np.int64), Phi.indices.astype(np.uint32), read_only(Phi.data)
+        else:
+            self._points = d * np.arange(n + 1), None, read_only(self._Phi.reshape(-1))
+        self.step_cost = STEP_OVERHEAD + len(self._points[2]) / n / (1 if sp.issparse(Phi) else DENSE_SPEED)
+
+    @cached_property
+    def _tiles(self) -> Tiles:
+        return Tiles(self._Phi, np.arange(self._Phi.shape[0]), scale=1.0, centred=False, degree=1)
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        return _squared_norms(self._points[0], self._points[2])
+
+    def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        if sp.issparse(self._Phi):
+            self._tiles.fill(rows, columns, out, places)
+        else:
+            out[places, : len(columns)] = self._Phi[rows] @ self._Phi[columns].T
+
+    def apply(self, anchors: Array, coefficients: Array) -> Array:
+        return _product(*self._points, self._Phi.shape[1], anchors, coefficients)
+
+    def descend(self, box: Box, a: Array, g: Array, chosen: Array, goal: float, steps: int) -> int:
+        """Improve `a` on `chosen` until no gradient is past `goal`, or for about `steps` steps. Return their number.
+
+        g is less the bias. The steps keep the bounds, but only come close to keeping the sum.
+        """
+        penalty = 0.0 if box.total is None else PENALTY * float(np.mean(self._diagonal))
+        starts, columns, values = self._points
+        entries = _gathered(chosen, box.point, starts, self._diagonal, box.low, box.high, a, g, penalty)
+        taken = _descend(columns, values, self._Phi.shape[1], entries, penalty, goal, steps)
+        a[chosen] = entries[:, VALUE]
+        return taken
+
+
+@compiled(error_model="numpy")
+def _gathered(
+    chosen: Array,
+    point: Array,
+    starts: Array,
+    diagonal: Array,
+    low: Array,
+    high: Array,
+    a: Array,
+    g: Array,
+    penalty: float,
+) -> Array:
+    """Return a row for each chosen entry, so that all that a step needs of it is in one place."""
+    entries = np.empty((len(chosen), FIELDS))
+    for k, j in enumerate(chosen):
+        row, i = entries[k], point[j]
+        row[VALUE], row[SLOPE], row[LOW], row[HIGH] = a[j], g[j], low[j], high[j]
+        row[REACH], row[FIRST], row[LAST] = 1 / max(diagonal[i] + penalty, TINY), starts[i], starts[i + 1]
+    return entries
+
+
+@compiled(error_model="numpy")
+def _descend(
+    columns: Any, values: Array, features: int, entries: Array, penalty: float, goal: float, steps: int
+) -> int:
+    """Sweep over the entries in random orders. w, b and `excess` are the changes in Φᵀa, the bias and 1ᵀa so far.
+
+    The sum is kept by the method of multipliers: the steps pay ½·penalty·excess², and each sweep moves b.
+    """
+    w, b, excess = np.zeros(features), 0.0, 0.0
+    active, size = np.arange(len(entries)), len(entries)
+    taken, violation, random = 0, np.inf, np.uint64(size)
+    while taken < steps and violation > goal:
+        random = _shuffle(active[:size], random)
+        far, violation, kept = HARD_LEAN * violation, 0.0, 0
+        for k in range(size):
+            prefetch(entries, FIELDS * active[min(k + 2 * AHEAD, size - 1)])
+            coming = active[min(k + AHEAD, size - 1)]
+            _prefetch_point(columns, values, int(entries[coming, FIRST]), int(entries[coming, LAST]))
+
+            j = np.uint64(active[k])
+            a, low, high = entries[j, VALUE], entries[j, LOW], entries[j, HIGH]
+            first, last = entries[j, FIRST], entries[j, LAST]
+            slope = entries[j, SLOPE] - _dot(columns, values, first, last, w) - b - penalty * excess
+            is_held = ((slope > 0) & (a >= high)) | ((slope <= 0) & (a <= low))
+            if not is_held:
+                violation = max(violation, abs(slope))
+                new = min(max(a + OVERSHOOT * slope * entries[j, REACH], low), high)
+                _add(columns, values, first, last, new - a, w)
+                entries[j, VALUE], excess = new, excess + (new - a)
+            active[kept] = j
+            kept += (not is_held) | (abs(slope) < far)
+        b += penalty * excess
+        taken, size = taken + size, kept
+    return taken
+
+
+@compiled()
+def _shuffle(values: Array, random: np.uint64) -> np.uint64:
+    """Shuffle in place, and return the generator's new state."""
+    for k in range(len(values) - 1, 0, -1):
+        random = random * MULTIPLIER + INCREMENT
+        other = ((random >> np.uint64(32)) * np.uint64(k + 1)) >> np.uint64(32)
+        values[k], values[other] = values[other], values[k]
+    return random
+
+
+@compiled()
+def _product(starts: Array, columns: Any, values: Array, features: int, anchors: Array, coefficients: Array) -> Array:
+    w, scores = np.zeros(features), np.empty(len(starts) - 1)
+    for j, i in enumerate(anchors):
+        _add(columns, values, starts[i], starts[i + 1], coefficients[j], w)
+    for i in range(len(scores)):
+        scores[i] = _dot(columns, values, starts[i], starts[i + 1], w)
+    return scores
+
+
+@compiled(fastmath={"contract", "reassoc"})
+def _squared_norms(starts: Array, values: Array) -> Array:
+    squares = np.empty(len(starts) - 1)
+    for i in range(len(squares)):
+        total = 0.0
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            total += values[at] * values[at]
+        squares[i] = total
+    return squares
+
+
+@compiled(fastmath={"contract", "reassoc"}, forceinline=True)
+def _prefetch_point(columns: Any, values: Array, first: int, last: int) -> None:
+    for at in range(first, min(last, first + PREFETCHED), CACHE_LINE // FLOAT_BYTES):
+        prefetch(values, at)
+        if columns is not None:
+            prefetch(columns, at)
+
+
+@compiled(fastmath={"contract", "reassoc"}, forceinline=True)
+def _dense_dot(values: Array, first: np.uint64, w: Array) -> float:
+    total = 0.0
+    for k in range(np.uint64(len(w))):
+        total += values[first + k] * w[k]
+    return total
+
+
+@compiled(forceinline=True)
+def _dot(columns: Any, values: Array, first: float, last: float, w: Array) -> float:
+    """Return φᵀw, for the point in values[first:last]. Dense points have no `columns`."""
+    if columns is None:
+        return _dense_dot(values, np.uint64(first), w)
+    total = 0.0
+    for at in range(np.uint64(first), np.uint64(last)):
+        total += values[at] * w[columns[at]]
+    return total
+
+
+@compiled(fastmath={"contract", "reassoc"}, forceinline=True)
+def _add(columns: Any, values: Array, first: float, last: float, factor: float, w: Array) -> None:
+    """Add factor·φ to w."""
+    start = np.uint64(first)
+    for k in range(np.uint64(last - first)):
+        w[k if columns is None else columns[start + k]] += factor * values[start + k]
