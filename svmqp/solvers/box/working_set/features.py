@@ -48,6 +48,7 @@ class FeatureGram:
             self._points = Phi.indptr.astype(np.int64), Phi.indices.astype(np.uint32), read_only(Phi.data)
         else:
             self._points = d * np.arange(n + 1), None, read_only(self._Phi.reshape(-1))
+        self.dimension = d
         self.step_cost = STEP_OVERHEAD + len(self._points[2]) / n / (1 if sp.issparse(Phi) else DENSE_SPEED)
 
     @cached_property
@@ -55,7 +56,7 @@ class FeatureGram:
         return Tiles(self._Phi, np.arange(self._Phi.shape[0]), scale=1.0, centred=False, degree=1)
 
     @cached_property
-    def _diagonal(self) -> Array:
+    def diagonal(self) -> Array:
         return _squared_norms(self._points[0], self._points[2])
 
     def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
@@ -72,9 +73,9 @@ class FeatureGram:
 
         g is less the bias. The steps keep the bounds, but only come close to keeping the sum.
         """
-        penalty = 0.0 if box.total is None else PENALTY * float(np.mean(self._diagonal))
+        penalty = 0.0 if box.total is None else PENALTY * float(np.mean(self.diagonal))
         starts, columns, values = self._points
-        entries = _gathered(chosen, box.point, starts, self._diagonal, box.low, box.high, a, g, penalty)
+        entries = _gathered(chosen, box.point, starts, self.diagonal, box.low, box.high, a, g, penalty)
         taken = _descend(columns, values, self._Phi.shape[1], entries, penalty, goal, steps)
         a[chosen] = entries[:, VALUE]
         return taken

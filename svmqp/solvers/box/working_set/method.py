@@ -43,7 +43,9 @@ SWEEPS, MAX_DESCENT, DESCENT_GAIN = 10, 2e8, 1000
 fraction of a second, or when it has divided the violation by this much."""
 NEAR = 0.2
 """It takes in the bound entries that lean outward by less than this share of the violation."""
-FINISH_PASSES, FILL_SHARE, VALUE_COST, CHOLESKY_SPEED = 20, 0.1, 10, 30
+MAX_CROSSING, TALL = 100, 10
+"""Descent is not tried if an entry needs more sweeps to cross the box, and there are this many for each feature."""
+FINISH_PASSES, FILL_SHARE, VALUE_COST, CHOLESKY_SPEED = 20, 0.1, 10, 100
 """Finishing with blocks of m entries costs about passes·n·step + m²·(share·step + cost) + m³/speed."""
 
 
@@ -57,6 +59,8 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
     block. That goes on until it has cost as much as the blocks would, so neither choice can lose by much.
     """
     capacity = int(np.clip(math.sqrt(memory / BYTES_PER_VALUE), MIN_CAPACITY, subproblem.MAX_SIZE - 1))
+    if isinstance(gram, FeatureGram):  # an optimum needs no more free entries than K has rank
+        capacity = min(capacity, 2 * (NEWCOMERS + gram.dimension))
     block = Block(gram, box.point, capacity)
     typical = float(np.median(np.abs(box.t)))  # a huge target sits at its bound, where its rounding does no harm
     a, rng = box.feasible_point(), np.random.default_rng(0)
@@ -64,7 +68,7 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
     unbounded, target_range = np.isinf(box.high - box.low).any(), np.ptp(box.t)
     best, narrowest, stalled, rounds = -np.inf, np.inf, 0, 0
     strictness = tol / VIOLATION_MARGIN
-    features, spent = gram if isinstance(gram, FeatureGram) and len(a) > NEWCOMERS else None, 0.0
+    features, spent = gram if isinstance(gram, FeatureGram) and _suits_descent(box, gram) else None, 0.0
 
     while True:
         now = standing(box, a, g)
@@ -84,7 +88,7 @@ def maximize(box: Box, gram: Gram, diagonal: float, tol: float, memory: float, w
 
         rounds += 1
         before, g_centred = a.copy(), g - now.bias
-        if features and spent <= _cost_of_blocks(features, len(a), now.free) and stalled < PATIENCE / 2:
+        if features and spent <= _cost_of_blocks(features, len(a), now.free, capacity) and stalled < PATIENCE / 2:
             spent += _descend_on(box, features, a, g_centred, now.violation, goal)
         else:
             features = None
@@ -105,10 +109,19 @@ def _product(box: Box, gram: Gram, entries: Array, values: Array) -> Array:
     return gram.apply(anchors, by_point[anchors])[box.point]
 
 
-def _cost_of_blocks(features: FeatureGram, entries: int, free: int) -> float:
+def _suits_descent(box: Box, features: FeatureGram) -> bool:
+    """A step moves an entry by about 1/K[i, i], so it takes about C·K[i, i] sweeps to cross the box."""
+    if len(box.t) <= NEWCOMERS:
+        return False
+    sweeps = float(np.mean(box.high - box.low)) * float(np.mean(features.diagonal))
+    return sweeps <= MAX_CROSSING or len(box.t) < TALL * features.dimension
+
+
+def _cost_of_blocks(features: FeatureGram, entries: int, free: int, capacity: int) -> float:
     """Estimate the cost of finishing with blocks of K, in the units of `step_cost`."""
-    size, step = free + NEWCOMERS / 2, features.step_cost
-    return FINISH_PASSES * entries * step + size**2 * (step * FILL_SHARE + VALUE_COST + size / CHOLESKY_SPEED)
+    size, step = min(free + NEWCOMERS / 2, capacity), features.step_cost
+    one_block = size**2 * (step * FILL_SHARE + VALUE_COST + size / CHOLESKY_SPEED)
+    return FINISH_PASSES * entries * step + one_block * max(free / capacity, 1)
 
 
 def _descend_on(box: Box, features: FeatureGram, a: Array, g: Array, violation: float, goal: float) -> float:
