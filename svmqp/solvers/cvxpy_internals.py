@@ -15,14 +15,26 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.index import index as Index
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.quad_form import QuadForm
 
 from svmqp.numerics.arrays import EPS, Array, dense
 from svmqp.solvers.qp.conic import Cone, ConicProgram
 
-__all__ = ["AddExpression", "AffAtom", "Huber", "MulExpression", "NegExpression", "Power", "QuadForm"]  # a tree's nodes
+# The nodes of an expression tree.
+__all__ = [
+    "AddExpression",
+    "AffAtom",
+    "DivExpression",
+    "Huber",
+    "Index",
+    "MulExpression",
+    "NegExpression",
+    "Power",
+    "QuadForm",
+]
 
 _power = importlib.import_module("cvxpy.atoms.elementwise.power")
 Power: Any = getattr(_power, "Power", _power.power)  # the class was called `power` before CVXPY 1.8

@@ -12,11 +12,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scipy import sparse
 
 from svmqp.derivation.algebra.factors import SCALAR, Chain, Factor, FactorKind, Shape, chain_value, transpose
+
+REMEMBERED_PRODUCTS = 4096  # a comparison of two duals forms the same few hundred products over and over
 
 
 class Term(NamedTuple):
@@ -41,7 +44,7 @@ class Expr:
     def __init__(self, shape: Shape, terms: Iterable[tuple[Term, Fraction]] = ()) -> None:
         total: dict[Term, Fraction] = {}
         for term, coefficient in terms:
-            total[term] = total.get(term, 0) + coefficient
+            total[term] = total[term] + coefficient if term in total else coefficient
         self.shape = shape
         self.terms = {term: coefficient for term, coefficient in total.items() if coefficient}
 
@@ -111,7 +114,10 @@ class Expr:
         """Replace every chain and every scalar product, also inside functions, by what ``rule`` makes of it."""
 
         def rewritten(chain: Chain) -> Expr:
-            return rule(tuple(f._replace(arguments=tuple(a.rewrite(rule) for a in f.arguments)) for f in chain))
+            return rule(tuple(map(rewritten_inside, chain)))
+
+        def rewritten_inside(f: Factor) -> Factor:
+            return f._replace(arguments=tuple(a.rewrite(rule) for a in f.arguments)) if f.arguments else f
 
         result = Expr(self.shape)
         for term, coefficient in self.terms.items():
@@ -123,6 +129,8 @@ class Expr:
 
     def substitute(self, values: Mapping[Factor, Expr], inside_inverses: bool = False) -> Expr:
         def replace(chain: Chain) -> Expr:
+            if not any(factor.upright in values or factor.inverted for factor in chain):
+                return product(chain)
             result = identity(chain[0].rows)
             for factor in chain:
                 value = values.get(factor.upright, product([factor.upright]))
@@ -262,7 +270,7 @@ def inverse(matrix: Expr) -> Expr:
         return inverse(scalar) * identity(matrix.shape[0])
     atoms = sorted({atom for term in matrix.terms for atom, _ in term.scalars})
     lowest = [(atom, min(dict(term.scalars).get(atom, 0) for term in matrix.terms)) for atom in atoms]
-    shared = inverse(Expr(SCALAR, [(_normal(lowest, ()), abs(matrix.terms[min(matrix.terms)]))]))
+    shared = inverse(Expr(SCALAR, [(_normal(tuple(lowest), ()), abs(matrix.terms[min(matrix.terms)]))]))
     return shared * product([Factor(FactorKind.INVERSE, "", *matrix.shape, inverted=shared * matrix)])
 
 
@@ -279,7 +287,8 @@ def split_prefix(column: Expr) -> tuple[Expr, Expr]:
     return product(prefix), Expr((prefix[-1].cols, column.shape[1]), rest)
 
 
-def _normal(scalars: Iterable[tuple[Chain, int]], chain: Chain) -> Term:
+@lru_cache(maxsize=REMEMBERED_PRODUCTS)
+def _normal(scalars: tuple[tuple[Chain, int], ...], chain: Chain) -> Term:
     """The normal form of a product: diagonals merged, and every 1×1 stretch moved out among the scalars."""
     powers: dict[Chain, int] = {}
     for atom, power in scalars:

@@ -54,7 +54,7 @@ class Factor(NamedTuple):
     inverted: Expr | None = None  # what an INVERSE factor is the inverse of
     definite: bool = False  # symmetric and positive definite
     arguments: tuple[Expr, ...] = ()
-    order: Fraction = Fraction(0)  # the p of a p-norm or a power
+    order: Fraction | int = 0  # the p of a p-norm or a power. The int is far quicker to hash than Fraction(0).
     subset: str = ""
 
     @property

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import islice
@@ -118,6 +119,17 @@ class Experiment:
         if result.counterexample:
             result.counterexample = _shrunk(result.counterexample, claim)
         return result
+
+    def extend(self, claim: DualityClaim, instances: Iterable[Data]) -> None:
+        """Try further instances. They are unusual ones, so it is no trouble if some of them show nothing."""
+        for data in instances:
+            with suppress(DataError):
+                if (trial := claim.trial(data)).outcome != "undecided":
+                    self._record(trial)
+            if self.counterexample and self.counterexample.clarity > Clarity.FAINT:
+                break
+        if self.counterexample:
+            self.counterexample = _shrunk(self.counterexample, claim)
 
     @property
     def telling(self) -> list[Trial]:

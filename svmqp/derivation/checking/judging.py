@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -17,6 +17,7 @@ from svmqp.derivation.checking.defaults import varied_and_held, with_defaults_va
 from svmqp.derivation.checking.diagnosis import diagnosed
 from svmqp.derivation.checking.experiment import DualityClaim, Experiment, Trial
 from svmqp.derivation.checking.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
+from svmqp.derivation.checking.unreached import Side, still_unreached
 from svmqp.derivation.checking.verdict import Counterexample, Verdict
 from svmqp.derivation.derived_dual import DerivedDual
 from svmqp.derivation.errors import NotDerivableError
@@ -24,13 +25,27 @@ from svmqp.derivation.optimum import SMALLEST_SCALE, TOLERANCE, Optimum
 from svmqp.derivation.parsing.calling import quietly
 from svmqp.derivation.parsing.columns import as_columns, oriented, transposed
 from svmqp.derivation.parsing.inputs import LABELS, TARGETS, Input, InputTable, ProblemFunction, arguments, data_name
-from svmqp.derivation.parsing.parser import parse_dual, parse_primal
+from svmqp.derivation.parsing.parser import ParsedPrimal, parse_dual, parse_primal
 from svmqp.derivation.steps.stages import Stages
 from svmqp.errors import DataError
 from svmqp.primal import soft_margin_primal
 
 ROUNDS_WITHOUT_PROOF = 3  # when numbers are the only evidence, there are more of them
 MOST_NAMED = 3  # more differences than this suggest another form of the dual, in which they would mislead
+UNREACHED = (
+    "The optimal values agree on the test instances, but none could be found that reaches {}. So they cannot show "
+    "whether the dual is right on data that does."
+)
+
+
+class _Reading(NamedTuple):
+    """The ``inputs`` as the primal uses them, what could be put in symbols, and what stands in the way of a proof."""
+
+    inputs: InputTable
+    obstacle: str
+    derived: Stages | None = None
+    written: ParsedPrimal | None = None
+    comparison: Comparison | None = None
 
 
 def check_dual(
@@ -96,17 +111,19 @@ def default_primal(*functions: Callable[..., Any]) -> ProblemFunction:
 
 
 def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable[..., Any] | None) -> Verdict:
-    inputs, comparison, obstacle = _compare_terms(stated.dual, stated.primal, stated.inputs, declared)
+    reading = _read(stated.dual, stated.primal, stated.inputs, declared)
+    inputs, comparison = reading.inputs, reading.comparison
     claim = replace(stated, inputs=inputs)
-    rounds = 1 if comparison and comparison.is_proof else ROUNDS_WITHOUT_PROOF
-    experiment = Experiment.run(claim, rounds)
+    experiment, unreached = _tested(claim, reading, ROUNDS_WITHOUT_PROOF)
+    if unreached:
+        return Verdict("inconclusive", UNREACHED.format(unreached) + _would_be_proved(comparison))
     if experiment.counterexample is None:
-        verdict = _accepted(experiment, comparison, obstacle, claim)
+        verdict = _accepted(experiment, comparison, reading.obstacle, claim)
         if assumed := [name for name, item in inputs.items() if item.semidefinite != stated.inputs[name].semidefinite]:
             verdict = replace(verdict, reason=f"{verdict.reason} {' and '.join(assumed)} was taken to be semidefinite.")
         return _with_recovery(verdict, recover, experiment, claim) if verdict and recover else verdict
     labelled = replace(claim, inputs=InputTable(inputs | {"y": LABELS}))
-    if inputs.get("y") != stated.inputs.get("y") and _holds_for_labels(experiment.counterexample, labelled):
+    if inputs.get("y") != stated.inputs.get("y") and _holds_for_labels(experiment.counterexample, labelled, reading):
         return Verdict(
             "inconclusive",
             "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "
@@ -130,11 +147,8 @@ def _built_in_dual(primal: ProblemFunction, inputs: tuple[Input, ...]) -> Stages
     return DerivedDual.confirmed(parse_primal(primal, InputTable({item.name: item for item in inputs}), {})).stages
 
 
-def _compare_terms(
-    dual: ProblemFunction, primal: ProblemFunction, inputs: InputTable, declared: Mapping[str, Any]
-) -> tuple[InputTable, Comparison | None, str]:
-    """The inputs as the primal uses them, and the comparison, or else why there is none."""
-    side = "primal"
+def _read(dual: ProblemFunction, primal: ProblemFunction, inputs: InputTable, declared: Mapping[str, Any]) -> _Reading:
+    derived = None
     try:
         if primal in (_soft_margin, _weighted_soft_margin):
             derived = _built_in_dual(primal, tuple(inputs.values()))
@@ -142,20 +156,50 @@ def _compare_terms(
             parsed = parse_primal(primal, inputs, declared, as_numbers=True)
             inputs = parsed.inputs
             derived = DerivedDual.confirmed(parsed).stages
-        side = "dual"
         written = parse_dual(dual, derived.parsed)
     except (NotDerivableError, DataError) as error:
-        return inputs, None, f"The {side} could not be put in symbols. {str(error).split('. ')[0].rstrip('.')}."
-    return inputs, compare_terms(written, derived), "It differs in form from the derived dual."
+        cause = str(error).split(". ")[0].rstrip(".")
+        return _Reading(inputs, f"The {'dual' if derived else 'primal'} could not be put in symbols. {cause}.", derived)
+    comparison = compare_terms(written, derived)
+    return _Reading(inputs, "It differs in form from the derived dual.", derived, written, comparison)
 
 
-def _holds_for_labels(failure: Trial, claim: DualityClaim) -> bool:
+def _tested(claim: DualityClaim, reading: _Reading, rounds: int) -> tuple[Experiment, str | None]:
+    """The experiment, and a constraint that it says nothing about. A proof has compared every constraint already."""
+    if reading.comparison and reading.comparison.is_proof:
+        return Experiment.run(claim, rounds=1), None
+    experiment = Experiment.run(claim, rounds)
+    if not (experiment.agrees and claim.inputs):
+        return experiment, None
+    return experiment, still_unreached(_sides(reading, claim, experiment), claim, experiment)
+
+
+def _sides(reading: _Reading, claim: DualityClaim, experiment: Experiment) -> list[Side]:
+    """The problems whose constraints the instances must reach, each in symbols if it could be put in them."""
+    derived, written = reading.derived, reading.written
+    largest = max((trial.data for trial in experiment.agreeing), key=lambda data: data["n"])
+    if derived is None:
+        return [Side.as_written("dual", claim.dual, largest), Side.as_written("primal", claim.primal, largest)]
+    symbols = derived.parsed.symbols
+    if written is None or written.calls_function:
+        dual = Side.as_written("dual", claim.dual, largest)
+    else:
+        dual = Side.in_symbols("dual", written.program, lambda data: symbols(data) | written.layout.fixed_sizes)
+    return [
+        dual,
+        Side.in_symbols("derived dual", derived.dual, symbols),
+        Side.in_symbols("primal", derived.primal, symbols),
+    ]
+
+
+def _holds_for_labels(failure: Trial, claim: DualityClaim, reading: _Reading) -> bool:
     """Whether a dual that fails on real targets is right for labels, on the same points too."""
     relabelled = failure.data | {"y": np.where(failure.data["y"] > 0, 1.0, -1.0)}
     with suppress(DataError):
         if claim.assumption.holds(relabelled) and claim.trial(relabelled).outcome == "different":
             return False
-    return Experiment.run(claim, rounds=1).agrees
+    experiment, unreached = _tested(claim, reading, rounds=1)
+    return experiment.agrees and not unreached
 
 
 def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: str, claim: DualityClaim) -> Verdict:
@@ -169,10 +213,7 @@ def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: s
     if claim.assumption.function is not None:
         matches += " that meet assume"
     rest = _skipped(experiment)
-    if comparison and comparison.is_whole and 0 < len(comparison.differences) <= MOST_NAMED:
-        obstacle = (
-            f"It would be proved with changes that made no difference on these: {'; '.join(comparison.differences)}."
-        )
+    obstacle = _would_be_proved(comparison).lstrip() or obstacle
     if experiment.agrees and not any(map(arguments, (claim.primal, claim.dual))):
         return Verdict(
             "agrees", f"Its optimum is the primal's, to {TOLERANCE:g}. Neither takes data, so that is a single number."
@@ -190,6 +231,14 @@ def _accepted(experiment: Experiment, comparison: Comparison | None, obstacle: s
         f"The optimal values agree on {matches}, of which {len(experiment.sizeable)} have a finite optimum of size "
         f"{SMALLEST_SCALE:g} or more. That is too few.{rest}",
     )
+
+
+def _would_be_proved(comparison: Comparison | None) -> str:
+    """The few differences from the derived dual, in a sentence that starts with a space."""
+    if comparison and comparison.is_whole and 0 < len(comparison.differences) <= MOST_NAMED:
+        changes = "; ".join(comparison.differences)
+        return f" It would be proved with changes that made no difference on these: {changes}."
+    return ""
 
 
 def _skipped(experiment: Experiment) -> str:

@@ -15,6 +15,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.derivation.parsing.columns import OnColumns, names_of_points, transposed
+from svmqp.derivation.parsing.double_sums import gather_double_sums
 from svmqp.derivation.parsing.inputs import Data, ProblemFunction, arguments, data_name
 from svmqp.errors import DataError
 from svmqp.solvers.cvxpy_internals import asked_truth_of_constraint, vouch_for_semidefinite
@@ -76,6 +77,9 @@ def build(function: ProblemFunction, data: Data) -> BuiltProblem:
             sys.setprofile(None)
     if not isinstance(problem, cp.Problem):
         raise DataError(f"{title} must return a cvxpy.Problem, but it returned a {type(problem).__name__}.")
+    for part in (problem.objective, *problem.constraints):
+        for expression in part.args:
+            gather_double_sums(expression)
     if not problem.variables():
         raise DataError(f"{title} returned a problem with no variables.")
     if any(parameter.value is None for parameter in problem.parameters()):
