@@ -20,9 +20,10 @@ WIDTHS |= {
 WIDTHS |= {r"\max": 2.1, r"\min": 1.9, r"\exp": 1.9, r"\log": 1.7, r"\top": 0.8, r"\cdot": 0.75, "m": 0.9, "w": 0.75}
 WIDTHS |= dict.fromkeys([" ", r"\bigl", r"\bigr", r"\mathbf", r"\mathrm", r"\mathcal", r"\operatorname"], 0.0)
 SYMBOL, CAPITAL, TEXT_CHARACTER = 0.6, 0.92, 0.5  # any other symbol, a capital in a formula, and a character of text
+LIMITS_BELOW = (r"\min", r"\max", r"\sum")  # their subscript is set under them
 SCRIPT = 0.8  # the size of a subscript or a superscript, with the space after it
 INDENT = 1.0  # of each row after the first
-SHORTEST_ROW = 0.4  # as a share of the width: a better place to break is not worth a shorter row
+SHORTEST_ROW = 0.15  # as a share of the width: a better place to break is not worth a shorter row
 
 
 def broken(formula: str, width: float) -> list[str]:
@@ -57,6 +58,9 @@ def width_of(formula: str) -> float:
             total += max(width_of(tokens.pop(0)), width_of(tokens.pop(0))) + 0.25
         elif token == r"\text":
             total += sum(CAPITAL if c.isupper() or c in "mw" else TEXT_CHARACTER for c in tokens.pop(0)[1:-1])
+        elif token in LIMITS_BELOW and tokens[:1] == ["_"]:
+            total += max(WIDTHS[token], SCRIPT * width_of(tokens[1]))
+            del tokens[:2]
         elif token in "_^":
             total += SCRIPT * width_of(tokens.pop(0))
         elif token.startswith("{"):
@@ -104,7 +108,12 @@ def _depth(formula: str) -> int:
 def _cost(pieces: list[str], count: int, depth: int) -> int:
     """How bad it is to end a row after so many pieces."""
     first = _groups(pieces[count])[0]
-    depth += _depth("".join(pieces[:count]))
-    if first in (r"\quad", r"\text") or pieces[count - 1].rstrip().endswith(",\\"):
+    before = "".join(pieces[:count])
+    depth = 2 * (depth + _depth(before))
+    if "".join(pieces[count:]).removeprefix(r"\quad").lstrip().startswith(r"\Longrightarrow"):
+        return -2
+    if first == r"\text" or before.rstrip().endswith(",\\"):
+        return depth - 1
+    if first in (r"\quad", *RELATIONS) or first in "+-":
         return depth
-    return depth + (0 if first in RELATIONS or first in "+-" else 4)
+    return depth + (9 if before.rstrip().endswith(r"\top}") else 7)

@@ -49,7 +49,8 @@ class Math:
         latex = index if re.fullmatch(r"[A-Za-z0-9=.,+-]+", index) else text_in_latex(index)
         if match := re.fullmatch(r"(.*)_\{((?:[^{}]|\{[^{}]*\})*)\}(\^\{\\ast\})?", self.latex):
             return Math(text, f"{match[1]}_{{{match[2]},{latex}}}{match[3] or ''}")
-        return Math(text, f"{self.latex}_{{{latex}}}")
+        base = self.latex.removesuffix(r"^{\ast}")  # the star stays last, where `raised` looks for it
+        return Math(text, f"{base}_{{{latex}}}{self.latex[len(base) :]}")
 
     def transposed(self) -> Math:
         return self.raised("ᵀ", r"\top")

@@ -109,7 +109,7 @@ def test_a_slip_is_named_from_numbers_where_the_dual_cannot_be_put_in_symbols():
 
 
 def test_the_sums_are_the_textbooks():
-    source = re.sub(r"\\notag|\\\\|&|\\quad \{\}|\s", "", derived(class_costs).latex(style="sums"))
+    source = re.sub(r"\\notag|\\\\\*?|&|\\quad \{\}|\s", "", derived(class_costs).latex(style="sums"))
     assert r"\sum_{i}\sum_{j}\lambda_{i}\lambda_{j}y_{i}y_{j}k(x_{i},x_{j})" in source
 
 

@@ -128,7 +128,8 @@ def _log(w: Expr, z: list[Expr], _: Fraction) -> Least:
 
 def _reciprocal(w: Expr, z: list[Expr], _: Fraction) -> Least:
     """2·√(−ωz), at u = √(−ω/z)."""
-    return Least(_entrywise("geometric mean", w, -z[0]) * 2, [-z[0]])
+    root = _entrywise("square root", -z[0]) if w == ones(w.shape[0]) else _entrywise("geometric mean", w, -z[0])
+    return Least(root * 2, [-z[0]])
 
 
 def _root(w: Expr, z: list[Expr], _: Fraction) -> Least:

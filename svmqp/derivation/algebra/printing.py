@@ -16,6 +16,8 @@ from svmqp.display.typesetting import COMMA, Math, Signed, spell, symbols, times
 LARGEST_DENOMINATOR = 64  # a number that needs a larger one is printed as a decimal
 DECIMAL_DENOMINATORS = (10, 20, 25, 50)  # 3/10 was surely typed as 0.3
 LARGEST_NUMERATOR = 10**6
+WITHOUT_FIRST = {"@1∘": ""}  # how the template of an atom shortens when an argument is 1
+WITHOUT_LAST = {"(@1/@2)": "(#1)", "@2∘": "", "/@2^#r": "", "/{@2}^{#r}": "", "/@2": ""}
 
 
 def show(expression: Expr) -> Math:
@@ -157,6 +159,9 @@ def filled(atom: Factor, arguments: list[Math], by_entry: bool = False) -> Math:
     if "‖" in text and (entrywise or by_entry):  # of one entry of each argument, and not of whole vectors
         text, latex = text.replace("‖", "|"), latex.replace(r"\|", "|")
     head, tail = COMMA.join(arguments[:-1]), arguments[-1]
+    for argument, rules in ((head, WITHOUT_FIRST), (tail, WITHOUT_LAST)):
+        for old, new in rules.items() if argument.text == "1" else ():
+            text, latex = text.replace(old, new), latex.replace(old, new)
     is_norm = atom.name == "norm"
     values = {"#1": head, "#2": tail, "@1": enclosed(head), "@2": enclosed(tail), "@": enclosed(tail)}
     values["#"] = COMMA.join(arguments)
@@ -250,4 +255,7 @@ def _name(factor: Factor) -> Math:
 
 def _atom(atom: Factor) -> Math:
     """Where an atom is taken entry by entry, a number stands for a column of it."""
-    return filled(atom, [show((common_entry(part) if atom.rows != "1" else None) or part) for part in atom.arguments])
+    parts = [(common_entry(part) if atom.rows != "1" else None) or part for part in atom.arguments]
+    if atom.name == "norm":  # ‖−u‖ is ‖u‖
+        parts = [-part if part and max(part.terms.values()) < 0 else part for part in parts]
+    return filled(atom, [show(part) for part in parts])

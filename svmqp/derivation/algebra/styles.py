@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import count
+from itertools import count, groupby
 
 from svmqp.derivation.algebra import printing
 from svmqp.derivation.algebra.expressions import Expr, Term, common_entry, product
@@ -117,7 +117,14 @@ class SumStyle(MatrixStyle):
         free = index if self._is_indexed(expression.shape[0]) else ""
         if expression.shape[1] != "1":
             return printing.terms(expression)
-        return printing.positive_first([self._term(term, c, free, used + free) for term, c in expression.terms.items()])
+        parts = []
+        if free and (margin := _signed_by_labels(expression)):  # yᵢ(xᵢᵀw + b)
+            labels, sign = product(next(iter(margin.terms)).chain[:1]), -1 if max(margin.terms.values()) < 0 else 1
+            inside = total(self.entry(labels * margin * sign, index, used)).bracketed()
+            parts.append((sign < 0, _touching([self._chain(next(iter(labels.terms)).chain, free, used), inside])))
+            expression = expression - margin
+        parts += [self._term(term, c, free, used + free) for term, c in expression.terms.items()]
+        return printing.positive_first(parts)
 
     def _bundled(self, *columns: Expr) -> tuple[SumStyle, list[Expr]]:
         """A style in which each column with several terms or a minus sign is one symbol, and the columns in it."""
@@ -151,11 +158,11 @@ class SumStyle(MatrixStyle):
         for factor in chain:
             column = row
             if factor.selects:
-                inside = factor.upright.cols
+                marks = _marks(factor.upright.cols) or [factor.subset]  # a class, or one of several sets of points
                 if row in ranges:
-                    ranges[row] += _marks(inside)
+                    ranges[row] += marks
                 elif not factor.transposed:
-                    numbers.append((0, Math("[", "[") + _ranging(row, _marks(inside)) + "]"))
+                    numbers.append((0, Math("[", "[") + _ranging(row, marks) + "]"))
                 continue
             if factor.kind != FactorKind.DIAGONAL:
                 column = next(spare) if self._is_indexed(factor.cols) else ""
@@ -168,7 +175,8 @@ class SumStyle(MatrixStyle):
                 numbers.append((0 if factor.unknown else 1 if factor.kind == FactorKind.DIAGONAL else 2, shown))
             row = column
         sums = [sum_sign(index, marks) for index, marks in ranges.items()]
-        body = _touching([shown for _, shown in sorted(numbers, key=lambda item: item[0])] + vectors)
+        alike = groupby(shown for _, shown in sorted(numbers, key=lambda item: item[0]))
+        body = _touching([shown.power(len(list(repeats))) for shown, repeats in alike] + vectors)
         return Math().join(sums) + " " + (body or Math("1", "1")) if sums else body
 
     def _factor(self, factor: Factor, row: str, column: str, used: str) -> Math:
@@ -215,6 +223,14 @@ class SumStyle(MatrixStyle):
             for part, is_whole in zip(factor.arguments, whole, strict=True)
         )
         return printing.filled(factor, list(parts), by_entry=bool(index))
+
+
+def _signed_by_labels(column: Expr) -> Expr | None:
+    """The terms in the primal's variables that start with Diag(y), if there are several."""
+    found = column.where(
+        lambda term: term.chain and term.chain[0].labels and any(u.kind == FactorKind.VARIABLE for u in term.unknowns())
+    )
+    return found if len(found) > 1 and len({term.chain[0] for term in found.terms}) == 1 else None
 
 
 def _spare_indices(used: str) -> Iterator[str]:

@@ -41,6 +41,8 @@ def kernel_step(
     if form.spaces:
         sentences.append("The points occur only in inner products, so any kernel can supply them.")
         lines += [Line(Math(), _replacement(space)) for space in form.spaces]
+        if any(len(space.sets) > 1 for space in form.spaces):
+            sentences.append("The sets of points are numbered as one, and a subscript says which set is meant.")
         if form.spanned:
             sentences.append("A vector of the feature space does best as a combination of the points.")
             lines += [Line(words("let"), style.equation(product([v]), value)) for v, value in form.spanned]

@@ -35,15 +35,20 @@ def optimality_step(
     ]
     explanation = "A feasible point and feasible multipliers are optimal if stationarity holds"
     explanation += ", and each multiplier times its constraint is zero." if lines else "."
-    formulas = []
+    formulas, used, is_coupled = [], [], False
     for b in offsets:
-        if found := next(_formulas(b, surplus_of, recovery), None):
+        # Solving the same equation for a second variable, as for b and ρ in the ν-SVM, would say nothing new.
+        if found := next((found for found in _formulas(b, surplus_of, recovery) if found[1] not in used), None):
             value, tight = form.rewritten(found[0]), found[1]
+            used.append(tight)
+            is_coupled |= bool(involved(value) & set(offsets))
             signs = _positive([m for m in tight if m in lagrangian.nonnegative], elimination, sums)
             where = words("for any ") + "i" + (words(" with ") + signs if signs else Math())
             formulas += [Line(words("so"), spell(b.name) + " = " + sums.show(value)), Line(Math(), where)]
     if formulas:
         explanation += " So a point whose constraints are tight gives what stationarity left open."
+    if is_coupled:
+        explanation += " With several such unknowns, take as many of these equations, and solve them together."
     return Step("KKT conditions", explanation, (*lines, *formulas))
 
 
@@ -80,13 +85,23 @@ def _forces_zero(g: Expr, h: Expr, s: Factor) -> bool:
     return not h_alone or ratio(h_alone, g_alone) is not None
 
 
+def _merged_bounds(value: Expr, elimination: Elimination) -> list[Constraint]:
+    """A multiplier that depends only on a merged pair is positive where their combination is inside its bounds."""
+    for move in elimination.moves:
+        if move.definition and value and involved(value) <= {move.definition[0], *involved(move.definition[1])}:
+            return list(move.found)
+    return []
+
+
 def _positive(multipliers: list[Factor], elimination: Elimination, style: SumStyle) -> Math:
     """That some multipliers are positive at i, in the dual's own unknowns where they can be so written."""
     conditions = []
     for multiplier in multipliers:
         value = elimination.apply(product([multiplier]))
-        remains = value and involved(value) <= set(elimination.program.unknowns)
-        conditions.append(Constraint.arranged(value if remains else product([multiplier])))
-    shown = COMMA.join(formula for formula, _ in style.at_one_point().relations(conditions))
+        if value and involved(value) <= set(elimination.program.unknowns):
+            conditions.append(Constraint.arranged(value))
+        else:
+            conditions += _merged_bounds(value, elimination) or [Constraint.arranged(product([multiplier]))]
+    shown = COMMA.join(formula for formula, _ in style.at_one_point().relations(dict.fromkeys(conditions)))
     text = shown.text.replace("≤", "<").replace("≥", ">")
     return Math(text, shown.latex.replace(r"\le ", "< ").replace(r"\ge ", "> "))

@@ -25,7 +25,7 @@ def primal_step(parsed: ParsedPrimal, primal: SymbolicQP, lagrangian: Lagrangian
         sentences.append("The multiplier of each constraint is in brackets.")
     pairs = zip(lagrangian.multipliers, primal.constraints, strict=True)
     notes = [noted(tag(multiplier.name), constraint.label) for multiplier, constraint in pairs]
-    meanings = [Line(words("where"), meaning) for meaning in _meanings(parsed, primal, style)]
+    meanings = [Line(words("and" if i else "where"), text) for i, text in enumerate(_meanings(parsed, primal, style))]
     return Step(
         "Primal", " ".join(sentences) or "There are no constraints.", (*program_lines(primal, style, notes), *meanings)
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,7 +19,8 @@ WIDEST = 72  # characters of a sum on one line
 LONGEST_REPEATED = 14  # characters of an expression that a square shows twice: a longer one gets a name
 CONTINUED = Math("  ", r"\quad {}")  # starts a line that continues a sum
 NOTEBOOK_WIDTH = 40.0  # in em
-WIDEST_LEAD = 0.25  # as a share of the width: words before a formula that need more get a row of their own
+PROSE = re.compile(r"\\text\{[^}]* ")  # words with a space, where a name would have none
+WIDEST_LEAD = 0.3  # as a share of the width: words before a formula that need more get a row of their own
 
 
 class Line(NamedTuple):
@@ -27,6 +29,13 @@ class Line(NamedTuple):
     lead: Math
     formula: Math
     note: Math = Math()
+
+
+class Equation(NamedTuple):
+    """The rows of one formula in an ``align`` environment. One that is mostly words gets no number."""
+
+    rows: list[str]
+    numbered: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,23 +61,26 @@ class Step:
 
     def latex(self) -> str:
         """The formulas of the step as an ``aligned`` environment, or an empty string if it has none."""
-        rows = [row for equation in self.equations(NOTEBOOK_WIDTH) for row in equation]
+        rows = [row for equation in self.equations(NOTEBOOK_WIDTH) for row in equation.rows]
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}" if rows else ""
 
-    def equations(self, width: float) -> list[list[str]]:
-        """Each formula as rows of an ``align`` environment that fit a width in em. It is for svmqp's own use."""
-        formulas: list[tuple[str, str]] = []
+    def equations(self, width: float) -> list[Equation]:
+        """Each formula in rows that fit a width in em. It is for svmqp's own use."""
+        formulas: list[tuple[str, str, bool]] = []
         for lead, formula, note in self.lines:
             latex = formula.latex + (rf" \quad {note.latex}" if note else "")
             if latex.startswith(CONTINUED.latex):
-                formulas[-1] = formulas[-1][0], formulas[-1][1] + latex.removeprefix(CONTINUED.latex)
+                start, earlier, numbered = formulas.pop()
+                formulas.append((start, earlier + latex.removeprefix(CONTINUED.latex), numbered))
             else:
-                formulas.append((rf"{lead.latex}\quad " if lead else "", latex))
-        margin = max((w for lead, _ in formulas if (w := width_of(lead)) <= WIDEST_LEAD * width), default=0.0)
+                formulas.append((rf"{lead.latex}\quad " if lead else "", latex, not PROSE.search(formula.latex)))
+        margin = max((w for lead, _, _ in formulas if (w := width_of(lead)) <= WIDEST_LEAD * width), default=0.0)
         equations = []
-        for start, latex in formulas:
+        for start, latex, numbered in formulas:
+            latex = "{-}" + latex[1:] if latex.startswith("-") else latex  # after &, a bare minus would subtract
             rows = [f"& {row}" for row in broken(latex, width - margin)]
-            equations.append([start + rows[0], *rows[1:]] if width_of(start) <= margin else [f"& {start}", *rows])
+            rows = [start + rows[0], *rows[1:]] if width_of(start) <= margin else [f"& {start}", *rows]
+            equations.append(Equation(rows, numbered))
         return equations
 
     def __repr__(self) -> str:
