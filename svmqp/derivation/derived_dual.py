@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,7 +15,7 @@ from svmqp.derivation.algebra.factors import FactorKind, square_root
 from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
 from svmqp.derivation.compiling import compiled
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.optimum import compare, optimum, settle
+from svmqp.derivation.optimum import Optimum, compare, optimum, settle
 from svmqp.derivation.parsing.calling import build
 from svmqp.derivation.parsing.inputs import Data, InputTable, arguments
 from svmqp.derivation.parsing.instances import SMALL_TRIALS, trials
@@ -121,8 +122,11 @@ class DerivedDual:
         lengths = {inputs[name].sizes[0]: len(data[name]) for name in sets}
         return lengths | others | {K: kernel(np.vstack([data[name] for name in sets]))}
 
-    def confirm(self, inputs: InputTable, needed: int) -> None:
-        """Solve the user's own problem and the derived dual, on small and large instances, with X and with K."""
+    def confirm(self, inputs: InputTable, needed: int, solved: Callable[[Data], Optimum] | None = None) -> None:
+        """Solve the user's own problem and the derived dual, on small and large instances, with X and with K.
+
+        A caller that solves the primal on the same instances anyway passes its optimum as ``solved``.
+        """
         function = self.stages.parsed.function
         asked = {item.name for item in inputs.asked_by(function)}
         confirmed = 0
@@ -137,7 +141,7 @@ class DerivedDual:
                 if data["d"] == 1:  # a single feature can be cut into other blocks, and then dual() refuses it too
                     continue
                 raise
-            outcome = compare(optimum(build(function, data).problem), optimum(dual))
+            outcome = compare(solved(data) if solved else optimum(build(function, data).problem), optimum(dual))
             if outcome == "different":
                 raise NotDerivableError(
                     f"The dual that was derived misses the primal's optimum on {data['n']} points, so it is withheld. "

@@ -67,16 +67,25 @@ class DualityClaim:
     dual: ProblemFunction
     inputs: InputTable
     assumption: Assumption
+    _solved: dict[str, tuple[BuiltProblem, Optimum]] = field(default_factory=dict)
 
     def instances(self, rounds: int) -> Iterator[Data]:
         """As many instances as ``rounds`` rounds hold, drawing more in place of those that the assumption rules out."""
         wanted = len(SMALL_TRIALS) + rounds * len(LARGE_TRIALS)
         return islice(filter(self.assumption.holds, trials(self.inputs, MOST_ROUNDS)), wanted)
 
+    def solved_primal(self, data: Data) -> tuple[BuiltProblem, Optimum]:
+        """The primal on one instance. It is remembered, since the derived dual is confirmed on some of the same."""
+        key = repr({name: np.asarray(value).tolist() for name, value in data.items()})
+        if key not in self._solved:
+            built = build(self.primal, data)
+            self._solved[key] = built, optimum(built.problem)
+        return self._solved[key]
+
     def trial(self, data: Data) -> Trial:
         """Solve both problems on one instance."""
-        first, second = build(self.primal, data), build(self.dual, data)
-        P, D = optimum(first.problem), optimum(second.problem)
+        (first, P), second = self.solved_primal(data), build(self.dual, data)
+        D = optimum(second.problem)
         if np.isnan(D.value) and np.isfinite(P.value):
             bound = best_feasible(second.problem, D.trouble)
             D = D if np.isnan(bound.value) else bound
@@ -95,6 +104,7 @@ class Experiment:
     troubles: Counter[str] = field(default_factory=Counter)
     broken: int = 0  # instances on which a function's own arithmetic broke down
     counterexample: Trial | None = None
+    sought: str = ""  # the constraint that the counterexample was made to reach, if the usual instances did not
 
     @classmethod
     def run(cls, claim: DualityClaim, rounds: int) -> Experiment:

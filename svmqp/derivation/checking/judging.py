@@ -19,7 +19,7 @@ from svmqp.derivation.checking.experiment import DualityClaim, Experiment, Trial
 from svmqp.derivation.checking.recovery import FEWEST_CONFIRMED, RecoveryCheck, numbers
 from svmqp.derivation.checking.unreached import Side, still_unreached
 from svmqp.derivation.checking.verdict import Counterexample, Verdict
-from svmqp.derivation.derived_dual import DerivedDual
+from svmqp.derivation.derived_dual import FEWEST_CONFIRMATIONS, DerivedDual
 from svmqp.derivation.errors import NotDerivableError
 from svmqp.derivation.optimum import SMALLEST_SCALE, TOLERANCE, Optimum
 from svmqp.derivation.parsing.calling import quietly
@@ -111,7 +111,7 @@ def default_primal(*functions: Callable[..., Any]) -> ProblemFunction:
 
 
 def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable[..., Any] | None) -> Verdict:
-    reading = _read(stated.dual, stated.primal, stated.inputs, declared)
+    reading = _read(stated, declared)
     inputs, comparison = reading.inputs, reading.comparison
     claim = replace(stated, inputs=inputs)
     experiment, unreached = _tested(claim, reading, ROUNDS_WITHOUT_PROOF)
@@ -129,7 +129,7 @@ def _judged(stated: DualityClaim, declared: Mapping[str, Any], recover: Callable
             "It agrees with the primal when y holds labels ±1, but not when y holds real targets, which the primal "
             'allows. Say which you mean, with params={"y": {-1, 1}} or params={"y": (-3, 3)}.',
         )
-    return _refuted(experiment.counterexample, comparison, claim)
+    return _refuted(experiment.counterexample, comparison, claim, experiment.sought)
 
 
 def _soft_margin(X: np.ndarray, y: np.ndarray, C: float) -> cp.Problem:
@@ -147,16 +147,18 @@ def _built_in_dual(primal: ProblemFunction, inputs: tuple[Input, ...]) -> Stages
     return DerivedDual.confirmed(parse_primal(primal, InputTable({item.name: item for item in inputs}), {})).stages
 
 
-def _read(dual: ProblemFunction, primal: ProblemFunction, inputs: InputTable, declared: Mapping[str, Any]) -> _Reading:
-    derived = None
+def _read(claim: DualityClaim, declared: Mapping[str, Any]) -> _Reading:
+    primal, inputs, derived = claim.primal, claim.inputs, None
     try:
         if primal in (_soft_margin, _weighted_soft_margin):
             derived = _built_in_dual(primal, tuple(inputs.values()))
         else:
             parsed = parse_primal(primal, inputs, declared, as_numbers=True)
             inputs = parsed.inputs
-            derived = DerivedDual.confirmed(parsed).stages
-        written = parse_dual(dual, derived.parsed)
+            stages = Stages.of(parsed)
+            DerivedDual(stages).confirm(inputs, FEWEST_CONFIRMATIONS, lambda data: claim.solved_primal(data)[1])
+            derived = stages
+        written = parse_dual(claim.dual, derived.parsed)
     except (NotDerivableError, DataError) as error:
         cause = str(error).split(". ")[0].rstrip(".")
         return _Reading(inputs, f"The {'dual' if derived else 'primal'} could not be put in symbols. {cause}.", derived)
@@ -254,7 +256,7 @@ def _skipped(experiment: Experiment) -> str:
     return text
 
 
-def _refuted(trial: Trial, comparison: Comparison | None, claim: DualityClaim) -> Verdict:
+def _refuted(trial: Trial, comparison: Comparison | None, claim: DualityClaim, sought: str) -> Verdict:
     sentences = []
     if comparison and 0 < len(comparison.differences) <= MOST_NAMED:
         change = f" (with {comparison.change})" if comparison.change else ""
@@ -263,7 +265,7 @@ def _refuted(trial: Trial, comparison: Comparison | None, claim: DualityClaim) -
             sentences.append("If a tiny ridge is there only to make CVXPY accept K, use cp.psd_wrap(K) instead.")
     example = _counterexample(trial, (claim.primal, claim.dual))
     if not sentences:
-        sentences.append(diagnosed(trial, claim))
+        sentences.append(f"It goes wrong on data that reaches {sought}." if sought else diagnosed(trial, claim))
     negated = ", negated," if trial.primal.maximize == trial.dual.maximize else ""
     P, D = trial.primal, trial.dual
     value = numbers(-D.value if negated else D.value)

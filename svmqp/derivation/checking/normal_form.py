@@ -57,14 +57,22 @@ def same_given_equalities(first: SymbolicQP, second: SymbolicQP, inputs: InputTa
             classes |= {s.indicator: (unit + product([item.factor]) * int(s.value)) * HALF for s in item.subsets}
         else:
             classes[last.indicator] = sum((-product([s.indicator]) for s in others), unit)
-    first, second = (program.map(lambda part: part.substitute(classes)) for program in (first, second))
-    systems = [_Solved(c for c in program.constraints if c.equality) for program in (first, second)]
-    for system, other in zip(systems, (second, first), strict=True):
-        if any(system.applied(c.surplus) for c in other.constraints if c.equality):
-            return False
-    reduced = [program.map(systems[0].applied) for program in (first, second)]
-    limits = [{direction(c) for c in program.constraints if not c.equality} for program in reduced]
-    return reduced[0].objective == reduced[1].objective and limits[0] == limits[1]
+
+    def plain(part: Expr) -> Expr:
+        return part.substitute(classes)
+
+    equalities = [[c.map(plain) for c in program.constraints if c.equality] for program in (first, second)]
+    system = _Solved(equalities[0])
+    if any(system.applied(c.surplus) for c in equalities[1]):
+        return False
+    if any(_Solved(equalities[1]).applied(c.surplus) for c in equalities[0]):
+        return False
+    objectives = [system.applied(plain(program.objective)) for program in (first, second)]
+    if objectives[0] != objectives[1]:
+        return False
+    inequalities = ([c for c in program.constraints if not c.equality] for program in (first, second))
+    limits = [{direction(c.map(plain).map(system.applied)) for c in listed} for listed in inequalities]
+    return limits[0] == limits[1]
 
 
 class _Solved:

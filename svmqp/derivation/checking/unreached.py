@@ -114,6 +114,7 @@ def still_unreached(sides: list[Side], claim: DualityClaim, experiment: Experime
             before = len(experiment.agreeing)
             experiment.extend(claim, _reaching(side, name, claim, start))
             if experiment.counterexample:
+                experiment.sought = f"{name} of the {side.title}"
                 return None
             if len(experiment.agreeing) < before + FEWEST_REACHING:
                 return f"{name} of the {side.title}"

@@ -30,7 +30,9 @@ class ColumnSymbols(NamedTuple):
     roles: dict[Factor, str]  # of the variables that the user did not write
 
 
-def symbols_of_columns(built: BuiltProblem, layout: Layout, kind: FactorKind, taken: list[str]) -> ColumnSymbols:
+def symbols_of_columns(
+    built: BuiltProblem, layout: Layout, kind: FactorKind, taken: list[str], avoided: list[str]
+) -> ColumnSymbols:
     """Each block gets the user's own name where there is one. The columns of a matrix W are W₀, W₁ and so on."""
     groups = list(layout.column_groups.values())
     given = [built.name(group.first.variable) if group.first.variable is not None else None for group in groups]
@@ -42,7 +44,7 @@ def symbols_of_columns(built: BuiltProblem, layout: Layout, kind: FactorKind, ta
                 Factor(FactorKind.ATOM, atom.name, size, "1", order=atom.order) for size in split.sizes
             )
             continue
-        whole = name or new_letter(_usual_names(column, split.sizes[0], kind), [*taken, *filter(None, given)])
+        whole = name or new_letter(_usual_names(column, split.sizes[0], kind), [*taken, *avoided, *filter(None, given)])
         blocks = []
         for j, size in enumerate(split.sizes):
             wish = whole if len(split.sizes) == 1 else f"{whole}[{j}]" if split.alternating else f"{whole}{j + 1}"

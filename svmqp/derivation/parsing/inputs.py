@@ -124,6 +124,11 @@ class InputTable(dict[str, Input]):
     def sizes(self) -> list[str]:
         return list(dict.fromkeys(["n", "d", *(size for item in self.values() for size in item.sizes)]))
 
+    @property
+    def point_letters(self) -> list[str]:
+        """What a single point is called in a sum, such as u for the rows of U. No new symbol may be called that."""
+        return [item.name[0].lower() for items in self.spaces.values() for item in items]
+
     def asked_by(self, function: Callable[..., Any]) -> list[Input]:
         """The inputs that a function takes."""
         names = {data_name(argument, self) for argument in arguments(function)}

@@ -55,7 +55,7 @@ class ParsedPrimal:
     def names(self) -> list[str]:
         """Every name that is in use."""
         symbols = [*self.program.unknowns, *(letter.factor for letter in self.letters)]
-        own = [argument.name for argument in arguments(self.function)]
+        own = [*(argument.name for argument in arguments(self.function)), *self.inputs.point_letters]
         return [*own, *self.inputs, *self.inputs.sizes, *self.layout.measured, *(symbol.name for symbol in symbols)]
 
     def confirm(self, inputs: InputTable) -> None:
@@ -184,7 +184,7 @@ def _parse(
         for layout in layouts:
             for data, qp in zip(symbols, qps, strict=True):
                 data |= layout.fixed_sizes | layout.measure(qp)
-            columns = symbols_of_columns(first, layout, kind, [*taken, *layout.measured])
+            columns = symbols_of_columns(first, layout, kind, [*taken, *layout.measured], inputs.point_letters)
             vocabulary = Vocabulary(asked, earlier, [*sizes, *layout.measured], symbols) if layout.measured else plain
             letters = None
             if lettered:
