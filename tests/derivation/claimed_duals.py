@@ -238,6 +238,23 @@ REWRITES = {
 }
 
 
+def sum_of_products(X, y, C, n):
+    lam = cp.Variable(n)
+    pairs = sum(lam[i] * lam[j] * y[i] * y[j] * (X[i] @ X[j]) for i in range(n) for j in range(n))
+    return cp.Problem(cp.Maximize(sum(lam[i] for i in range(n)) - pairs / 2), [y @ lam == 0, lam >= 0, lam <= C])
+
+
+def running_total(lam, K, y, C, share=0.5):
+    total = cp.sum(lam)
+    for i in range(len(y)):
+        for j in range(len(y)):
+            total -= share * y[i] * y[j] * K[i, j] * lam[i] * lam[j]
+    return total
+
+
+LOOPS = {"sum of products": Claim(sum_of_products), "running total": Claim(c_svm(running_total))}
+
+
 def value(objective, expected, sense=cp.Maximize):
     return Claim(c_svm(value=objective, sense=sense), None, expected)
 

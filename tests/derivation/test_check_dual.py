@@ -16,6 +16,7 @@ from svmqp.solvers.qp.conic import ConicProgram
 SIMILAR = {"outer product", "two inequalities", "nu-SVM with an equality"}
 RIGHT = {name: duals.TEXTBOOK[name] for name in ("hard margin", "SVM+")}
 RIGHT |= {name: claim for name, claim in duals.REWRITES.items() if name not in SIMILAR}
+RIGHT["running total"] = duals.LOOPS["running total"]
 
 
 def solved(function, data):
@@ -41,6 +42,11 @@ def test_a_wrong_dual_is_refuted_on_a_small_instance_that_can_be_reproduced(name
     assert solved(claim.primal or primals.hinge, example.data) == pytest.approx(example.primal_value, abs=1e-6)
     if "feasible point" not in verdict.reason:
         assert solved(claim.dual, example.data) == pytest.approx(example.dual_value, rel=1e-6, abs=1e-6)
+
+
+def test_a_slip_in_a_double_loop_is_named():
+    verdict = check_dual(duals.c_svm(lambda lam, K, y, C: duals.running_total(lam, K, y, C, share=1)))
+    assert verdict.status == "refuted" and "coefficient 1, and should have 1/2" in verdict.reason
 
 
 def test_the_default_primal_takes_weights_when_the_dual_does():

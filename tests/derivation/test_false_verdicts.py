@@ -3,6 +3,7 @@
 import pickle
 from functools import partial
 
+import claimed_duals as duals
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -229,7 +230,8 @@ def test_a_second_set_of_points_is_not_said_to_need_coordinates_or_to_be_absent(
         assert "any kernel can supply them" in derive(primal, params).steps[-1].explanation
 
 
-def test_a_bound_that_only_a_far_misclassified_point_reaches_is_refuted():
+@pytest.mark.parametrize(("multiple", "status"), [(2, "refuted"), (3, "refuted"), (1000, "inconclusive")])
+def test_a_bound_that_only_a_far_misclassified_point_reaches_does_not_agree(multiple, status):
     def primal(X, y, C):
         w, b = cp.Variable(X.shape[1]), cp.Variable()
         shortfall = cp.pos(1 - cp.multiply(y, X @ w + b))
@@ -238,6 +240,13 @@ def test_a_bound_that_only_a_far_misclassified_point_reaches_is_refuted():
     def capped(K, y, C):
         lam = cp.Variable(len(y))
         gain = cp.sum(lam) - cp.sum_squares(lam) / (2 * C) - cp.quad_form(cp.multiply(y, lam), cp.psd_wrap(K)) / 2
-        return cp.Problem(cp.Maximize(gain), [y @ lam == 0, lam >= 0, lam <= 2 * C])
+        return cp.Problem(cp.Maximize(gain), [y @ lam == 0, lam >= 0, lam <= multiple * C])
 
-    assert check_dual(capped, primal).status == "refuted"
+    verdict = check_dual(capped, primal)
+    assert verdict.status == status and f"λ ≤ {multiple}C" in verdict.reason
+
+
+@pytest.mark.parametrize(("bound", "status"), [(lambda C: 2 * C, "agrees"), (lambda C: 5000, "refuted")])
+def test_a_second_bound_agrees_only_if_it_follows_from_the_first_for_every_C(bound, status):
+    dual = duals.c_svm(box=lambda lam, C, n: [lam >= 0, lam <= C, lam <= bound(C)])
+    assert check_dual(dual).status == status

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from enum import IntEnum
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -54,7 +54,7 @@ class Factor(NamedTuple):
     inverted: Expr | None = None  # what an INVERSE factor is the inverse of
     definite: bool = False  # symmetric and positive definite
     arguments: tuple[Expr, ...] = ()
-    order: Fraction | int = 0  # the p of a p-norm or a power. The int is far quicker to hash than Fraction(0).
+    order: Fraction = cast(Fraction, 0)  # the p of a p-norm or a power. An int hashes far quicker than Fraction(0).
     subset: str = ""
 
     @property

@@ -30,6 +30,7 @@ def _rescaled(inputs: InputTable, data: Data) -> Iterator[Data]:
             others = [value * STRETCH, value / STRETCH]
         else:
             others = list(item.choices) or [end + (value - end) / STRETCH for end in (item.low, item.high)]
+            others += [value * STRETCH] if item.open_ended else []  # C has no largest value
         yield from ({item.name: other} for other in others if not np.array_equal(other, value))
 
 
