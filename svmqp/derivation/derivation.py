@@ -174,10 +174,7 @@ class Derivation:
             raise DataError(f"columns must be 1 or 2, not {columns!r}.")
         paragraphs = []
         for step in self._steps(sums=style == "sums"):
-            equations = [  # the star keeps the rows of one formula on one page
-                " \\notag \\\\*\n".join(rows) + ("" if numbered else r" \notag")
-                for rows, numbered in step.equations(TEXT_WIDTHS[columns])
-            ]
+            equations = [equation.aligned() for equation in step.equations(TEXT_WIDTHS[columns])]
             display = "\n\\begin{align}\n" + " \\\\\n".join(equations) + "\n\\end{align}" if equations else ""
             paragraphs.append(f"\\paragraph{{{step.title}.}} {step.explanation}{display}")
         return "\n\n".join([r"\begingroup\allowdisplaybreaks\sloppy", *paragraphs, r"\endgroup"])

@@ -4,10 +4,11 @@ TeX is not at hand, so the width of each symbol is estimated, a little generousl
 """
 
 import re
+from itertools import accumulate
 
 COMMAND_OR_CHARACTER = re.compile(r"\\[A-Za-z]+|\\.|.", re.DOTALL)
 RELATIONS = {"=", "<", ">", r"\le", r"\ge", r"\to", r"\in"}
-WIDTHS = dict.fromkeys(RELATIONS, 1.35) | dict.fromkeys(["+", "-"], 1.25) | dict.fromkeys("()[]|,.:'", 0.45)
+WIDTHS = dict.fromkeys(RELATIONS, 1.35) | dict.fromkeys(["+", "-", r"\times"], 1.25) | dict.fromkeys("()[]|,.:'", 0.45)
 WIDTHS |= {
     r"\Longrightarrow": 2.2,
     r"\quad": 1.0,
@@ -19,10 +20,15 @@ WIDTHS |= {
 }
 WIDTHS |= {r"\max": 2.1, r"\min": 1.9, r"\exp": 1.9, r"\log": 1.7, r"\top": 0.8, r"\cdot": 0.75, "m": 0.9, "w": 0.75}
 WIDTHS |= dict.fromkeys([" ", r"\bigl", r"\bigr", r"\mathbf", r"\mathrm", r"\mathcal", r"\operatorname"], 0.0)
+WIDTHS |= dict.fromkeys([r"\hat", r"\bar", r"\tilde"], 0.0)
+WIDTHS |= dict.fromkeys("ijl", 0.45)
 SYMBOL, CAPITAL, TEXT_CHARACTER = 0.6, 0.92, 0.5  # any other symbol, a capital in a formula, and a character of text
 LIMITS_BELOW = (r"\min", r"\max", r"\sum")  # their subscript is set under them
 SCRIPT = 0.8  # the size of a subscript or a superscript, with the space after it
-INDENT = 1.0  # of each row after the first
+SPACING = (r"\quad", "\\ ", r"\text", r"\Longrightarrow", r"\forall", ",")  # no product runs across these
+SHORTEST_END = 2.5  # in em: a last row of one or two symbols looks lost
+SHORT_BRACKET = 0.5  # as a share of the width: a bracket that needs less is kept on one row
+INDENT = r"\quad {}"  # of each row after the first
 SHORTEST_ROW = 0.15  # as a share of the width: a better place to break is not worth a shorter row
 
 
@@ -31,23 +37,18 @@ def broken(formula: str, width: float) -> list[str]:
     formula = re.sub(r"\\left(?=[(\[])", r"\\bigl", re.sub(r"\\right(?=[)\]])", r"\\bigr", formula))
     pieces = _pieces(formula)
     rows: list[str] = []
-    while pieces:
-        room, used = width - (INDENT if rows else 0), 0.0
-        ends: list[tuple[int, float]] = []
-        for count, piece in enumerate(pieces, 1):
-            used += width_of(piece)
-            if used > room and ends:
-                break
-            ends.append((count, used))
-        if ends[-1][0] < len(pieces):
-            depth = sum(_depth(row) for row in rows)
-            long_enough = [count for count, used in ends if used >= SHORTEST_ROW * room] or [ends[-1][0]]
-            end = min(reversed(long_enough), key=lambda count: _cost(pieces, count, depth))
-        else:
-            end = len(pieces)
-        rows.append("".join(pieces[:end]))
-        pieces = pieces[end:]
-    return rows[:1] + [r"\quad {}" + row for row in rows[1:]]
+    start, lead = 0, ""
+    while start < len(pieces):
+        room = width - width_of(lead)
+        used = list(accumulate(map(width_of, pieces[start:])))
+        ends = [start + k for k, total in enumerate(used, 1) if total <= room] or [start + 1]
+        end = ends[-1]
+        if end < len(pieces):
+            long_enough = [count for count in ends if used[count - start - 1] >= SHORTEST_ROW * room] or [end]
+            end = min(reversed(long_enough), key=lambda count: _cost(pieces, count, width))
+        rows.append(lead + "".join(pieces[start:end]))
+        start, lead = end, INDENT + (r"\times " if end < len(pieces) and _splits_a_product(pieces, end) else "")
+    return rows
 
 
 def width_of(formula: str) -> float:
@@ -62,7 +63,11 @@ def width_of(formula: str) -> float:
             total += max(WIDTHS[token], SCRIPT * width_of(tokens[1]))
             del tokens[:2]
         elif token in "_^":
-            total += SCRIPT * width_of(tokens.pop(0))
+            scripts = [tokens.pop(0)]
+            if tokens[:1] == ["^"]:  # it stands above the subscript
+                scripts.append(tokens[1])
+                del tokens[:2]
+            total += SCRIPT * max(map(width_of, scripts))
         elif token.startswith("{"):
             total += width_of(token[1:-1])
         else:
@@ -102,18 +107,39 @@ def _pieces(formula: str) -> list[str]:
 
 
 def _depth(formula: str) -> int:
-    return formula.count("(") - formula.count(")")
+    """How many brackets and norms are open at the end of a formula."""
+    return formula.count("(") - formula.count(")") + formula.count(r"\|") % 2
 
 
-def _cost(pieces: list[str], count: int, depth: int) -> int:
-    """How bad it is to end a row after so many pieces."""
-    first = _groups(pieces[count])[0]
+def _splits_a_product(pieces: list[str], count: int) -> bool:
+    """Whether a break after so many pieces stands between two factors."""
     before = "".join(pieces[:count])
-    depth = 2 * (depth + _depth(before))
-    if "".join(pieces[count:]).removeprefix(r"\quad").lstrip().startswith(r"\Longrightarrow"):
+    last, first = [token for token in _groups(before) if token != " "][-1], _groups(pieces[count])[0]
+    return not {last, first} & {*RELATIONS, *SPACING, "+", "-"} and not re.search(r"\\text\{[^}]*\} *$", before)
+
+
+def _bracket_around(pieces: list[str], count: int) -> float:
+    """The width of the innermost bracket that is open after so many pieces."""
+    depths = [_depth("".join(pieces[:k])) for k in range(len(pieces) + 1)]
+    outside = [k for k, depth in enumerate(depths) if depth < depths[count]]
+    start = max((k for k in outside if k < count), default=0)
+    return width_of("".join(pieces[start : min((k for k in outside if k > count), default=len(pieces))]))
+
+
+def _cost(pieces: list[str], count: int, width: float) -> int:
+    """How bad it is to end a row after so many pieces."""
+    before, after = "".join(pieces[:count]).rstrip(), "".join(pieces[count:])
+    if after.removeprefix(r"\quad").lstrip().startswith(r"\Longrightarrow"):
         return -2
-    if first == r"\text" or before.rstrip().endswith(",\\"):
+    depth = 2 * _depth(before)
+    if depth and _bracket_around(pieces, count) < SHORT_BRACKET * width:
+        depth += 8
+    if width_of(after) < SHORTEST_END and not after.startswith(r"\quad"):
+        depth += 3
+    if _groups(after)[0] == r"\text" or before.endswith(",\\"):
         return depth - 1
-    if first in (r"\quad", *RELATIONS) or first in "+-":
-        return depth
-    return depth + (9 if before.rstrip().endswith(r"\top}") else 7)
+    if before.endswith((*RELATIONS, "+", "-", r"\Longrightarrow", r"\quad", r"\forall", r"\top}")):
+        return depth + 12
+    if _groups(before)[-3:-2] == [r"\sum"]:
+        return depth + 9
+    return depth + (7 if _splits_a_product(pieces, count) or after.startswith(r"\,") else 0)

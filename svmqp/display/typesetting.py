@@ -11,6 +11,7 @@ from svmqp.display.notation import GREEK, ONES, printable, text_in_latex, to_lat
 LETTERS = {name: letter for letter, name in GREEK.items()}
 LETTERS |= {"lam": "λ", "lamb": "λ", "lmbda": "λ", "lambd": "λ", "eps": "ε"}  # lambda is a keyword in Python
 CAPITALS = {"Phi": "Φ", "Psi": "Ψ", "Sigma": "Σ", "Gamma": "Γ", "Lambda": "Λ", "Theta": "Θ", "Omega": "Ω", "Xi": "Ξ"}
+ACCENTS = ("hat", "bar", "tilde")  # a name such as xi_hat is set with that accent
 SUBSCRIPTS = str.maketrans("0123456789+-ijkl", "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₗ")
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 NAME = re.compile(r"(?P<base>[^\W\d_]+?)(?:_?(?P<number>\d+)|_(?!star)(?P<word>[A-Za-z]+))??(?P<star>_?star)?_?")
@@ -88,9 +89,13 @@ def spell(name: str) -> Math:
         symbol = Math(letter, to_latex(letter).strip())
     else:
         return words(name)
-    if match["number"]:
+    if match["word"] in ACCENTS:
+        symbol = Math(f"{symbol.text}_{match['word']}", rf"\{match['word']}{{{symbol.latex}}}")
+    elif match["word"] in CAPITALS:
+        symbol += Math(f"_{CAPITALS[match['word']]}", rf"_{{\{match['word']}}}")
+    elif match["number"]:
         symbol += Math(match["number"].translate(SUBSCRIPTS), f"_{{{match['number']}}}")
-    if match["word"]:
+    elif match["word"]:
         symbol += Math(f"_{match['word']}", rf"_{{\mathrm{{{match['word']}}}}}")
     return symbol.raised("*", r"\ast") if match["star"] else symbol
 

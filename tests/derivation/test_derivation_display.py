@@ -9,6 +9,7 @@ import textbook_primals as primals
 
 from svmqp.derivation import check_dual, derive
 from svmqp.display.labelling import labelled
+from svmqp.display.line_breaking import broken
 from svmqp.display.typesetting import spell
 
 AWKWARD = r"<b>a_$\x{"
@@ -29,6 +30,7 @@ def test_every_rendering_holds_every_step():
     [
         ("lambda_", "λ", r"\lambda"),
         ("xi_star", "ξ*", r"\xi^{\ast}"),
+        ("xi_hat", "ξ_hat", r"\hat{\xi}"),
         ("s12", "s₁₂", "s_{12}"),
         ("C_pos", "C_pos", r"C_{\mathrm{pos}}"),
         ("sample_weight", "sample_weight", r"\text{sample}\_\text{weight}"),
@@ -48,6 +50,28 @@ def test_multipliers_avoid_the_users_names_and_labels_are_shown():
 
     shown = str(derive(primal, {"mu": (1, 2)}).steps[0])
     assert "[α] the margin" in shown and "[η]" in shown
+
+
+def test_the_formula_for_b_keeps_an_expansion_whose_coefficients_are_nonnegative():
+    def sparse_expansion(K, y, C, n):
+        alpha, b, xi = cp.Variable(n), cp.Variable(), cp.Variable(n)
+        margins = cp.multiply(y, K @ cp.multiply(y, alpha) + b)
+        return cp.Problem(cp.Minimize(cp.sum(alpha) + C * cp.sum(xi)), [margins >= 1 - xi, xi >= 0, alpha >= 0])
+
+    assert "b = yᵢ − Σⱼ αⱼyⱼk(xᵢ, xⱼ)\n" in str(derive(sparse_expansion).kkt)
+
+
+def test_sums_over_the_same_points_are_one_sum():
+    assert "b = yᵢ − Σⱼ (λ₁ⱼ − λ₂ⱼ)k(xᵢ, xⱼ) − ε" in str(derive(primals.svr, primals.PARAMS.get(primals.svr)).kkt)
+
+
+def test_a_norm_in_the_feature_space_is_written_with_the_gram_matrix():
+    shown = str(derive(primals.unsquared_norm).steps[-1])
+    assert "(λᵀDiag(y)·K·Diag(y)λ)^½ ≤ 1" in shown
+
+
+def test_a_product_is_broken_between_its_brackets_with_a_sign():
+    assert broken("(a + b) (c + d) (e + f)", width=9) == ["(a + b) (c + d) ", r"\quad {}\times (e + f)"]
 
 
 def test_a_verdict_shows_its_counterexample_and_escapes_names():

@@ -41,14 +41,14 @@ def terms(expression: Expr) -> list[Signed]:
         groups.setdefault(_start(term, expression), []).append((term, coefficient))
     parts = []
     for group in groups.values():
-        term, coefficient = _opened(group[0][0]), group[0][1]
+        term, coefficient = opened(group[0][0]), group[0][1]
         if len(group) == 1:
             body = _factors(term.chain) or ([] if expression.shape == SCALAR else [Math("I", "I")])
             if abs(coefficient) == 1 and not term.scalars and [f.kind for f in term.chain] == [FactorKind.ATOM]:
                 body = [_atom(term.chain[0])]  # it needs no brackets where nothing multiplies it
             parts.append(scaled(coefficient, term.scalars, body))
         elif expression.shape == SCALAR:
-            rest = [(Term((), _opened(t).chain[-1:]), c / coefficient) for t, c in group]
+            rest = [(Term((), opened(t).chain[-1:]), c / coefficient) for t, c in group]
             inner = show(Expr((term.chain[-1].rows, "1"), rest)).bracketed()
             parts.append(scaled(coefficient, term.scalars, [*_factors(term.chain[:-1]), inner]))
         else:
@@ -181,15 +181,17 @@ def _exponent(number: Fraction) -> Math:
 def _start(term: Term, expression: Expr) -> object:
     """What a term must share with others to be gathered with them. If it is the term itself, it stands alone."""
     if expression.shape == SCALAR:
-        opened = _opened(term)
-        is_linear_form = len(term.unknowns()) == 1 and len(opened.chain) > 1
-        return (opened.scalars, opened.chain[:-1]) if is_linear_form else term
+        scalars, chain = opened(term)
+        is_linear_form = len(term.unknowns()) == 1 and len(chain) > 1
+        return (scalars, chain[:-1]) if is_linear_form else term
     is_product = len(term.chain) > 1 and expression.shape[1] == "1"
     worth_gathering = any(len(other.chain) > 2 or other.unknowns() for other in expression.terms)
-    return term.chain[0] if is_product and worth_gathering and not term.chain[0].selects else term
+    if not (is_product and worth_gathering) or term.chain[0].selects:
+        return term
+    return term.chain[:2] if term.chain[1].selects and not term.chain[0].gram else term.chain[0]  # X₊ stays whole
 
 
-def _opened(term: Term) -> Term:
+def opened(term: Term) -> Term:
     """A scalar term, with its one product of unknowns put where the chain of a vector would be."""
     products = [item for item in term.scalars if len(item[0]) > 1 and item[1] == 1]
     products = [item for item in products if any(f.unknown for f in item[0]) or not term.unknowns()]
@@ -255,7 +257,31 @@ def _name(factor: Factor) -> Math:
 
 def _atom(atom: Factor) -> Math:
     """Where an atom is taken entry by entry, a number stands for a column of it."""
-    parts = [(common_entry(part) if atom.rows != "1" else None) or part for part in atom.arguments]
-    if atom.name == "norm":  # ‖−u‖ is ‖u‖
-        parts = [-part if part and max(part.terms.values()) < 0 else part for part in parts]
+    if form := kernel_form(atom):
+        return length(atom, total(quadratic(*form)))
+    parts = [(common_entry(part) if atom.rows != "1" else None) or part for part in plain_arguments(atom)]
     return filled(atom, [show(part) for part in parts])
+
+
+def plain_arguments(atom: Factor) -> list[Expr]:
+    """The arguments of an atom, where ‖−u‖ is ‖u‖."""
+    is_even = atom.name in ("norm", "square")
+    return [-part if is_even and part and max(part.terms.values()) < 0 else part for part in atom.arguments]
+
+
+def kernel_form(atom: Factor) -> tuple[Expr, Expr] | None:
+    """The u and K of ‖K^½·u‖ or its square, which a textbook writes with uᵀKu."""
+    is_length = atom.name == "square" or (atom.name == "norm" and atom.order == 2)
+    if not (is_length and atom.rows == "1" and len(atom.arguments) == 1):
+        return None
+    (column,) = plain_arguments(atom)
+    starts = {term.chain[0] if len(term.chain) > 1 else None for term in column.terms}
+    if len(starts) != 1 or (root := starts.pop()) is None or root.name != "root" or not root.arguments:
+        return None
+    u = Expr((root.cols, "1"), [(Term(term.scalars, term.chain[1:]), c) for term, c in column.terms.items()])
+    return u, root.arguments[0]
+
+
+def length(atom: Factor, squared: Math) -> Math:
+    """A norm or its square, given the square. A power can be broken over rows, which a radical sign cannot."""
+    return squared.bracketed().raised("^½", "1/2") if atom.name == "norm" else squared.bracketed()

@@ -87,11 +87,15 @@ class SumStyle(MatrixStyle):
     def terms(self, expression: Expr) -> list[Signed]:
         return self.entry(expression, INDICES[0])
 
-    def quadratic(self, inner: Expr, middle: Expr) -> list[Signed]:
+    def quadratic(self, inner: Expr, middle: Expr, used: str = "") -> list[Signed]:
         parts = []
         for left, between, right in printing.blocks_of_form(inner, middle):
-            style, (first, second) = self._bundled(left, right)
-            parts += style.terms(first.T * between * second)
+            if left == right and len(left) > 1 and left.shape[0] in self.features and (scale := between.as_scalar()):
+                square = (symbols("‖") + self.show(left) + symbols("‖")).power(2)
+                parts += [printing.scaled(c, term.scalars, [square]) for term, c in scale.terms.items()]
+            else:
+                style, (first, second) = self._bundled(left, right)
+                parts += style.entry(first.T * between * second, INDICES[0], used)
         return parts
 
     def weighted(self, multiplier: Factor, surplus: Expr) -> Math:
@@ -110,7 +114,11 @@ class SumStyle(MatrixStyle):
     def for_all(self, size: str) -> Math:
         if not (self.quantified and self._is_indexed(size)):
             return Math()
-        return Math(" for all ", r"\ \ \forall\,") + _ranging(INDICES[0], _marks(size))
+        return Math(" for all ", r"\ \ \forall\,") + self.point(size)
+
+    def point(self, size: str) -> Math:
+        """The index of a vector's entries, as in i or i ∈ I₊."""
+        return _ranging(INDICES[0], _marks(size))
 
     def entry(self, expression: Expr, index: str, used: str = "") -> list[Signed]:
         """The terms of one entry of a column. The indices in ``used`` belong to sums that are still open."""
@@ -123,14 +131,39 @@ class SumStyle(MatrixStyle):
             inside = total(self.entry(labels * margin * sign, index, used)).bracketed()
             parts.append((sign < 0, _touching([self._chain(next(iter(labels.terms)).chain, free, used), inside])))
             expression = expression - margin
-        parts += [self._term(term, c, free, used + free) for term, c in expression.terms.items()]
+        for group in self._alike(expression):
+            if len(group) > 1:
+                style, single = self._gathered(group)
+                parts += style.entry(single, index, used)
+            else:
+                parts += [self._term(term, c, free, used + free) for term, c in group.terms.items()]
         return printing.positive_first(parts)
+
+    def _alike(self, expression: Expr) -> list[Expr]:
+        """The terms, with those together that are one sum over different unknowns, such as Σᵢ λᵢxᵢ − Σᵢ μᵢxᵢ."""
+        groups: dict[object, list[tuple[Term, Fraction]]] = {}
+        for term, c in expression.terms.items():
+            scalars, chain = printing.opened(term)
+            is_sum = len(chain) > 1 and chain[-1].unknown and self._is_indexed(chain[-1].rows)
+            is_sum = is_sum and len(term.unknowns()) == 1 and chain[-2].kind != FactorKind.ATOM
+            is_sum = is_sum and any(factor.kind != FactorKind.DIAGONAL and not factor.selects for factor in chain[:-1])
+            groups.setdefault((scalars, chain[:-1], abs(c)) if is_sum else term, []).append((term, c))
+        return [Expr(expression.shape, group) for group in groups.values()]
+
+    def _gathered(self, group: Expr) -> tuple[SumStyle, Expr]:
+        """Such a group as one term, Σᵢ (λᵢ − μᵢ)xᵢ, and the style that knows its bracket."""
+        first, coefficient = next(iter(group.terms.items()))
+        scalars, chain = printing.opened(first)
+        ends = [(Term((), printing.opened(term).chain[-1:]), c / coefficient) for term, c in group.terms.items()]
+        style, (bracket,) = self._bundled(Expr((chain[-1].rows, "1"), ends))
+        return style, Expr(SCALAR, [(Term(scalars, ()), coefficient)]) * (product(chain[:-1]) * bracket)
 
     def _bundled(self, *columns: Expr) -> tuple[SumStyle, list[Expr]]:
         """A style in which each column with several terms or a minus sign is one symbol, and the columns in it."""
         sums = [column for column in dict.fromkeys(columns) if len(column) != 1 or min(column.terms.values()) < 0]
-        symbol_of = {column: Factor(FactorKind.VARIABLE, f"({k})", *column.shape) for k, column in enumerate(sums)}
-        style = replace(self, bundles={symbol: column for column, symbol in symbol_of.items()})
+        numbered = enumerate(sums, len(self.bundles))
+        symbol_of = {column: Factor(FactorKind.VARIABLE, f"({k})", *column.shape) for k, column in numbered}
+        style = replace(self, bundles={**self.bundles, **{symbol: column for column, symbol in symbol_of.items()}})
         return style, [product([symbol_of[column]]) if column in symbol_of else column for column in columns]
 
     def _is_indexed(self, size: str) -> bool:
@@ -163,6 +196,9 @@ class SumStyle(MatrixStyle):
                     ranges[row] += marks
                 elif not factor.transposed:
                     numbers.append((0, Math("[", "[") + _ranging(row, marks) + "]"))
+                continue
+            if factor.indicates and row in ranges:
+                ranges[row].append(factor.subset)
                 continue
             if factor.kind != FactorKind.DIAGONAL:
                 column = next(spare) if self._is_indexed(factor.cols) else ""
@@ -208,7 +244,12 @@ class SumStyle(MatrixStyle):
         (factor,) = chain
         if factor.gram and factor.name.startswith("K"):
             points = (Math("x", "x").lowered(index) for index in (row, column))
-            return spell("k" + factor.name[1:].removesuffix("_all")) + "(" + Math(", ", ", ").join(points) + ")"
+            return (
+                spell("k" + factor.name[1:].removesuffix("_all").removesuffix("_Phi"))
+                + "("
+                + Math(", ", ", ").join(points)
+                + ")"
+            )
         shown = printing.symbol(factor.upright)
         shown = Math("[", "[") + shown + "]" if factor.parts else shown
         return shown.lowered(column + row if factor.transposed else row + column)
@@ -217,10 +258,12 @@ class SumStyle(MatrixStyle):
         """A bundle or an atom. An atom of a whole vector of points' values keeps that vector in matrix notation."""
         if factor in self.bundles:
             return printing.enclosed(total(self.entry(self.bundles[factor], index, used)))
+        if form := printing.kernel_form(factor):
+            return printing.length(factor, total(self.quadratic(*form, used)))
         whole = [not index and self._is_indexed(part.shape[0]) for part in factor.arguments]
         parts = (
             printing.show(part) if is_whole else total(self.entry(common_entry(part) or part, index, used))
-            for part, is_whole in zip(factor.arguments, whole, strict=True)
+            for part, is_whole in zip(printing.plain_arguments(factor), whole, strict=True)
         )
         return printing.filled(factor, list(parts), by_entry=bool(index))
 

@@ -11,7 +11,7 @@ from svmqp.derivation.algebra.printing import show
 from svmqp.derivation.algebra.styles import MatrixStyle, SumStyle, sum_sign
 from svmqp.derivation.parsing.parser import ParsedPrimal
 from svmqp.derivation.steps.kernel_trick import KernelForm, PointSets, kernelized
-from svmqp.derivation.steps.step import Line, Step, program_lines
+from svmqp.derivation.steps.step import Line, Step, program_lines, where
 from svmqp.display.typesetting import Math, Signed, spell, symbols, times, total, words
 
 TITLE = "Kernel trick"
@@ -48,7 +48,9 @@ def kernel_step(
             lines += [Line(words("let"), style.equation(product([v]), value)) for v, value in form.spanned]
         lines += program_lines(form.program, style)
         scores = [line for v, value in recovery.items() if (line := _score(v, value, form, style))]
-        if scores:
+        if scores and isinstance(style, SumStyle):
+            sentences.append("The kernel also gives the score of a new point $x$.")
+        elif scores:
             sentences.append("For a new point x, k(x) holds its kernel values with the training points.")
         lines += scores
     if stuck:
@@ -56,7 +58,7 @@ def kernel_step(
         sentences.append(
             f"The kernel trick does not apply to the dual as it stands: {subject} remain, outside any Gram matrix."
         )
-        lines += [Line(words("holds points:"), formula) for formula in _obstacles(form, parsed, stuck, style)]
+        lines += where(_obstacles(form, parsed, stuck, style), lead="as in")
     if not sentences:
         has_gram = any(factor.gram for factor in factors)
         sentences.append("The dual is already in terms of a Gram matrix." if has_gram else "The dual holds no points.")

@@ -43,7 +43,7 @@ def optimality_step(
             used.append(tight)
             is_coupled |= bool(involved(value) & set(offsets))
             signs = _positive([m for m in tight if m in lagrangian.nonnegative], elimination, sums)
-            where = words("for any ") + "i" + (words(" with ") + signs if signs else Math())
+            where = words("for any ") + sums.point(tight[0].rows) + (words(" with ") + signs if signs else Math())
             formulas += [Line(words("so"), spell(b.name) + " = " + sums.show(value)), Line(Math(), where)]
     if formulas:
         explanation += " So a point whose constraints are tight gives what stationarity left open."
@@ -64,17 +64,21 @@ def _formulas(
         if not all(factor.labels for factor in term.chain[:-1]) or term.chain[-1].kind != FactorKind.ONES:
             continue
         tight = [multiplier]
-        for s in (
-            u for u in unknowns(g) if u.kind == FactorKind.VARIABLE and u.rows == g.shape[0] and u not in recovery
-        ):
+        for s in (u for u in _slacks(g) if u not in recovery):
             partner = next((m for m, h in surplus_of.items() if m not in tight and _forces_zero(g, h, s)), None)
             if partner is not None:
                 g, tight = g.substitute({s: Expr(g.shape)}), [*tight, partner]
         rest = (product([b]) * slope - g).substitute(recovery)
         signs = product(term.chain[:-1]) if term.chain[:-1] else identity(g.shape[0])  # labels are their own inverse
         value = inverse(scale_of(slope)) * signs * rest
-        if not any(u.kind == FactorKind.VARIABLE and u.rows != "1" for u in unknowns(value)):
+        if not _slacks(value):
             yield value, tight
+
+
+def _slacks(g: Expr) -> list[Factor]:
+    """The variables of which entry i of g holds only entry i. The α of K·α is none: αᵢ = 0 leaves K·α as it is."""
+    vectors = (u for u in unknowns(g) if u.kind == FactorKind.VARIABLE and u.rows == g.shape[0])
+    return [u for u in vectors if all(f.kind == FactorKind.DIAGONAL for t in g.jacobian(u).terms for f in t.chain)]
 
 
 def _forces_zero(g: Expr, h: Expr, s: Factor) -> bool:

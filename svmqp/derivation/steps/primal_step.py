@@ -6,7 +6,7 @@ from svmqp.derivation.algebra.styles import MatrixStyle, SumStyle
 from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
 from svmqp.derivation.parsing.parser import ParsedPrimal
 from svmqp.derivation.steps.lagrangian import Lagrangian
-from svmqp.derivation.steps.step import Line, Step, noted, program_lines, tag
+from svmqp.derivation.steps.step import Step, noted, program_lines, tag, where
 from svmqp.display.typesetting import COMMA, Math, spell, symbols, times, words
 
 ROLES = {
@@ -25,7 +25,7 @@ def primal_step(parsed: ParsedPrimal, primal: SymbolicQP, lagrangian: Lagrangian
         sentences.append("The multiplier of each constraint is in brackets.")
     pairs = zip(lagrangian.multipliers, primal.constraints, strict=True)
     notes = [noted(tag(multiplier.name), constraint.label) for multiplier, constraint in pairs]
-    meanings = [Line(words("and" if i else "where"), text) for i, text in enumerate(_meanings(parsed, primal, style))]
+    meanings = where(_meanings(parsed, primal, style))
     return Step(
         "Primal", " ".join(sentences) or "There are no constraints.", (*program_lines(primal, style, notes), *meanings)
     )

@@ -20,6 +20,7 @@ LONGEST_REPEATED = 14  # characters of an expression that a square shows twice: 
 CONTINUED = Math("  ", r"\quad {}")  # starts a line that continues a sum
 NOTEBOOK_WIDTH = 40.0  # in em
 PROSE = re.compile(r"\\text\{[^}]* ")  # words with a space, where a name would have none
+MOST_KEPT_TOGETHER = 5  # rows of a formula: keeping more on one page leaves gaps, or overfills it
 WIDEST_LEAD = 0.3  # as a share of the width: words before a formula that need more get a row of their own
 
 
@@ -36,6 +37,11 @@ class Equation(NamedTuple):
 
     rows: list[str]
     numbered: bool
+
+    def aligned(self) -> str:
+        """The rows, with the number on the last. A star keeps the rows of a short formula on one page."""
+        row_end = r" \notag \\" + ("*" if len(self.rows) <= MOST_KEPT_TOGETHER else "") + "\n"
+        return row_end.join(self.rows) + ("" if self.numbered else r" \notag")
 
 
 @dataclass(frozen=True, repr=False)
@@ -144,8 +150,13 @@ def _with_names(squares: tuple[Square, ...], style: MatrixStyle) -> tuple[list[S
         inner: product([Factor(FactorKind.MULTIPLIER, name, *inner.shape)])
         for inner, name in zip(long, names, strict=True)
     }
-    definitions = [Line(words("where"), style.equation(symbol, inner)) for inner, symbol in named.items()]
+    definitions = where([style.equation(symbol, inner) for inner, symbol in named.items()])
     return [Square(named.get(inner, inner), middle) for inner, middle in squares], definitions
+
+
+def where(formulas: list[Math], lead: str = "where") -> list[Line]:
+    """Lines that read "where …, and …"."""
+    return [Line(words("and" if i else lead), formula) for i, formula in enumerate(formulas)]
 
 
 def noted(note: Math, label: str | None) -> Math:
