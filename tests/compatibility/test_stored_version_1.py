@@ -22,6 +22,7 @@ X86_LONG_DOUBLE = np.finfo(np.longdouble).nmant == 63 and np.dtype(np.longdouble
 
 ROUNDING = 1e-12  # a stored answer is only multiplied out again
 TWO_SOLVES = 1e-7  # each solve is certified to a relative gap of 1e-8
+EIGENVECTORS = 1e-10  # a clipped kernel's w is in eigenvectors found afresh. Processors differ there, also under 0.1.0.
 
 
 def load(name):
@@ -36,6 +37,8 @@ def differences(found, stored, where="", tolerance=ROUNDING):
     if isinstance(stored, dict) and isinstance(found, dict):
         for key in stored:
             allowed = TWO_SOLVES if key == SOLVED_NOW else tolerance
+            if key == "w" and "clipped" in where:
+                allowed = max(allowed, EIGENVECTORS)
             yield from differences(found.get(key, "nothing"), stored[key], f"{where}.{key}", allowed)
     elif isinstance(stored, list) and isinstance(found, list) and len(found) == len(stored):
         for i, pair in enumerate(zip(found, stored, strict=True)):

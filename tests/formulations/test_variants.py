@@ -156,7 +156,7 @@ def test_weighted_statements_have_the_optimum_that_clarabel_finds(name, bias):
         solution = statement.solve()
         assert solution.objective == pytest.approx(value, rel=1e-6) == statement.problem.value
         assert not solution.lam[::3].any()
-        assert all(constraint.violation().max() < 1e-9 for constraint in statement.problem.constraints)
+        assert all(np.max(constraint.violation()) < 1e-9 for constraint in statement.problem.constraints)
         assert r"\begin{array}" in statement._repr_latex_()
 
 

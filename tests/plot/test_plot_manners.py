@@ -28,6 +28,7 @@ PICTURES = {
     "slackness": (1, lambda ax: plot.slackness(SOLUTION, ax)),
     "weight_vector": (1, lambda ax: plot.weight_vector(SOLUTION, ax)),
     "hulls": (1, lambda ax: plot.hulls(SOLUTION, ax)),
+    "convergence": (1, lambda ax: plot.convergence(SVM.trace(), ax)),
     "tube": (1, lambda ax: plot.tube(REGRESSION, ax)),
     "feature_space": (2, lambda ax: plot.feature_space(SOLUTION, ax)),
     "gram": (2, lambda ax: plot.gram(SVM.kernel, FRAME, ax, y=LABELS)),
