@@ -4,10 +4,12 @@ import warnings
 from typing import Any
 
 import numpy as np
-from contourpy import FillType, LineType, contour_generator
+from contourpy import ContourGenerator, FillType, LineType, contour_generator
 
 from svmqp.certificate.solution import Solution
 from svmqp.errors import DataError
+from svmqp.kernels import RBF
+from svmqp.kernels.spaces.implicit import KernelSpace
 from svmqp.numerics.arrays import Array, largest
 from svmqp.widgets.outcome import Outcome
 from svmqp.widgets.scene import GRID, Window
@@ -16,6 +18,7 @@ _OUTSIDE = 1e-8  # of the largest multiplier; a smaller step out of the box is t
 _AT_BOUND = 1e-13  # of C; a multiplier this close differs from it only by rounding
 _SCORE_DECIMALS = 9  # kept of a score, so that a flat one of exactly 0 or ±1 does not draw its noise
 _ABOVE_ZERO = 1e-12  # less than any rounded score but 0, which so belongs to neither region
+_FAINTEST = 300  # e⁻³⁰⁰ is nothing to a picture, and a product of two smaller factors underflows, which is slow
 
 
 def picture(outcome: Outcome, window: Window) -> dict[str, Any]:
@@ -34,9 +37,9 @@ def picture(outcome: Outcome, window: Window) -> dict[str, Any]:
     }
     try:
         if primal:  # once the check has passed the scores are equal, and the dual's take fewer kernel values
-            result["curves"] |= _curves(dual if dual and result["ok"] else primal, window)
+            result["curves"] |= _curves(_contours(dual if dual and result["ok"] else primal, window))
         if dual and not result["ok"]:
-            result["curves"]["dual"] = _curves(dual, window)["boundary"]
+            result["curves"]["dual"] = _path(_contours(dual, window).lines(0.0))
     except Exception as error:  # a caller's own kernel may be undefined away from the points
         result["messages"].append(f"The boundary cannot be drawn, as the kernel fails elsewhere in view: {error}")
     return result
@@ -69,15 +72,18 @@ def _multipliers(dual: Solution, C: float) -> dict[str, Any] | None:
     return {"lam": lam.tolist(), "roles": roles.tolist(), "C": C if np.isfinite(C) else None}
 
 
-def _curves(solution: Solution, window: Window) -> dict[str, str]:
+def _contours(solution: Solution, window: Window) -> ContourGenerator:
     low, high = np.array(window).T
     try:
         start, scores = np.zeros(2), _scores(solution, low, high)
     except DataError:  # the kernels for histograms take no negative values
         start, scores = (np.maximum(low, 0) - low) / (high - low), _scores(solution, np.maximum(low, 0), high)
     u, v = (np.linspace(first, 1, count) for first, count in zip(start, GRID, strict=True))
-    contours = contour_generator(u, v, scores, line_type=LineType.Separate, fill_type=FillType.OuterOffset)
+    scores = scores.round(_SCORE_DECIMALS)
+    return contour_generator(u, v, scores, line_type=LineType.Separate, fill_type=FillType.OuterOffset)
 
+
+def _curves(contours: ContourGenerator) -> dict[str, str]:
     def region(lower: float, upper: float) -> str:
         polygons: Any = contours.filled(lower, upper)
         return _path([ring for xy, offsets in zip(*polygons, strict=True) for ring in np.split(xy, offsets[1:-1])])
@@ -91,11 +97,23 @@ def _curves(solution: Solution, window: Window) -> dict[str, str]:
 
 
 def _scores(solution: Solution, low: Array, high: Array) -> Array:
-    """Return the rounded scores on a grid between two corners."""
-    grid = np.stack(np.meshgrid(*map(np.linspace, low, high, GRID)), axis=-1)
+    """Return the scores on a grid between two corners, with a row for each value of the second feature."""
+    axes = list(map(np.linspace, low, high, GRID))
+    space = solution.problem.space
     with warnings.catch_warnings(action="ignore"):
-        return solution.decision_function(grid.reshape(-1, 2)).reshape(grid.shape[:2]).round(_SCORE_DECIMALS)
+        if type(space.kernel) is RBF and isinstance(space, KernelSpace):
+            alpha = space.expansion(solution.candidate.w.u)
+            return _gaussian_sums(float(space.kernel.gamma), space.X, alpha, axes) + solution.b
+        grid = np.stack(np.meshgrid(*axes), axis=-1)
+        return solution.decision_function(grid.reshape(-1, 2)).reshape(grid.shape[:2])
+
+
+def _gaussian_sums(gamma: float, X: Any, alpha: Array, axes: list[Array]) -> Array:
+    """Σ αᵢ·exp(−γ‖z − xᵢ‖²) on a grid. A Gaussian is one factor across times one up, so this is a matrix product."""
+    exponents = (gamma * np.subtract.outer(axis, feature) ** 2 for axis, feature in zip(axes, X.T, strict=True))
+    across, up = (np.exp(-np.minimum(exponent, _FAINTEST)) for exponent in exponents)
+    return (up * alpha) @ across.T
 
 
 def _path(lines: Any) -> str:
-    return "".join("M" + " ".join(f"{u:.4f},{v:.4f}" for u, v in line.tolist()) for line in lines)
+    return "".join(("M" + "%.4f,%.4f " * len(line)) % tuple(line.ravel().tolist()) for line in lines)

@@ -35,7 +35,7 @@ export function factorize(M) {
     let pivot = k;
     for (let i = k + 1; i < M.length; i++) if (Math.abs(M[i][k]) > Math.abs(M[pivot][k])) pivot = i;
     [M[k], M[pivot], order[k], order[pivot]] = [M[pivot], M[k], order[pivot], order[k]];
-    if (M[k][k] === 0) M[k][k] = Infinity; // no equation is left for this unknown, so it will be 0
+    if (M[k][k] === 0) M[k][k] = Number.MAX_VALUE; // no equation is left for this unknown, so it will be 0
     for (let i = k + 1; i < M.length; i++) {
       if (M[i][k] === 0) continue;
       M[i][k] /= M[k][k];

@@ -9,6 +9,7 @@ const LAST_DIGITS = 16 * EPS; // the relative error of a number that has been th
 const SCORE_DIGITS = 64 * EPS; // the same for a score, which is a sum of such numbers
 const UNSEEN = 16; // a solver cannot see a change in w that moves the scores by this many times their last digits
 const DIGITS_NEEDED = 1e3; // w is determined only if it can move a score by this many times its last digits
+const STRETCHES = [0, 1e-14, 1e-12, 1e-10]; // each changes ½‖w‖² by far less than the gap
 
 const valuesOf = (scores) => scores.map(({ value }) => value);
 
@@ -22,6 +23,13 @@ function upperBound({ space, y, C }, { u, b }) {
   // Under a hard margin, (w, b) is stretched until the worst point reaches its margin.
   const bound = Number.isFinite(C) ? half + C * sum(shortfalls) : half / Math.max(1 - largest(shortfalls), 0) ** 2;
   return bound * (1 + LAST_DIGITS);
+}
+
+/** A large C magnifies a slack that is only rounding. Stretching (w, b) in its last digits can take that slack away. */
+export function withoutRoundingSlack(problem, primal) {
+  const stretched = STRETCHES.map((by) => ({ u: primal.u.map((value) => value * (1 + by)), b: primal.b * (1 + by) }));
+  const bounds = stretched.map((answer) => upperBound(problem, answer));
+  return stretched[bounds.indexOf(Math.min(...bounds))] ?? primal;
 }
 
 /** A number that is at most the optimum: D at a feasible λ near the given one, with rounding taken against it. */
@@ -87,8 +95,9 @@ export function crossCheck(problem, primal, dual) {
   const shortfall = each((i) => 1 - y[i] * (scores[i] + primal.b));
   const dualShortfall = each((i) => 1 - y[i] * (dualScores[i] + dual.b));
   const apart = space.squaredNorm(primal.u.map((value, j) => value - recovered[j]));
-  const objectives = [primalObjective(problem, primal), dualObjective(problem, dual)];
-  const ends = [lowerBound(problem, lam), ...objectives, upperBound(problem, primal)];
+  const priced = withoutRoundingSlack(problem, primal);
+  const objectives = [primalObjective(problem, priced), dualObjective(problem, dual)];
+  const ends = [lowerBound(problem, lam), ...objectives, upperBound(problem, priced)];
   const gap = (Math.max(...ends) - Math.min(...ends)) / largest(objectives);
 
   // The tolerances allow for the last digits of λ, but never past a ceiling that the answers cannot raise.

@@ -1,7 +1,7 @@
 // Solve the explorer's state, and put what happened into the numbers and words that the front end draws.
 // This is the page's counterpart of outcome.py and picture.py, and `scene.words` comes from words.py.
 
-import { crossCheck, dualObjective, primalObjective, rolesOf } from "./checks.js";
+import { crossCheck, dualObjective, primalObjective, rolesOf, withoutRoundingSlack } from "./checks.js";
 import { curvesOf } from "./contours.js";
 import { allFitOnMargin, meetingRows } from "./hulls.js";
 import { solveDual, solvePrimal } from "./sides.js";
@@ -44,6 +44,12 @@ function isUnbounded(problem, name) {
   return name === "balance" ? meetingRows(problem, false) !== null : !allFitOnMargin(problem);
 }
 
+/** The first pair of answers that passes the cross-check, or else each side's first answer. */
+function bestPair(problem, primals, duals) {
+  const pairs = primals.flatMap((primal) => duals.map((dual) => [primal, dual]));
+  return pairs.find((pair) => crossCheck(problem, ...pair).every((check) => check.ok)) ?? [primals[0], duals[0]];
+}
+
 /** Fill in as much of `result` as can be solved, and return the message that explains it, if one is needed. */
 function fill(result, { state, kernels, words, window, grid }) {
   const { X, positive, hard } = state;
@@ -66,18 +72,20 @@ function fill(result, { state, kernels, words, window, grid }) {
     const score = space.scorer(u);
     return curvesOf((x) => score(x) + b, window, grid);
   };
-  const primal = solvePrimal(problem);
-  if (!primal.solved) return words.unsolved;
-  result.primal = shown(primalObjective(problem, primal));
+  const primals = solvePrimal(problem);
+  if (!primals.length) return words.unsolved;
+  const unbounded = name !== null && isUnbounded(problem, name);
+  const duals = unbounded ? [] : solveDual(problem, name);
+  const [primal, dual] = bestPair(problem, primals, duals);
+  result.primal = shown(primalObjective(problem, withoutRoundingSlack(problem, primal)));
   result.bias = biasOf(problem, primal);
   result.curves = curves(primal);
 
-  if (name !== null && isUnbounded(problem, name)) {
+  if (unbounded) {
     result.dual = "+∞";
     return words.without[name].unbounded;
   }
-  const dual = solveDual(problem, name);
-  if (!dual.solved) return name === null ? words.unsolved : words.without[name].unsolved;
+  if (!dual) return name === null ? words.unsolved : words.without[name].unsolved;
   result.dual = shown(dualObjective(problem, dual));
   result.multipliers = { lam: dual.lam, roles: rolesOf(problem, dual.lam), C: hard ? null : state.C };
   result.checks = crossCheck(problem, primal, dual);

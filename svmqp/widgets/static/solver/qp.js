@@ -6,7 +6,7 @@
 // conditions Px + q = Σ zᵢaᵢ and tᵢzᵢ = 0, while t and z are kept positive. This is Mehrotra's predictor-corrector
 // method ("On the implementation of a primal-dual interior point method", 1992).
 
-import { dot, EPS, factorize, largest, sum, zeros } from "./algebra.js";
+import { dot, EPS, factorize, largest, subtract, sum, zeros } from "./algebra.js";
 
 const MOST_STEPS = 150;
 const TO_BOUNDARY = 0.99; // the share of the way to t = 0 or z = 0 that a step may go
@@ -14,6 +14,8 @@ const EXACT = 1e-20; // a relative gap at which to stop; x can be as far off as 
 const NOISE = 1e-14; // a relative residual that is only rounding
 const SOLVED = 1e-9; // an error at which the answer is worth checking
 const PATIENCE = 5; // steps without progress before a solved problem is left
+const POLISH_STEPS = 3; // one to solve the equations, and two to remove its rounding and its give
+const GIVE = 1e-12; // how far, relatively, an equation may yield in one of those steps
 
 /** A constraint. Its `terms` are the nonzero entries of a, each as [index, value]. */
 export const atLeast = (terms, bound) => ({ terms, bound, equality: false });
@@ -52,9 +54,10 @@ function errorAt({ P, q }, { x, t, z }, { gradient, gradientSize, miss, missSize
  * Return a function that gives Newton's step for a wanted change in each product tᵢzᵢ.
  *
  * A bound on one variable is folded into the diagonal, and every other constraint gets a row. The diagonal also gets
- * the rounding of its own equation, which keeps the step finite where the answer is not unique.
+ * the rounding of its own equation, which keeps the step finite where the answer is not unique. `give` does the same
+ * for equalities that repeat each other.
  */
-function newton({ P, constraints }, { x, t, z }, { gradient, gradientSize, miss, missSize }) {
+function newton({ P, constraints }, { x, t, z }, { gradient, gradientSize, miss, missSize }, give = 0) {
   let size = x.length;
   const places = constraints.map((constraint) => (onOneVariable(constraint) ? null : size++));
   const M = Array.from({ length: size }, () => zeros(size));
@@ -69,7 +72,7 @@ function newton({ P, constraints }, { x, t, z }, { gradient, gradientSize, miss,
       if (row === null) M[j][j] += (a * a * z[i]) / t[i];
       else [M[row][j], M[j][row]] = [a, -a];
     }
-    if (row !== null && !equality) M[row][row] = (t[i] + EPS * missSize[i]) / z[i];
+    if (row !== null) M[row][row] = equality ? give * missSize[i] : (t[i] + EPS * missSize[i]) / z[i];
   });
   const solve = factorize(M);
 
@@ -107,7 +110,26 @@ function advance({ constraints }, point, step) {
   return { x: moved("x"), t: moved("t"), z: moved("z") };
 }
 
-/** Return the best x that was found, its multipliers z, and `solved`, which is a hint and no proof. */
+/**
+ * Where a constraint has both t = 0 and z = 0, the method finds only half the digits of x. So make an equation of each
+ * constraint whose t is falling faster than its z, leave out the others, and solve that linear system.
+ */
+function polish(program, point) {
+  const trend = newton(program, point, residualsAt(program, point))(point.t.map((t, i) => -t * point.z[i]));
+  const holds = (i) => program.constraints[i].equality || trend.t[i] / point.t[i] < trend.z[i] / point.z[i];
+  const held = [...program.constraints.keys()].filter(holds);
+  const equations = { ...program, constraints: held.map((i) => ({ ...program.constraints[i], equality: true })) };
+  const exact = { x: point.x.slice(), t: zeros(held.length), z: Float64Array.from(held, (i) => point.z[i]) };
+  for (let count = 0; count < POLISH_STEPS; count++) {
+    const step = newton(equations, exact, residualsAt(equations, exact), GIVE / (largest(exact.z) || 1))(exact.t);
+    for (const part of ["x", "z"]) subtract(exact[part], -1, step[part]);
+  }
+  const z = zeros(point.z.length);
+  held.forEach((i, k) => (z[i] = program.constraints[i].equality ? exact.z[k] : Math.max(exact.z[k], 0)));
+  return { x: exact.x, z };
+}
+
+/** Return answers {x, z} that are worth checking: the best point found, and then that point polished. There may be none. */
 export function minimize(program, { surplus, multiplier }) {
   const start = (value) => Float64Array.from(program.constraints, ({ equality }) => (equality ? 0 : value));
   const inequalities = sum(start(1));
@@ -128,5 +150,6 @@ export function minimize(program, { surplus, multiplier }) {
     const mean = ((dot(reached.t, reached.z) / dot(t, z)) ** 3 * dot(t, z)) / inequalities;
     point = advance(program, point, stepFor(t.map((_, i) => mean - t[i] * z[i] - trial.t[i] * trial.z[i])));
   }
-  return { x: best.x, z: best.z, solved: best.error <= SOLVED };
+  if (best.error > SOLVED) return [];
+  return [best, polish(program, best)].filter(({ x, z }) => [...x, ...z].every(Number.isFinite));
 }

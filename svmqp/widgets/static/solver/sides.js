@@ -1,4 +1,5 @@
 // State the primal and the dual, and solve each by itself. A problem is {space, y, C}, and C = ∞ is the hard margin.
+// Each side gives a list of answers, for the checks to judge.
 
 import { largest, zeros } from "./algebra.js";
 import { atLeast, exactly, minimize } from "./qp.js";
@@ -27,15 +28,13 @@ export function solvePrimal(problem) {
   const signs = Array.from({ length: slacks }, (_, i) => atLeast([[i, 1]], 0));
 
   const start = { surplus: 1, multiplier: usualMultiplier(problem) };
-  const { x, z, solved } = minimize({ P, q, constraints: [...margins, ...signs] }, start);
-  return {
+  return minimize({ P, q, constraints: [...margins, ...signs] }, start).map(({ x, z }) => ({
     u: space.fromFeatures([...x.slice(slacks, bias)]),
     b: x[bias],
     s: y.map((_, i) => (slacks ? x[i] : 0)),
     lam: [...z.slice(0, y.length)],
     mu: [...z.slice(y.length)],
-    solved,
-  };
+  }));
 }
 
 /**
@@ -59,9 +58,10 @@ export function solveDual(problem, without) {
   }
 
   const start = { surplus: usualMultiplier(without === "upper" ? { space } : problem), multiplier: 1 };
-  const { x, z, solved } = minimize({ P, q, constraints }, start);
-  const near = AT_BOUND * largest(x.slice(0, n));
-  const lam = [...x.slice(0, n)].map((value) => [0, C].find((bound) => Math.abs(value - bound) <= near) ?? value);
-  // The multiplier of yᵀλ = 0 is the bias.
-  return { lam, u: space.combine(lam.map((value, i) => y[i] * value)), b: without === "balance" ? 0 : -z[0], solved };
+  return minimize({ P, q, constraints }, start).map(({ x, z }) => {
+    const near = AT_BOUND * largest(x.slice(0, n));
+    const lam = [...x.slice(0, n)].map((value) => [0, C].find((bound) => Math.abs(value - bound) <= near) ?? value);
+    // The multiplier of yᵀλ = 0 is the bias.
+    return { lam, u: space.combine(lam.map((value, i) => y[i] * value)), b: without === "balance" ? 0 : -z[0] };
+  });
 }

@@ -51,9 +51,11 @@ function explicitSpace(phi, relativeError, X, centred) {
 
 /** A space known through its kernel. The primal's features are the rows of a factor L with K = L·Lᵀ. */
 function kernelSpace(k, errorOf, X, alwaysValid) {
-  const [gram, errors] = [k, errorOf].map((entry) => X.map((x) => X.map((z) => entry(x, z))));
+  const gram = X.map((x) => X.map((z) => k(x, z)));
   const { L, pivots, leftOut } = cholesky(gram);
   if (!alwaysValid && !(leftOut <= INDEFINITE * largest(gram.map(largest)))) return null;
+  // Duality needs a valid Gram matrix. Where K may be none, the errors also cover the way from K to L·Lᵀ.
+  const errors = X.map((x) => X.map((z) => errorOf(x, z) + (alwaysValid ? 0 : leftOut)));
   const scores = (u) => gram.map((row, i) => combination(u, row, errors[i]));
   return {
     features: L,
