@@ -108,6 +108,12 @@ def test_what_cannot_be_solved_is_a_message(X, y, options, words, capsys):
     assert capsys.readouterr() == ("", "")
 
 
+def test_only_the_rows_that_overlap_are_named():
+    X = [[0, 0], [2, 0], [1, 0], [5, 5]]
+    assert sorted(explore(X, [0, 0, 1, 1], C=np.inf)._scene["result"]["named"]) == [0, 1, 2]
+    assert explore(X, ["positive rows 1"] * 4)._scene["result"]["named"] == []
+
+
 def test_a_flat_score_draws_no_lines():
     explorer = explore(*XOR)
     assert explorer.report.ok and set(explorer._scene["result"]["curves"].values()) == {""}

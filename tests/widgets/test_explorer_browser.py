@@ -17,6 +17,7 @@ import svmqp
 
 PATIENCE = 180  # seconds; every wait ends as soon as its condition holds
 WINDOW = {"width": 1200, "height": 1100}
+NARROW = {"width": 800, "height": 700}
 CELL = """\
 import numpy as np, pandas as pd
 from svmqp import kernels
@@ -285,3 +286,42 @@ def test_labels_and_names_stay_text(lab):
     lab.expect(lab.widget).to_contain_text("<u>mass</u>")
     assert all(text in lab.widget.text_content() for text in ("$a$ & b", "<i>yes</i> (+1)", "<i>no</i> (−1)"))
     assert lab.find("u, i").count() == 0
+
+
+def test_a_narrow_window_shows_the_verdict_its_reason_and_the_points_named(lab):
+    lab.page.set_viewport_size(NARROW)
+    lab.load("X, np.where(np.arange(15) == 3, 1, y), C=np.inf")
+    lab.expect(lab.find(".named[data-row='3']")).to_be_attached()
+    lab.page.wait_for_function("() => document.querySelector('.plane rect.frame').getBBox().width < 400")
+    lab.widget.evaluate("(widget) => widget.scrollIntoView()")
+    for part in ("select[aria-label=kernel]", ".plane", ".headline", ".messages"):
+        lab.expect(lab.find(part)).to_be_in_viewport(ratio=0.99)
+    assert lab.centre(".named[data-row='3'] circle") == pytest.approx(lab.centre(".point", 3), abs=1)
+    sizes = "(texts) => texts.map((text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().d)"
+    assert min(lab.find(".plane text:not(.name)").evaluate_all(sizes)) >= 12
+    assert lab.find(".help").evaluate("(help) => help.scrollWidth <= help.clientWidth")
+    lab.page.set_viewport_size(WINDOW)
+
+
+def test_a_restart_withdraws_the_verdict_and_a_saved_notebook_keeps_the_last_state(lab):
+    """This ends the kernel that the other tests share, so it comes last."""
+    lab.load("C=2, kernel=kernels.RBF(0.5)")
+    lab.expect(lab.find(".headline")).to_contain_text("PASSED")
+    objective, boundary = lab.find(".facts .primal").inner_text(), lab.find(".plane .boundary").get_attribute("d")
+
+    def assert_withdrawn():
+        lab.expect(lab.find(".waiting")).to_contain_text("Run the cell again")
+        assert "PASSED" not in lab.widget.inner_text()
+        assert float(lab.find(".plane").evaluate("(plane) => getComputedStyle(plane).opacity")) < 0.5
+
+    lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    assert_withdrawn()
+    lab.widget.get_by_label("hard margin").check()
+    assert_withdrawn()
+
+    lab.page.evaluate("() => jupyterapp.shell.currentWidget.context.save()")
+    lab.page.reload()
+    assert_withdrawn()
+    assert lab.find(".facts .primal").inner_text() == objective
+    assert lab.find(".plane .boundary").get_attribute("d") == boundary
+    assert not lab.widget.get_by_label("hard margin").is_checked()

@@ -1,5 +1,7 @@
 """The explorer as one file, opened from disk in Chromium. Its solver is compared with svmqp's."""
 
+import json
+import re
 from itertools import product
 
 import numpy as np
@@ -17,9 +19,14 @@ OVERHEAR = """
     window.Worker = class extends Worker {
         constructor(url) {
             super(url);
+            window.solver = this;
             this.addEventListener("message", ({ data }) => (window.answer = data));
         }
     };"""
+ASK = """(scene) => new Promise((resolve) => {
+    solver.addEventListener("message", ({ data }) => resolve(JSON.stringify(data.result)), { once: true });
+    solver.postMessage(JSON.parse(scene));
+})"""
 KERNELS = [kernels.Linear(), kernels.Polynomial(2, 0.5), kernels.Polynomial(3), kernels.RBF(0.5), kernels.RBF(8.0)]
 
 
@@ -28,7 +35,7 @@ class Page:
 
     def __init__(self, browser, folder):
         self.tab, self.path = browser.new_page(offline=True), folder / "page.html"
-        self.urls, self.errors = [], []
+        self.urls, self.errors, self.sound = [], [], False
         self.tab.set_default_timeout(PATIENCE * 1000)
         self.tab.add_init_script(OVERHEAR)
         self.tab.on("request", lambda request: self.urls.append(request.url))
@@ -43,15 +50,25 @@ class Page:
             text = self.path.read_text("utf-8")
             assert text.count(fault[0]) == 1
             self.path.write_text(text.replace(*fault), "utf-8")
-        return self.reload()
+        return self.reload(sound=fault is None)
 
-    def reload(self):
+    def solve(self, X, y, C, kernel, without=None):
+        """Hand a problem to the page that is open, which is several times as quick as loading its own page."""
+        points, controls = first_problem(X, y, C, kernel, without)
+        write_page(self.path, points, controls, Framing.of(points.X))
+        scene = json.loads(re.search(r'application/json">(.*?)</script>', self.path.read_text("utf-8"))[1])
+        if not self.sound:
+            return self.reload()
+        return json.loads(self.tab.evaluate(ASK, json.dumps(scene)))
+
+    def reload(self, sound=True):
+        self.sound = sound
         self.tab.goto(self.path.as_uri())
         return self.answer()["result"]
 
     def answer(self):
-        idle = "() => document.querySelector('.svmqp-explorer[aria-busy=false]') && window.answer"
-        return self.tab.wait_for_function(idle).json_value()
+        idle = "() => document.querySelector('.svmqp-explorer[aria-busy=false]') && JSON.stringify(window.answer)"
+        return json.loads(self.tab.wait_for_function(idle).json_value())
 
     def text(self, selector):
         return self.tab.inner_text(selector)
@@ -89,13 +106,13 @@ def assert_agrees(result, svm):
 @pytest.mark.parametrize("seed", [0, 4])
 def test_a_soft_margin_agrees_with_svmqp(page, seed, C, kernel):
     X, y = moons(seed)
-    assert_agrees(page.open(X, y, C, kernel), SVM(X, y, C, kernel))
+    assert_agrees(page.solve(X, y, C, kernel), SVM(X, y, C, kernel))
 
 
 @pytest.mark.parametrize(("seed", "kernel"), list(enumerate(KERNELS * 2)))
 def test_a_hard_margin_agrees_with_svmqp_or_names_rows_that_overlap(page, seed, kernel):
     X, y = moons(seed + 1, noise=0.1)
-    result = page.open(X, y, np.inf, kernel)
+    result = page.solve(X, y, np.inf, kernel)
     if result["ok"] is None:
         rows = [int(tag.get_attribute("data-row")) for tag in page.tab.locator(".named").all()]
         assert "not separable" in page.text(".messages")
@@ -105,11 +122,35 @@ def test_a_hard_margin_agrees_with_svmqp_or_names_rows_that_overlap(page, seed, 
         assert_agrees(result, SVM(X, y, np.inf, kernel))
 
 
+SURROUNDED = [[0, 0], [2, 0], [0, 2], [2, 2], [1, 0], [1, 1]], [0, 0, 0, 0, 0, 1]
+TWINS = [[0, 0], [0, 0], [1, 2], [1, 2], [3, 1]], [0, 1, 0, 1, 1]
+APART = [[0, 0], [1, -1], [7, 6], [6, 8]], [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("data", [SURROUNDED, TWINS, APART], ids=["w = 0", "twins", "far apart"])
+@pytest.mark.parametrize(("C", "kernel"), list(product([0.01, 20, 1e4], [*KERNELS[::2], kernels.RBF(0.5)])))
+def test_degenerate_data_agrees_with_svmqp(page, data, C, kernel):
+    assert_agrees(page.solve(*data, C, kernel), SVM(*data, C, kernel))
+
+
+def test_an_extreme_setting_passes_only_with_the_optimum(page):
+    """For two points at distance d in feature space, both multipliers are min(C, 2/d²) and D = 2λ − ½λ²d²."""
+    verdicts = []
+    for C, gamma in product([1e-14, 1e-5, 1e6, 1e14, np.inf], [1e-15, 1e-10, 1e-5, 1e12]):
+        result = page.solve([[1e6, 0], [1e6, 1]], [0, 1], C, kernels.RBF(gamma))
+        squared_distance = -2 * np.expm1(-gamma)
+        lam = min(C, 2 / squared_distance)
+        verdicts.append(result["ok"])
+        if result["ok"]:
+            optimum = 2 * lam - lam**2 * squared_distance / 2
+            assert [number(result["primal"]), number(result["dual"])] == pytest.approx([optimum] * 2, rel=2e-8, abs=0)
+        assert ("PASSED" in page.text(".headline")) == bool(result["ok"])
+    assert True in verdicts and False in verdicts
+
+
 @pytest.mark.parametrize(("C", "name"), list(product([1.0, 100.0, np.inf], ["balance", "lower", "upper"])))
 def test_a_dropped_constraint_reads_as_in_the_notebook(page, C, name):
-    explorer = explore(C=C, without=name)
-    explorer.to_html(page.path)
-    result, expected = page.reload(), explorer._scene["result"]
+    result, expected = page.solve(None, None, C, None, name), explore(C=C, without=name)._scene["result"]
     assert (result["ok"], result["messages"]) == (expected["ok"], expected["messages"])
     assert [row["name"] for row in result["checks"]] == [row["name"] for row in expected["checks"]]
     for name in ("primal", "dual", "bias"):
@@ -119,7 +160,7 @@ def test_a_dropped_constraint_reads_as_in_the_notebook(page, C, name):
 @pytest.mark.parametrize("kernel", KERNELS[::2])
 def test_curves_lie_where_svmqp_scores_say(page, kernel):
     X, y = moons(3)
-    curves = page.open(X, y, 10.0, kernel)["curves"]
+    curves = page.solve(X, y, 10.0, kernel)["curves"]
     low, high = np.array(page.answer()["window"]).T
     score = SVM(X, y, 10.0, kernel).solve().decision_function
     for name, level in [("boundary", 0), ("margins", 1)]:
@@ -127,7 +168,6 @@ def test_curves_lie_where_svmqp_scores_say(page, kernel):
         assert np.abs(score(low + (high - low) * vertices)) == pytest.approx(level, abs=0.03)
 
 
-@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.5)])
 @pytest.mark.parametrize(
     "fault",
     [
@@ -136,14 +176,16 @@ def test_curves_lie_where_svmqp_scores_say(page, kernel):
         ("0 : -z[0]", "0 : z[0]"),
         ("const lam = [...x.slice(0, n)]", "const lam = [...x.slice(0, n).map((value) => value * (1 - 1e-5))]"),
         ("P[j][j] = 1;", "P[j][j] = 1.001;"),
-        ("if (error <= EXACT", "if (error <= 1e-3) return { ...point, solved: true }; if (error <= EXACT"),
+        ("if (error <= EXACT", "if (error <= 1e-3) return [point]; if (error <= EXACT"),
         ("= solvePrimal(problem);", "= solvePrimal({ ...problem, C: 2 * problem.C });"),
     ],
     ids=["b", "not a number", "the dual's b", "λ", "the primal's objective", "stopped early", "another C"],
 )
-def test_a_wrong_answer_never_passes(page, fault, kernel):
-    assert page.open(kernel=kernel, fault=fault)["ok"] is False
+def test_a_wrong_answer_never_passes(page, fault):
+    assert page.open(fault=fault)["ok"] is False
     assert "FAILED" in page.text(".headline") and "not certified" in page.text(".messages")
+    page.tab.select_option("select[aria-label=kernel]", "RBF")
+    assert page.answer()["result"]["ok"] is False
 
 
 @pytest.mark.parametrize(
@@ -156,7 +198,8 @@ def test_what_cannot_be_solved_reads_as_in_the_notebook(page, X, y, kernel):
 
 
 def test_a_drag_and_the_controls_are_solved_in_the_page(page):
-    page.open()
+    explore().to_html(page.path)
+    page.reload()
     assert "not OSQP's" in page.text("header") and "PASSED" in page.text(".headline")
     start = page.answer()["state"]["X"]
     box = page.tab.locator(".point").nth(8).bounding_box()
@@ -173,14 +216,26 @@ def test_a_drag_and_the_controls_are_solved_in_the_page(page):
     assert page.text(".facts .dual") == scene["result"]["dual"]
 
 
-def test_a_new_choice_withdraws_the_verdict_at_once(page):
+def test_every_edit_withdraws_the_verdict_until_its_own_answer(page):
     page.open()
-    tick = """() => {
-        document.querySelector("input[type=checkbox]").click();
-        return document.querySelector(".headline").textContent;
+    edits = """async () => {
+        const [find, shown] = [(selector) => document.querySelector(selector), []];
+        const press = (key) => find(".plane").dispatchEvent(new KeyboardEvent("keydown", { key }));
+        const slide = () => (find("[aria-label=C]").stepUp(), find("[aria-label=C]").dispatchEvent(new Event("input")));
+        const answer = () => new Promise((resolve) => solver.addEventListener("message", resolve, { once: true }));
+        press("n");
+        for (const edit of [slide, () => press("ArrowUp"), () => find("[type=checkbox]").click()]) {
+            edit();
+            shown.push(find(".headline").textContent);
+            edit(); // so the next answer is to a state that has already gone
+            for (const _ of [1, 2]) {
+                await answer();
+                shown.push(find(".headline").textContent);
+            }
+        }
+        return shown;
     }"""
-    assert page.tab.evaluate(tick) == "Not checked yet"
-    assert page.answer()["state"]["hard"] and "PASSED" in page.text(".headline")
+    assert page.tab.evaluate(edits) == ["Not checked yet", "Not checked yet", "✓ PASSED: all 10 checks"] * 3
 
 
 def test_labels_and_names_stay_text(page):

@@ -7,13 +7,8 @@ const [TOP, BOTTOM] = [10, 96];
 export function bars(session, view) {
   const halo = svg("rect", { class: "halo", y: TOP - 6, height: BOTTOM - TOP + 12 });
   const content = svg("g");
-  const chart = svg(
-    "svg",
-    { class: "bars", height: BOTTOM + 10, role: "img", "aria-label": "The multipliers λ" },
-    halo,
-    content,
-    svg("text", { class: "name", x: 9, y: (TOP + BOTTOM) / 2 + 4 }, "λ"),
-  );
+  const attributes = { class: "bars", height: BOTTOM + 10, role: "img", "aria-label": "The multipliers λ" };
+  const chart = svg("svg", attributes, halo, content);
   const readout = html("div", { class: "readout" });
   let [order, step, drawn] = [[], 0, {}];
 
@@ -50,6 +45,7 @@ export function bars(session, view) {
           height: Math.abs(level(lam[row]) - level(0)),
         }),
       ),
+      svg("text", { class: "name", x: 9, y: (TOP + BOTTOM) / 2 + 4 }, "λ"),
       rule(0, "frame"),
       svg("path", { class: "frame", d: `M${frame.x + step * positive.filter((is) => !is).length},${TOP}V${BOTTOM}` }),
       ...(showC ? [rule(C, "curve margins")] : []),

@@ -6,6 +6,7 @@
 const WIDGET_STATE = "application/vnd.jupyter.widget-state+json";
 const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 const DISCONNECTED_CLASS = "jupyter-widgets-disconnected"; // ipywidgets puts it on a view whose model has no kernel
+const GONE = ["restarting", "autorestarting", "dead"];
 const SAVED_TRAITS = [
   ...["_model_name", "_model_module", "_model_module_version", "_view_name", "_view_module", "_view_module_version"],
   ...["_anywidget_id", "_esm", "_css", "_saved_as", "_scene"],
@@ -15,12 +16,15 @@ const SAVED_TRAITS = [
 export function watchConnection(model, el, lost) {
   const { kernel } = model.widget_manager ?? {};
   const look = () => el.classList.contains(DISCONNECTED_CLASS) && lost();
+  const hear = (_, status) => GONE.includes(status) && lost();
   const observer = new MutationObserver(look);
   observer.observe(el, { attributeFilter: ["class"] });
+  kernel?.statusChanged?.connect(hear);
   kernel?.disposed?.connect(lost);
   look();
   return () => {
     observer.disconnect();
+    kernel?.statusChanged?.disconnect(hear);
     kernel?.disposed?.disconnect(lost);
   };
 }

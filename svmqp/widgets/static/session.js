@@ -25,7 +25,7 @@ export class Session {
 
   /** Whether the result belongs to the very points and settings on display. Every edit makes a new `state`. */
   get solved() {
-    return this.connected && this.request === null && this.state === this.scene.state;
+    return this.request === null && this.state === this.scene.state;
   }
 
   /** Whether the answer is late, or will never come. */

@@ -25,7 +25,8 @@ function checkRow(check, session) {
 
 function summary(session) {
   const { ok, checks } = session.scene.result;
-  if (!session.solved) return ["none", session.connected ? "Not checked yet" : "Not checked"];
+  if (!session.connected) return ["none", "Not checked"];
+  if (!session.solved) return ["none", "Not checked yet"];
   if (ok === null) return ["none", "No cross-check"];
   if (ok) return ["passed", `✓ PASSED: all ${checks.length} checks`];
   return ["failed", `✗ FAILED: ${checks.filter((check) => !check.ok).length} of ${checks.length} checks`];
