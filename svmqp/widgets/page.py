@@ -7,7 +7,6 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from svmqp import __version__
 from svmqp.errors import DataError, warn
 from svmqp.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from svmqp.widgets import words
@@ -36,7 +35,6 @@ def write_page(path: str | PathLike[str], points: LabelledPoints, controls: Cont
     scene = scene_of(points, controls, framing)
     scene |= {"result": blank, "blank": blank, "kernels": kernels, "grid": GRID, "words": _words(points)}
     page = Template(static_text("page/page.html")).substitute(
-        version=__version__,
         style=static_text("explorer.css"),
         solver=joined("page/worker.js"),
         front_end=joined("page/page.js"),
