@@ -180,7 +180,7 @@ class Report(Stored, Generic[P, D]):
     def failures(self) -> str:
         """Return a sentence for each failed check."""
         return " ".join(
-            f"[{c.name}] is off by {c.residual:.2g} (tolerance {c.tolerance:.2g}): {c.detail}."
+            f"[{c.name}] is off by {c.residual:.2g} (tolerance {c.tolerance:.2g}){c.detail and ': '}{c.detail}."
             for c in self.checks
             if not c.ok
         )
