@@ -3,6 +3,7 @@
 import doctest
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
@@ -72,10 +73,10 @@ def test_links_lead_to_a_file_and_a_heading(page):
         assert not anchor or anchor in anchors(target)
 
 
-@pytest.mark.parametrize("module", ["", "kernels", "estimators", "derivation", "reading"])
+@pytest.mark.parametrize("module", ["", "kernels", "estimators", "derivation", "reading", "course"])
 def test_every_export_is_named_in_its_row_of_the_api_page(module):
     """A name counts only where it is set as code, in a row of a table that is about its module."""
-    package = getattr(svmqp, module) if module else svmqp
+    package = import_module(f"svmqp.{module}") if module else svmqp
     rows = [line for line in text_of("docs/api.md").splitlines() if line.startswith("|")]
     if module:
         listed = " ".join(row for row in rows if re.search(rf"`(svmqp\.)?{module}[`.]", row))
