@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
+KATEX := $(VENV)/katex/node_modules/katex
 QUICK_TESTS := tests/compatibility tests/formulations/test_printed_formulas.py tests/routes/test_cases.py tests/reading
 
-.PHONY: demo test test-lowest lint notebooks benchmark
+.PHONY: demo test test-lowest lint docs test-docs notebooks benchmark
 
 demo: $(VENV)/.core  ## Cross-check the SVM on the unscaled breast cancer data
 	$(BIN)/svmqp check breast-cancer
@@ -22,6 +23,13 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: $(VENV)/.docs $(KATEX)  ## Build the manual as a site that works offline, in build/site
+	rm -rf build/site
+	$(BIN)/python docs/site/build.py build/site $(KATEX)
+
+test-docs: docs $(VENV)/.dev  ## Build the site, and try it in a browser
+	$(BIN)/pytest tests/manual/built_site.py $(ARGS)
+
 notebooks: $(VENV)/.notebook  ## Open the course in JupyterLab
 	$(BIN)/jupyter lab notebooks $(ARGS)
 
@@ -36,6 +44,9 @@ $(LOWEST)/.installed: pyproject.toml .ci/lowest.py
 	$(LOWEST)/bin/python .ci/lowest.py > $(LOWEST)/versions.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/versions.txt --editable . anywidget pytest
 	@touch $@
+
+$(KATEX): | $(BIN)/python
+	npm install --loglevel=error --no-audit --no-fund --no-save --ignore-scripts --prefix $(VENV)/katex katex@0.16.22
 
 $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

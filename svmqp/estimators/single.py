@@ -31,7 +31,7 @@ class _Regressor(RegressorMixin, _Single):
 
 
 class SVR(_Regressor):
-    """A certified counterpart of ``sklearn.svm.SVR``: min ½wᵀw + C·Σ max(|y − f(x)| − ε, 0).
+    """A certified counterpart of ``sklearn.svm.SVR``: ``min ½wᵀw + C·Σ max(|y − f(x)| − ε, 0)``.
 
     Parameters
     ----------
@@ -77,7 +77,7 @@ class SVR(_Regressor):
 
 
 class NuSVR(_Regressor):
-    """A certified counterpart of ``sklearn.svm.NuSVR``: min ½wᵀw + C·(νnε + Σ max(|y − f(x)| − ε, 0)), also over ε.
+    """A certified counterpart of ``sklearn.svm.NuSVR``: ``min ½wᵀw + C·(νnε + Σ max(|y − f(x)| − ε, 0))``, over ε too.
 
     It solves through CVXPY and OSQP, so it takes at most 2,500 points, or 50,000 with a linear kernel.
 

@@ -152,7 +152,7 @@ class SVM(BoxFormulation):
         b : float, optional
             The bias in f(x) = wᵀφ(x) + b.
         rtol : float, default 1e-3
-            The error to allow, as a share of the largest entry of λ or w, and of max(|b|, 1). A small entry that
+            The error to allow, as a share of the largest entry of λ or w, and of ``max(|b|, 1)``. A small entry that
             matters to the classifier is held to its own size. Four significant digits always meet the default.
 
         Returns
