@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.certificate.conditions import CONDITIONS
+from svmqp.certificate.conditions import CONDITIONS, dual_feasibility, stationary_in_b
 from svmqp.certificate.report import Check, Report
 from svmqp.certificate.residuals import Residuals
 from svmqp.certificate.tolerances import Tolerances
@@ -22,12 +22,17 @@ class Judgement(NamedTuple):
 def judge(r: Residuals, tol: float) -> Judgement:
     """Judge an answer. If only rounding may keep its bounds apart, they get a second pass in higher precision."""
     with np.errstate(all="ignore"):
-        if not r.gap <= tol and r.least_gap <= tol:
+        if not r.gap <= tol and r.least_gap <= tol and _is_feasible(r, Tolerances(r, tol)):
             r = r.sharpened()
         allow = Tolerances(r, tol)
         checks = [check for condition in (*CONDITIONS, *r.problem.extra_conditions) for check in condition(r, allow)]
         notes = [*r.problem.space.notes, *_notes(r, checks)]
     return Judgement(r, allow, Report(r.problem.describe(), checks, r.gap, notes=notes, bounds=r.bounds))
+
+
+def _is_feasible(r: Residuals, allow: Tolerances) -> bool:
+    """These checks see only λ, so no second pass can save an answer that fails one."""
+    return all(check.ok for condition in (stationary_in_b, dual_feasibility) for check in condition(r, allow))
 
 
 def _notes(r: Residuals, checks: list[Check]) -> Iterator[str]:

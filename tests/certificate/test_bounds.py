@@ -139,6 +139,7 @@ def test_a_stiff_problem_gets_a_second_pass():
     assert solution.certificate.ok
     assert solution.candidate.w.sharpened
     assert not SVM(X, y, 1, kernels.RBF(0.5)).solve().candidate.w.sharpened
+    assert not SVM(X, y, 1, kernels.RBF(0.5)).dual().without("lower").solve().candidate.w.sharpened  # it cannot pass
 
 
 def test_a_tolerance_below_rounding_fails():
