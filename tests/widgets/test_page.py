@@ -176,7 +176,7 @@ def test_curves_lie_where_svmqp_scores_say(page, kernel):
         ("0 : -z[0]", "0 : z[0]"),
         ("const lam = [...x.slice(0, n)]", "const lam = [...x.slice(0, n).map((value) => value * (1 - 1e-5))]"),
         ("P[j][j] = 1;", "P[j][j] = 1.001;"),
-        ("if (error <= EXACT", "if (error <= 1e-3) return [point]; if (error <= EXACT"),
+        ("if (error <= EXACT", "if (error <= 1e-3) return { ...point, polished: () => point }; if (error <= EXACT"),
         ("= solvePrimal(problem);", "= solvePrimal({ ...problem, C: 2 * problem.C });"),
     ],
     ids=["b", "not a number", "the dual's b", "λ", "the primal's objective", "stopped early", "another C"],

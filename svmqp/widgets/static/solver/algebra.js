@@ -17,9 +17,10 @@ export function sum(values) {
   return total + lost;
 }
 
-export function dot(a, b) {
+/** Σ aᵢbᵢ, over the entries from `first` to just before `end`. */
+export function dot(a, b, first = 0, end = a.length) {
   let total = 0;
-  for (let i = 0; i < a.length; i++) total += a[i] * b[i];
+  for (let i = first; i < end; i++) total += a[i] * b[i];
   return total;
 }
 
@@ -35,17 +36,19 @@ export function factorize(M) {
     let pivot = k;
     for (let i = k + 1; i < M.length; i++) if (Math.abs(M[i][k]) > Math.abs(M[pivot][k])) pivot = i;
     [M[k], M[pivot], order[k], order[pivot]] = [M[pivot], M[k], order[pivot], order[k]];
-    if (M[k][k] === 0) M[k][k] = Number.MAX_VALUE; // no equation is left for this unknown, so it will be 0
+    if (M[k][k] === 0) M[k][k] = Infinity; // no equation is left for this unknown, so it will be 0
+    let first = k + 1; // the pivot's row often goes on with a long run of zeros, which change nothing
+    while (first < M.length && M[k][first] === 0) first++;
     for (let i = k + 1; i < M.length; i++) {
       if (M[i][k] === 0) continue;
       M[i][k] /= M[k][k];
-      subtract(M[i], M[i][k], M[k], k + 1);
+      subtract(M[i], M[i][k], M[k], first);
     }
   }
   return (rhs) => {
     const [halfway, x] = [zeros(M.length), zeros(M.length)];
-    for (let i = 0; i < M.length; i++) halfway[i] = rhs[order[i]] - dot(M[i], halfway);
-    for (let i = M.length - 1; i >= 0; i--) x[i] = (halfway[i] - dot(M[i], x)) / M[i][i];
+    for (let i = 0; i < M.length; i++) halfway[i] = rhs[order[i]] - dot(M[i], halfway, 0, i);
+    for (let i = M.length - 1; i >= 0; i--) x[i] = (halfway[i] - dot(M[i], x, i + 1)) / M[i][i];
     return x;
   };
 }

@@ -44,10 +44,12 @@ function isUnbounded(problem, name) {
   return name === "balance" ? meetingRows(problem, false) !== null : !allFitOnMargin(problem);
 }
 
-/** The first pair of answers that passes the cross-check, or else each side's first answer. */
-function bestPair(problem, primals, duals) {
-  const pairs = primals.flatMap((primal) => duals.map((dual) => [primal, dual]));
-  return pairs.find((pair) => crossCheck(problem, ...pair).every((check) => check.ok)) ?? [primals[0], duals[0]];
+/** The two answers as they are, unless it takes polishing one or both to pass the cross-check. */
+function bestPair(problem, primal, dual) {
+  const passes = (pair) => crossCheck(problem, ...pair).every((check) => check.ok);
+  if (!dual || passes([primal, dual])) return [primal, dual];
+  const [finerPrimal, finerDual] = [primal.polished(), dual.polished()];
+  return [[finerPrimal, finerDual], [finerPrimal, dual], [primal, finerDual]].find(passes) ?? [primal, dual];
 }
 
 /** Fill in as much of `result` as can be solved, and return the message that explains it, if one is needed. */
@@ -72,11 +74,10 @@ function fill(result, { state, kernels, words, window, grid }) {
     const score = space.scorer(u);
     return curvesOf((x) => score(x) + b, window, grid);
   };
-  const primals = solvePrimal(problem);
-  if (!primals.length) return words.unsolved;
+  const found = solvePrimal(problem);
+  if (!found) return words.unsolved;
   const unbounded = name !== null && isUnbounded(problem, name);
-  const duals = unbounded ? [] : solveDual(problem, name);
-  const [primal, dual] = bestPair(problem, primals, duals);
+  const [primal, dual] = bestPair(problem, found, unbounded ? null : solveDual(problem, name));
   result.primal = shown(primalObjective(problem, withoutRoundingSlack(problem, primal)));
   result.bias = biasOf(problem, primal);
   result.curves = curves(primal);

@@ -129,7 +129,7 @@ function polish(program, point) {
   return { x: exact.x, z };
 }
 
-/** Return answers {x, z} that are worth checking: the best point found, and then that point polished. There may be none. */
+/** Return the best point found, as {x, z}, or null if none is worth checking. `polished()` gives a second answer. */
 export function minimize(program, { surplus, multiplier }) {
   const start = (value) => Float64Array.from(program.constraints, ({ equality }) => (equality ? 0 : value));
   const inequalities = sum(start(1));
@@ -150,6 +150,5 @@ export function minimize(program, { surplus, multiplier }) {
     const mean = ((dot(reached.t, reached.z) / dot(t, z)) ** 3 * dot(t, z)) / inequalities;
     point = advance(program, point, stepFor(t.map((_, i) => mean - t[i] * z[i] - trial.t[i] * trial.z[i])));
   }
-  if (best.error > SOLVED) return [];
-  return [best, polish(program, best)].filter(({ x, z }) => [...x, ...z].every(Number.isFinite));
+  return best.error <= SOLVED ? { x: best.x, z: best.z, polished: () => polish(program, best) } : null;
 }

@@ -1,5 +1,4 @@
 // State the primal and the dual, and solve each by itself. A problem is {space, y, C}, and C = ∞ is the hard margin.
-// Each side gives a list of answers, for the checks to judge.
 
 import { largest, zeros } from "./algebra.js";
 import { atLeast, exactly, minimize } from "./qp.js";
@@ -7,6 +6,9 @@ import { atLeast, exactly, minimize } from "./qp.js";
 const AT_BOUND = 1e-15; // the method stays inside the bounds, so a λ this close to one, relatively, is put on it
 
 const squareOfZeros = (size) => Array.from({ length: size }, () => zeros(size));
+
+/** Read what `minimize` found in a side's own terms. */
+const answerOf = (found, read) => found && { ...read(found), polished: () => read(found.polished()) };
 
 /** A guess at the size of a multiplier, from the statement alone. The method does best from a start that is large. */
 function usualMultiplier({ space, C }) {
@@ -28,7 +30,7 @@ export function solvePrimal(problem) {
   const signs = Array.from({ length: slacks }, (_, i) => atLeast([[i, 1]], 0));
 
   const start = { surplus: 1, multiplier: usualMultiplier(problem) };
-  return minimize({ P, q, constraints: [...margins, ...signs] }, start).map(({ x, z }) => ({
+  return answerOf(minimize({ P, q, constraints: [...margins, ...signs] }, start), ({ x, z }) => ({
     u: space.fromFeatures([...x.slice(slacks, bias)]),
     b: x[bias],
     s: y.map((_, i) => (slacks ? x[i] : 0)),
@@ -58,7 +60,7 @@ export function solveDual(problem, without) {
   }
 
   const start = { surplus: usualMultiplier(without === "upper" ? { space } : problem), multiplier: 1 };
-  return minimize({ P, q, constraints }, start).map(({ x, z }) => {
+  return answerOf(minimize({ P, q, constraints }, start), ({ x, z }) => {
     const near = AT_BOUND * largest(x.slice(0, n));
     const lam = [...x.slice(0, n)].map((value) => [0, C].find((bound) => Math.abs(value - bound) <= near) ?? value);
     // The multiplier of yᵀλ = 0 is the bias.
