@@ -1,6 +1,8 @@
 """What the estimators share: their fitted attributes, their warnings and their scores."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from svmqp.kernels import Kernel, Linear
 from svmqp.kernels.expansion import expand, explicit_scores
 from svmqp.kernels.names import named
 from svmqp.numerics.arrays import Array, Points, dense
-from svmqp.problem.task import Regression
+from svmqp.problem.task import Binary, Regression
 from svmqp.storage import Stored
 
 MAX_KEPT_NUMBERS = 4_000_000
@@ -55,12 +57,19 @@ class Estimator(Stored, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no training data but the support vectors."""
         state = super().__getstate__()
-        return state | {"solutions_": []} if "solutions_" in state else state
+        state.pop("_solutions", None)
+        return state | {"solutions_": []} if "intercept_" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "intercept_" in state:
             self.intercept_ = _read_only(self.intercept_)
+
+    @cached_property
+    def solutions_(self) -> list[DualSolution]:
+        """The solution of each problem. Only the pictures need them, so they are completed on first use."""
+        check_is_fitted(self)
+        return [make() for make in self._solutions]
 
     @property
     def coef_(self) -> Points:
@@ -101,12 +110,24 @@ class Estimator(Stored, BaseEstimator):
             numbers += n * n
         return bool(copies * numbers <= MAX_KEPT_NUMBERS)
 
-    def _keep(self, data: Training, fits: list[Fit], rows: list[Array], support: Array, dual_coef: Array) -> None:
-        """Store the fits, each of which saw its own `rows` of the data."""
+    def _keep(
+        self,
+        data: Training,
+        fits: list[Fit],
+        rows: list[Array],
+        support: Array,
+        dual_coef: Array,
+        classes: Sequence[Array | None] = (None,),
+    ) -> None:
+        """Store the fits, each of which saw its own `rows` of the data, and has its own two `classes` or none."""
         self.certificates_ = [fit.certificate for fit in fits]
         self.objectives_ = np.array([fit.objective for fit in fits])
-        self.solutions_ = [
-            _named(fit.solution, data, part) for fit, part in zip(fits, rows, strict=True) if fit.solution
+        self.__dict__.pop("solutions_", None)  # of an earlier fit
+        names = data._replace(X=None, points=None, y=None)
+        self._solutions = [
+            partial(_named, fit.solution, names, part, sides)
+            for fit, part, sides in zip(fits, rows, classes, strict=True)
+            if fit.solution
         ]
         self.intercept_ = _read_only(np.array([fit.b for fit in fits]))
         self.fit_status_ = int(not all(self.certificates_))
@@ -122,9 +143,12 @@ class Estimator(Stored, BaseEstimator):
             problems = np.repeat(range(len(fits)), list(map(len, rows)))
             used = np.flatnonzero(values)
             anchors, position = np.unique(np.concatenate(rows)[used], return_inverse=True)
-            expansion = sp.csr_array((values[used], (position, problems[used])), (len(anchors), len(fits)))
             self._anchors = self._kernel.anchors(data.points, anchors)
-            self._expansion = dense(expansion) if len(fits) < MANY_PROBLEMS else expansion
+            if len(fits) < MANY_PROBLEMS:
+                self._expansion = np.zeros((len(anchors), len(fits)))
+                self._expansion[position, problems[used]] = values[used]
+            else:
+                self._expansion = sp.csr_array((values[used], (position, problems[used])), (len(anchors), len(fits)))
 
     def _warn(self, fits: list[Fit]) -> None:
         """Say here what the fits did not say where they ran."""
@@ -165,14 +189,18 @@ def _read_only(values: Array) -> Array:
     return values
 
 
-def _named(solution: DualSolution, data: Training, rows: Array) -> DualSolution:
-    """Give a solution the caller's names for its rows, its columns and its target."""
+def _named(given: DualSolution | Callable[[], Fit], data: Training, rows: Array, classes: Array | None) -> DualSolution:
+    """Give a solution the caller's names for its rows, its columns, and its target or its classes."""
     import pandas as pd
 
+    solution = given if isinstance(given, DualSolution) else given().solution
+    assert isinstance(solution, DualSolution)
     index = pd.Index(rows) if data.labels is None else data.labels[rows]
     sample = replace(solution.problem.sample, columns=data.columns, index=index)
     task = solution.problem.task
     if isinstance(task, Regression):
         task = replace(task, target_name=data.target_name)
+    if isinstance(task, Binary) and classes is not None:
+        task = Binary(task.y, classes)
     solution.problem = replace(solution.problem, sample=sample, task=task)
     return solution

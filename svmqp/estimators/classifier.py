@@ -4,13 +4,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from joblib.parallel import LokyBackend, get_active_backend
 
 from svmqp.errors import DataError
-from svmqp.estimators.fitting import Fit, Pose
+from svmqp.estimators.fitting import Fit, Pose, fit_one
 from svmqp.estimators.pairs import PairwiseClassifier
+from svmqp.estimators.training import Training
 from svmqp.formulations.nu import NU_ROUNDING, NuSVM, largest_nu
 from svmqp.formulations.soft_margin import SVM
-from svmqp.inputs.parameters import as_share
+from svmqp.inputs.parameters import as_positive, as_share, as_tolerance
+from svmqp.inputs.points import LARGEST_VALUE
+from svmqp.kernels import Polynomial
 from svmqp.numerics.arrays import Array, Points
 
 
@@ -32,7 +36,8 @@ class SVC(PairwiseClassifier):
     time_limit : float, optional
         Seconds for one problem, after which its best answer is kept, with a warning.
     n_jobs : int, optional
-        How many pairs of classes joblib solves at once.
+        How many pairs of classes joblib solves at once. Small pairs share this process's threads instead, unless a
+        joblib backend has been chosen.
     verbose : bool, default False
         Show a progress bar.
     max_iter : int, default -1
@@ -51,7 +56,8 @@ class SVC(PairwiseClassifier):
     objectives_ : ndarray
         Their optimal values.
     solutions_ : list of DualSolution
-        Their solutions, for the pictures. It is empty after a large fit, and in a pickle.
+        Their solutions, for the pictures. It is empty after a large fit, and in a pickle. Small pairs are solved
+        again on first use, so where λ is not unique it may differ from `dual_coef_`.
     classes_, class_weight_, coef_, dual_coef_, intercept_, support_, support_vectors_, n_support_, shape_fit_
         As in scikit-learn. So are `n_iter_`, which counts working sets, and `fit_status_`, which is 0 if certified.
     """
@@ -85,6 +91,37 @@ class SVC(PairwiseClassifier):
 
     def _pose(self, points: Points, positive: Array, weights: Array, class_weights: Array) -> Pose:
         return partial(SVM, points, positive, self.C, self._kernel, weights * class_weights)
+
+    def _fit_together(
+        self, data: Training, codes: Array, sides: list[tuple[int, int]], rows: list[Array], keep_data: bool
+    ) -> list[Fit | None]:
+        from svmqp.routes.pairs import Answer, Pair, solve_pairs  # numba takes a while to import
+
+        limits, weights = self._limits(), data.weights * self.class_weight_[codes]
+        is_watched = limits.verbose or limits.max_iter is not None or limits.time_limit is not None
+        has_own_backend = self.n_jobs is not None and not isinstance(get_active_backend()[0], LokyBackend)
+        if is_watched or has_own_backend or not weights.max() <= LARGEST_VALUE:
+            return [None] * len(rows)
+        C, tol = as_positive(self.C, "C", infinite=True), as_tolerance(self.tol)
+        memory = as_positive(self.cache_size, "cache_size") * 2**20
+        pairs = [Pair(*side, part) for side, part in zip(sides, rows, strict=True)]
+        answers = solve_pairs(self._kernel, data.points, codes, pairs, C, weights, tol, memory)
+        if isinstance(self._kernel, Polynomial) and not all(answers):
+            return [None] * len(rows)  # posed alone, a pair may be certified for a w, and all must predict in one way
+
+        # The caller may change X and the parameters before anyone asks for a solution.
+        kernel, points = self._kernel, data.points.copy() if keep_data and any(answers) else data.points
+
+        def fit_alone(pair: Pair) -> Fit:
+            pose = partial(SVM, points[pair.rows], codes[pair.rows] == pair.positive, C, kernel, weights[pair.rows])
+            return fit_one(pose, limits, keep_data)
+
+        def as_fit(pair: Pair, answer: Answer) -> Fit:
+            alpha, w, b, objective, certificate = answer
+            solution = partial(fit_alone, pair) if keep_data else None
+            return Fit(alpha, alpha, w, b, objective, 1, certificate, 0.0, None, solution)
+
+        return [as_fit(pair, answer) if answer else None for pair, answer in zip(pairs, answers, strict=True)]
 
 
 class NuSVC(PairwiseClassifier):

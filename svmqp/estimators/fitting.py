@@ -51,8 +51,8 @@ class Fit(NamedTuple):
     certificate: Report
     boundary_width: float
     rho: float | None
-    solution: DualSolution | None
-    """It holds the training data, so it is there only if it was asked for."""
+    solution: "DualSolution | Callable[[], Fit] | None"
+    """It holds the training data, so it is there only if it was asked for. A function fits again to make it."""
 
     def scaled(self, factor: float) -> "Fit":
         """Multiply every score by `factor`."""

@@ -1,7 +1,6 @@
 """What the classifiers share: one problem for each pair of classes, their vote, and probabilities."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from itertools import combinations
 from typing import Any, Self
 
@@ -21,7 +20,6 @@ from svmqp.estimators.fitting import Fit, Pose, fit_one
 from svmqp.estimators.training import Training
 from svmqp.inputs.parameters import as_flag
 from svmqp.numerics.arrays import Array, Points
-from svmqp.problem.task import Binary
 
 VANISHED = 1e-250
 """Far from every support vector the RBF kernel stops at e⁻⁶⁰⁰ in place of 0. A score below this is a tie."""
@@ -48,6 +46,16 @@ class PairwiseClassifier(ClassifierMixin, Estimator):
     def _pose(self, points: Points, positive: Array, weights: Array, class_weights: Array) -> Pose:
         """Return the problem of one pair. Each array has an entry for each of its points."""
 
+    def _fit_together(
+        self, data: Training, codes: Array, sides: list[tuple[int, int]], rows: list[Array], keep_data: bool
+    ) -> list[Fit | None]:
+        """Return the fits of the pairs that can share their work, and None for each that is to be posed alone."""
+        return [None] * len(rows)
+
+    def _pose_pair(self, data: Training, codes: Array, positive: int, rows: Array) -> Pose:
+        points, class_weights = data.part(rows, self._kernel.kind), self.class_weight_[codes[rows]]
+        return self._pose(points, codes[rows] == positive, data.weights[rows], class_weights)
+
     def _on_unit_margin(self, fit: Fit) -> Fit:
         """Scale a fit so that its margin points score ±1."""
         return fit
@@ -73,7 +81,9 @@ class PairwiseClassifier(ClassifierMixin, Estimator):
             raise DataError("The number of classes has to be greater than one; got 1 class. y has only one class.")
         if k < 2:
             raise DataError(f"{self._one_class_left} y has only one class among them, and a classifier needs two.")
-        if self.class_weight == "balanced":
+        if self.class_weight is None:
+            self.class_weight_ = np.ones(k)
+        elif self.class_weight == "balanced":
             self.class_weight_ = data.weights.sum() / (k * np.bincount(codes[kept], data.weights[kept]))
         else:
             self.class_weight_ = compute_class_weight(self.class_weight, classes=self.classes_, y=data.y[kept])
@@ -88,13 +98,12 @@ class PairwiseClassifier(ClassifierMixin, Estimator):
         # scikit-learn scores the second class of two, but the first class of each pair of many.
         sides = pairs if k == 2 else [(j, i) for i, j in pairs]
 
-        def task(positive: int, part: Array) -> Any:
-            points, class_weights = data.part(part, self._kernel.kind), self.class_weight_[codes[part]]
-            pose = self._pose(points, codes[part] == positive, data.weights[part], class_weights)
-            return delayed(fit_one)(pose, limits, keep_data)
-
-        tasks = (task(positive, part) for (_, positive), part in zip(sides, rows, strict=True))
-        fits = [self._on_unit_margin(fit) for fit in Parallel(self.n_jobs if k > 2 else 1)(tasks)]
+        fits: list[Any] = self._fit_together(data, codes, sides, rows, keep_data)
+        if alone := [index for index, fit in enumerate(fits) if fit is None]:
+            poses = (self._pose_pair(data, codes, sides[index][1], rows[index]) for index in alone)
+            tasks = (delayed(fit_one)(pose, limits, keep_data) for pose in poses)
+            for index, fit in zip(alone, Parallel(self.n_jobs if len(alone) > 1 else 1)(tasks), strict=True):
+                fits[index] = self._on_unit_margin(fit)
 
         coefficients = np.zeros((k - 1, len(codes)))
         for (i, j), part, fit in zip(pairs, rows, fits, strict=True):
@@ -103,10 +112,7 @@ class PairwiseClassifier(ClassifierMixin, Estimator):
         support = support[np.argsort(codes[support], kind="stable")]
         self.n_iter_ = np.array([fit.steps for fit in fits], dtype=np.int32)
         self.n_support_ = np.bincount(codes[support], minlength=k).astype(np.int32)
-        self._keep(data, fits, rows, support, coefficients[:, support])
-        for solution, side in zip(self.solutions_, sides, strict=False):  # there may be none
-            labelled = Binary(solution.problem.task.y, self.classes_[list(side)])
-            solution.problem = replace(solution.problem, task=labelled)
+        self._keep(data, fits, rows, support, coefficients[:, support], [self.classes_[list(side)] for side in sides])
         return fits
 
     def _calibrated(self, data: Training, codes: Array) -> Any:

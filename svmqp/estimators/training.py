@@ -61,8 +61,10 @@ def checked(estimator: Any, kind: Kind, X: Any, y: Any, sample_weight: Any, **ab
 
 def kept_weights(sample_weight: Any, sample: Sample) -> Array:
     """Return a weight for each point. As in LIBSVM, one that is negative counts as zero."""
-    if sample_weight is None or np.isscalar(sample_weight):
-        sample_weight = np.full(len(sample), 1.0 if sample_weight is None else sample_weight)
+    if sample_weight is None:
+        return np.ones(len(sample))
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(len(sample), sample_weight)
     weights = as_reals(check_array(sample_weight, ensure_2d=False, input_name="sample_weight"), sample, "sample_weight")
     if not np.any(weights > 0):
         raise DataError(

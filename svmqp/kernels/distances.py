@@ -49,7 +49,7 @@ def exponents(A: Points, B: Points, gamma: float) -> Iterator[tuple[slice, slice
     sparse |= sp.issparse(U) and d > MAX_DENSE_COLUMNS
     height, width = (512, 128) if sparse else (128, 512) if d < 50 else (384, 384)
     left = _beside(sp.csr_array(U) if sparse else dense(U), sizes, np.ones(n))
-    reach = NEIGHBOURS + np.log(np.maximum(sizes, 1.0)) + 4 * _product_rounding(U, V) * sizes
+    reach = NEIGHBOURS + np.log(np.maximum(sizes, 1.0)) + 4 * product_rounding(U, V) * sizes
     near = np.where(sizes > FAR, -reach, np.inf)
     strips = [(rows, left[rows], np.flatnonzero(near[rows] < np.inf)) for rows in blocks(n, height)]
     floored = -2 * (sizes.max() + other_sizes.max()) < SMALLEST_EXPONENT
@@ -73,7 +73,7 @@ def exponents(A: Points, B: Points, gamma: float) -> Iterator[tuple[slice, slice
 def relative_rounding(A: Points, B: Points, gamma: float) -> RelativeRounding:
     """Bound the error of exp of `exponents`. An error δ in an exponent is a relative error δ in the kernel."""
     U, V = _centred(A, B)
-    c = _product_rounding(U, V)
+    c = product_rounding(U, V)
 
     def by_point(M: Points) -> Array:
         sizes = gamma * squared_norms(M)
@@ -89,7 +89,7 @@ def absolute_rounding(X: Points) -> float:
 
     The exponent causes at most c·(3s + 2t)·e⁻ᵗ ≤ 3c·`FAR`. One more c, which is ten roundings or more, covers exp.
     """
-    return (3 * FAR + 1) * _product_rounding(X, X)
+    return (3 * FAR + 1) * product_rounding(X, X)
 
 
 def precise_exponents(A: Points, B: Points, gamma: float) -> Ball:
@@ -120,7 +120,7 @@ def _centred(A: Points, B: Points) -> tuple[Points, Points]:
     return A - centre, B - centre
 
 
-def _product_rounding(U: Points, V: Points) -> float:
+def product_rounding(U: Points, V: Points) -> float:
     """Return c: 4 roundings for the centring, d + 1 for a size, 1 for 2γb, and 2·(d + 2) for the product itself."""
     d = max(_nonzeros(U).max(), _nonzeros(V).max()) if sp.issparse(U) else U.shape[1]
     return roundings(3 * int(d) + 10)

@@ -118,6 +118,11 @@ class Polynomial(_WithGamma):
     def gram(self, A: Points, B: Points) -> Array:
         return _power(float(self.gamma) * _inner(A, B) + float(self.coef0), self.degree)
 
+    def diagonal(self, X: Points) -> Array:
+        with np.errstate(over="ignore"):
+            values = _power(float(self.gamma) * squared_norms(X) + float(self.coef0), self.degree)
+        return values if np.isfinite(values).all() else super().diagonal(X)  # which names the point that overflows
+
     def rounding(self, X: Points) -> float:
         return roundings(self.degree * (X.shape[1] + 3))
 

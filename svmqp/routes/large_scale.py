@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from svmqp.certificate.solution import DualSolution
 from svmqp.display.progress import Progress
-from svmqp.kernels import RBF, Polynomial
+from svmqp.kernels import RBF, Kernel, Linear, Polynomial
 from svmqp.kernels.expansion import fill
 from svmqp.kernels.spaces import ClippedSpace, ExplicitSpace, Space
 from svmqp.kernels.spaces.explicit import MAX_DENSE_ENTRIES
@@ -24,7 +24,7 @@ from svmqp.solvers.box.working_set.features import FeatureGram
 from svmqp.solvers.box.working_set.gram import Cache, Gram
 from svmqp.solvers.box.working_set.method import maximize
 from svmqp.solvers.box.working_set.panels import Panels
-from svmqp.solvers.box.working_set.tiles import Tiles
+from svmqp.solvers.box.working_set.tiles import Formula, Tiles
 from svmqp.solvers.stage import Stage
 
 STIFF = 1e6
@@ -34,6 +34,8 @@ DIRECT_SPEED = 2e9
 """The direct route starts with a factorization that cannot be stopped. It does about this much n·d² a second."""
 DENSE = 0.5
 """Past this share of nonzeros, BLAS computes a costly row more quickly than the tiles do."""
+DENSITY_SAMPLE = 100
+"""That share is measured on about this many points."""
 CHEAP_ROW = 100
 """A kernel row is recomputed, not cached, when points have fewer nonzeros than this."""
 MAX_TILE_NORM = 1e4
@@ -115,23 +117,30 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
     if isinstance(space, ClippedSpace):
         return FeatureGram(space.features[np.searchsorted(space.rows, rows)]), memory
     kernel, X = space.kernel, space.X
-    tiles = None
-    if isinstance(kernel, RBF):
-        tiles = Tiles.gaussian(X, rows, float(kernel.gamma))
-        tiles = tiles if largest(tiles.norms) < MAX_TILE_NORM else None
-    elif isinstance(kernel, Polynomial):
-        tiles = Tiles(X, rows, float(kernel.gamma) ** 0.5, False, kernel.degree, float(kernel.coef0))
-    elif isinstance(space, ExplicitSpace):
+    if isinstance(space, ExplicitSpace) and not isinstance(kernel, Polynomial):
         Phi = space.Phi[rows]
         if space.shifts and not sp.issparse(Phi):
             Phi -= Phi.mean(axis=0)
         return FeatureGram(Phi), memory
 
-    if tiles and tiles.nonzeros < CHEAP_ROW:
-        return tiles, memory
-
     def by_formula(which: Array, columns: Array, out: Array, places: Array) -> None:
         fill(kernel, X[rows[which]], kernel.anchors(X, rows[columns]), out, places)
 
-    compiled = Panels(tiles) if tiles and tiles.nonzeros > DENSE * X.shape[1] else tiles
-    return Cache(compiled.fill if compiled else by_formula, len(rows), memory / 2), memory / 2
+    if formula := formula_of(kernel):
+        nonzeros = Tiles(X, rows[:: max(len(rows) // DENSITY_SAMPLE, 1)], formula).nonzeros
+        is_dense = nonzeros >= max(CHEAP_ROW, DENSE * X.shape[1])
+        compiled = Panels(X, rows, formula) if is_dense else Tiles(X, rows, formula)
+        if not isinstance(kernel, RBF) or largest(compiled.norms) < MAX_TILE_NORM:
+            if isinstance(compiled, Tiles) and compiled.nonzeros < CHEAP_ROW:
+                return compiled, memory
+            return Cache(compiled.fill, len(rows), memory / 2), memory / 2
+    return Cache(by_formula, len(rows), memory / 2), memory / 2
+
+
+def formula_of(kernel: Kernel) -> Formula | None:
+    """Return a kernel as the compiled code takes it, if it does. The linear one is centred, so it needs a bias."""
+    if isinstance(kernel, RBF):
+        return Formula.gaussian(float(kernel.gamma))
+    if isinstance(kernel, Polynomial):
+        return Formula(float(kernel.gamma) ** 0.5, False, kernel.degree, float(kernel.coef0))
+    return Formula(1.0, True, 1) if isinstance(kernel, Linear) else None

@@ -18,7 +18,7 @@ from svmqp.display.progress import Progress
 from svmqp.numerics.jit import compiled
 from svmqp.solvers.box.working_set.gram import Cache
 from svmqp.solvers.box.working_set.panels import Panels
-from svmqp.solvers.box.working_set.tiles import Tiles, padded
+from svmqp.solvers.box.working_set.tiles import Formula, Tiles, padded
 
 X, y = blobs(1500, 5, distance=0.4)
 
@@ -28,11 +28,12 @@ X, y = blobs(1500, 5, distance=0.4)
 def test_compiled_kernels_match_numpy(n, d, form):
     rng = np.random.default_rng(n)
     A, rows = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.3) * 9 / d**0.5, rng.permutation(n)[: n // 2 + 1]
-    for tiles, K in [
-        (Tiles.gaussian(form(A), np.arange(n), 0.7), np.exp(-0.7 * cdist(A, A, "sqeuclidean"))),
-        (Tiles(form(A), np.arange(n), 0.5, False, 3, 2.0), (A @ A.T / 4 + 2) ** 3),
+    for formula, K in [
+        (Formula.gaussian(0.7), np.exp(-0.7 * cdist(A, A, "sqeuclidean"))),
+        (Formula(0.5, False, 3, 2.0), (A @ A.T / 4 + 2) ** 3),
     ]:
-        for source in (tiles, Panels(tiles)):
+        tiles = Tiles(form(A), np.arange(n), formula)
+        for source in (tiles, Panels(form(A), np.arange(n), formula)):
             block = np.empty((len(rows), padded(len(rows))))
             source.fill(rows, rows, block, np.arange(len(rows)))
             np.testing.assert_allclose(block[:, : len(rows)], K[np.ix_(rows, rows)], rtol=1e-12, atol=1e-100)

@@ -6,7 +6,7 @@ from svmqp.numerics.arrays import Array
 from svmqp.numerics.jit import compiled
 from svmqp.numerics.threads import for_each, per_core
 from svmqp.solvers.box.working_set.gram import Gram
-from svmqp.solvers.box.working_set.tiles import CACHE_LINE, FLOAT_BYTES, padded
+from svmqp.solvers.box.working_set.tiles import aligned, padded
 
 HEADROOM = 4
 """K is made wider by one part in this many, so that a working set can grow a little and keep its values."""
@@ -22,8 +22,7 @@ class Block:
     def __init__(self, gram: Gram, point: Array, capacity: int) -> None:
         self._gram, self._point = gram, point
         self._most = padded(min(capacity, len(point)) + 1)
-        room = np.empty(self._most**2 + CACHE_LINE // FLOAT_BYTES)
-        self._memory = room[(-room.ctypes.data % CACHE_LINE) // FLOAT_BYTES :]  # aligned to a cache line
+        self._memory = aligned(self._most**2)
         self.members, self.K = np.zeros(0, dtype=int), np.zeros((0, 0))
 
     def hold(self, chosen: Array) -> None:

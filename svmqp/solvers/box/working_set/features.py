@@ -18,7 +18,7 @@ from svmqp.numerics.arrays import TINY, Array, Points
 from svmqp.numerics.jit import compiled, read_only
 from svmqp.solvers.box.box import Box
 from svmqp.solvers.box.working_set.compiled.prefetch import prefetch
-from svmqp.solvers.box.working_set.tiles import CACHE_LINE, FLOAT_BYTES, Tiles
+from svmqp.solvers.box.working_set.tiles import CACHE_LINE, FLOAT_BYTES, Formula, Tiles
 
 STEP_OVERHEAD = 25
 """A step costs as much as its point's nonzeros and this many more."""
@@ -53,7 +53,7 @@ class FeatureGram:
 
     @cached_property
     def _tiles(self) -> Tiles:
-        return Tiles(self._Phi, np.arange(self._Phi.shape[0]), scale=1.0, centred=False, degree=1)
+        return Tiles(self._Phi, np.arange(self._Phi.shape[0]), Formula(scale=1.0, centred=False, degree=1))
 
     @cached_property
     def diagonal(self) -> Array:

@@ -19,6 +19,7 @@ from scipy.linalg.lapack import dpotrf
 
 from svmqp.numerics.arrays import TINY, Array
 from svmqp.numerics.jit import compiled
+from svmqp.solvers.box.working_set.rows import Pending, row_of
 
 MAX_ROUNDS = 40
 """After so many turns of each kind of step, a fresh working set is likely to gain more."""
@@ -41,37 +42,51 @@ _MAGNITUDE_BITS = 2**_SIGN_BIT - 1
 """Floats compare as the integers with the same bits do, once these bits of the negative ones are flipped."""
 
 
-def improve(K: Array, a: Array, g: Array, low: Array, high: Array, goal: float, stop: Callable[[], bool]) -> None:
-    """Change `a` and `g` in place until the largest violation is at most `goal`, or a round limit is reached."""
+def improve(
+    K: Array,
+    a: Array,
+    g: Array,
+    low: Array,
+    high: Array,
+    goal: float,
+    stop: Callable[[], bool],
+    pending: Pending | None = None,
+) -> None:
+    """Change `a` and `g` in place until the largest violation is at most `goal`, or a round limit is reached.
+
+    If the rows of K are `pending`, every entry starts at a bound, and K is only room for them.
+    """
     size = len(a)
-    diagonal = K.diagonal()[:size].copy()
+    diagonal = K.diagonal()[:size].copy() if pending is None else pending.diagonal
     scale = max(float(diagonal.max()), TINY)
     free = np.flatnonzero((low < a) & (a < high))
     for _ in range(MAX_ROUNDS):
         newton_cost = NEWTON_OVERHEAD + NEWTON_SQUARE_COST * len(free) ** 2 + len(free) ** 3 / CHOLESKY_SPEED
         steps = int(size + newton_cost / size)
-        done = _pairwise(K, diagonal, a, g, low, high, goal, steps, FLAT * scale) <= goal or stop()
+        done = _pairwise(K, diagonal, a, g, low, high, goal, steps, FLAT * scale, pending) <= goal or stop()
         free = np.flatnonzero((low < a) & (a < high))
         if 1 < len(free) <= (CHEAP_NEWTON if done else size):
-            _newton(K, a, g, low, high, free, scale)
+            _newton(K, a, g, low, high, free, free if pending is None else pending.place[free].astype(int), scale)
         if done:
             return
 
 
-def _newton(K: Array, a: Array, g: Array, low: Array, high: Array, free: Array, scale: float) -> None:
+def _newton(K: Array, a: Array, g: Array, low: Array, high: Array, free: Array, places: Array, scale: float) -> None:
+    """Take Newton steps on the entries `free`, whose rows of K are at `places`."""
     for damping in DAMPINGS:
-        L, failed = dpotrf(_hessian(K, free, scale / len(free), damping * scale).T, lower=1, clean=0, overwrite_a=1)
+        H = _hessian(K, free, places, scale / len(free), damping * scale)
+        L, failed = dpotrf(H.T, lower=1, clean=0, overwrite_a=1)
         if not failed:
-            _descend(L.T, K, a, g, low, high, free)
+            _descend(L.T, K, a, g, low, high, free, places)
             return
 
 
 @compiled()
-def _hessian(K: Array, free: Array, constant: float, damping: float) -> Array:
+def _hessian(K: Array, free: Array, places: Array, constant: float, damping: float) -> Array:
     """Return the upper triangle of K on `free`. Adding a constant changes nothing on steps that sum to zero."""
     H = np.empty((len(free), len(free)))
     for i in range(len(free)):
-        row = K[free[i]]
+        row = K[places[i]]
         for j in range(i, len(free)):
             H[i, j] = row[np.uint64(free[j])] + constant
         H[i, i] += damping
@@ -80,14 +95,23 @@ def _hessian(K: Array, free: Array, constant: float, damping: float) -> Array:
 
 @compiled(fastmath={"contract"}, error_model="numpy")
 def _pairwise(
-    K: Array, diagonal: Array, a: Array, g: Array, low: Array, high: Array, goal: float, steps: int, flat: float
+    K: Array,
+    diagonal: Array,
+    a: Array,
+    g: Array,
+    low: Array,
+    high: Array,
+    goal: float,
+    steps: int,
+    flat: float,
+    pending: Pending | None,
 ) -> float:
     """Take up to `steps` steps on the pair that gains most (Fan, Chen and Lin's rule), and return the violation."""
     size = len(a)
     no_rise, no_fall = np.empty(size), np.empty(size)
     for k in range(size):
         no_rise[k], no_fall[k] = _BLOCKED * (a[k] >= high[k]), _BLOCKED * (a[k] <= low[k])
-    row_i, row_j, step, violation = K[0], K[0], 0.0, 0.0
+    row_i, row_j, step, violation = diagonal, diagonal, 0.0, 0.0  # no step has been taken yet
     for count in range(steps + 1):
         best = np.int64(-_MAGNITUDE_BITS - 1)  # the lowest integer
         for k in range(size):
@@ -96,7 +120,7 @@ def _pairwise(
             ordered = bits ^ ((bits >> _SIGN_BIT) & _MAGNITUDE_BITS)
             best = max(best, (ordered & ~MAX_SIZE) | k)
         i = best & MAX_SIZE
-        row_i, top, own = K[i], g[i] - no_rise[i], diagonal[i]
+        row_i, top, own = row_of(K, pending, i), g[i] - no_rise[i], diagonal[i]
         best, widest = np.int64(0), np.int64(0)
         for k in range(size):
             lead = max(top - g[k] - no_fall[k], 0.0)
@@ -107,7 +131,7 @@ def _pairwise(
         j = best & MAX_SIZE
         if violation <= goal or count == steps or best == j:  # the last means that the best gain is zero
             break
-        row_j, up, down = K[j], high[i] - a[i], a[j] - low[j]
+        row_j, up, down = row_of(K, pending, j), high[i] - a[i], a[j] - low[j]
         step = min((top - g[j]) / max(own + diagonal[j] - 2 * row_i[j], flat), up, down)
         a[i] = high[i] if step == up else a[i] + step
         a[j] = low[j] if step == down else a[j] - step
@@ -117,7 +141,7 @@ def _pairwise(
 
 
 @compiled(fastmath={"contract", "reassoc"}, error_model="numpy")
-def _descend(R: Array, K: Array, a: Array, g: Array, low: Array, high: Array, free: Array) -> None:
+def _descend(R: Array, K: Array, a: Array, g: Array, low: Array, high: Array, free: Array, places: Array) -> None:
     """Go to the best point on `free`, given its Hessian RᵀR. An entry that meets a bound stays, and leaves R."""
     size = len(free)
     z, ones, d = np.empty(size), np.ones(size), np.zeros(size)
@@ -150,7 +174,7 @@ def _descend(R: Array, K: Array, a: Array, g: Array, low: Array, high: Array, fr
         _remove(R, z, ones, live, blocking)
 
     for i in range(size):
-        _add(g, before[i] - a[free[i]], K[free[i]])
+        _add(g, before[i] - a[free[i]], K[places[i]])
 
 
 @compiled(fastmath={"contract"}, error_model="numpy")

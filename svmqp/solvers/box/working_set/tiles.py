@@ -6,14 +6,14 @@ nonzeros that is quicker than reading the values back from a cache.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
 from svmqp.numerics.arrays import Array, Points, blocks
-from svmqp.numerics.jit import compiled
+from svmqp.numerics.jit import compiled, read_only
 from svmqp.numerics.threads import cores, for_each
 from svmqp.solvers.box.working_set.compiled.exponential import exp2
 from svmqp.solvers.box.working_set.compiled.lanes import WIDTH, fma, load, splat, store
@@ -34,38 +34,49 @@ CACHE_LINE, FLOAT_BYTES = 64, 8
 """Sizes in bytes. A vector that straddles two cache lines is slower to load."""
 
 
-class Tiles:
-    """The kernel g(xᵀz + offset(x) + offset(z)) on some `rows` of X, where g is 2ˣ or a whole power."""
+class Formula(NamedTuple):
+    """A kernel as g(uᵀv + offset(u) + offset(v)), where u = scale·(x − centre), and g is 2ˣ or a whole power."""
 
-    def __init__(self, X: Points, rows: Array, scale: float, centred: bool, degree: int, constant: float = 0.0) -> None:
+    scale: float
+    centred: bool
+    degree: int
+    constant: float = 0.0
+
+    @staticmethod
+    def gaussian(gamma: float) -> "Formula":
+        return Formula(math.sqrt(2 * gamma / math.log(2)), True, GAUSSIAN)
+
+    def centre(self, X: Array, rows: Array) -> Array:
+        """A median, unlike a mean, turns a column's commonest value into zeros that cost nothing."""
+        if not self.centred:
+            return np.zeros(X.shape[1])
+        sample = np.sort(X[rows[:: max(len(rows) // MEDIAN_SAMPLE, 1)]], axis=0)
+        return sample[len(sample) // 2]
+
+    def offsets(self, squared_norms: Array) -> Array:
+        return -squared_norms / 2 if self.degree == GAUSSIAN else np.full(len(squared_norms), self.constant / 2)
+
+
+class Tiles:
+    """A kernel on some `rows` of X. Sparse points are not centred."""
+
+    def __init__(self, X: Points, rows: Array, formula: Formula) -> None:
         if sp.issparse(X):
             X = X[rows].sorted_indices()
-            self._points = X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data * scale
-        else:  # a median, unlike a mean, turns a column's commonest value into zeros that cost nothing
-            sample = np.sort(X[rows[:: max(len(rows) // MEDIAN_SAMPLE, 1)]], axis=0)
-            centre = sample[len(sample) // 2] if centred else np.zeros(X.shape[1])
-            self._points = _compress(np.ascontiguousarray(X), rows, centre, scale)
+            self._points = X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data * formula.scale
+        else:
+            self._points = _compress(read_only(X), rows, formula.centre(X, rows), formula.scale)
         starts, columns, values = self._points
         self._counts = np.diff(starts)
         self.norms = np.add.reduceat(np.append(values * values, 0.0), starts[:-1])
         self.norms[self._counts == 0] = 0.0  # for an empty range, reduceat returns the next value
         self.nonzeros = len(values) / len(rows)
-        self.offsets = -self.norms / 2 if degree == GAUSSIAN else np.full(len(rows), constant / 2)
-        self.degree, self._features = degree, X.shape[1]
+        self.offsets, self.degree, self._features = formula.offsets(self.norms), formula.degree, X.shape[1]
         self._depth = min(X.shape[1], WIDTH * int(self._counts.max())) + 1
         crowded = X.shape[1] > MANY_FEATURES and self.nonzeros > X.shape[1] / CROWDED
         self._spans = math.ceil(X.shape[1] / SPAN) if crowded else 1
         if self._spans > 1:
             self._points = _split(starts, columns, self._spans), columns, values
-
-    @classmethod
-    def gaussian(cls, X: Points, rows: Array, gamma: float) -> "Tiles":
-        return cls(X, rows, math.sqrt(2 * gamma / math.log(2)), True, GAUSSIAN)
-
-    def dense_points(self) -> Array:
-        """Return the points as the kernel sees them, centred and scaled."""
-        starts, columns, values = self._points
-        return sp.csr_array((values, columns, starts[:: self._spans]), (len(self.norms), self._features)).toarray()
 
     def fill(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
         """Write k(rows[j], columns[i]) to out[places[j], i]. The rows of `out` are padded to a multiple of WIDTH."""
@@ -95,6 +106,12 @@ class Tiles:
 def padded(count: int) -> int:
     """Round up to a multiple of WIDTH."""
     return math.ceil(count / WIDTH) * WIDTH
+
+
+def aligned(size: int) -> Array:
+    """Return room for some floats that starts at a cache line."""
+    room = np.empty(size + CACHE_LINE // FLOAT_BYTES)
+    return room[(-room.ctypes.data % CACHE_LINE) // FLOAT_BYTES :][:size]
 
 
 @njit(inline="always")

@@ -1,0 +1,119 @@
+"""Solve the soft-margin SVMs of many small pairs of classes together, on all cores.
+
+Posing a small problem and judging it take far longer than solving it. Here the points are checked and prepared once
+for all the pairs, and each pair gets the short certificate. An answer is returned only if that accepts it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.certificate.report import Report
+from svmqp.certificate.soft_margin import accepted
+from svmqp.certificate.tolerances import LAST_DIGITS
+from svmqp.display.words import counted, rounded
+from svmqp.kernels import RBF, Kernel, Linear
+from svmqp.kernels.subsets import Scored, Subsets
+from svmqp.numerics.arrays import Array, Points
+from svmqp.numerics.threads import for_each, serial_blas
+from svmqp.routes.large_scale import MAX_TILE_NORM, STIFF, formula_of
+from svmqp.solvers.box.box import Box
+from svmqp.solvers.box.working_set.classes import Classes
+from svmqp.solvers.box.working_set.method import BYTES_PER_VALUE
+
+MAX_POINTS = 4_000
+"""A larger pair is quicker by working sets, whose steps visit only some of its points."""
+MAX_PLAIN_POINTS = 1_500
+"""They win sooner on a lone pair, since they use all cores, and with a linear kernel, since they keep w."""
+VALUE_WORK, THREADED_WORK = 50, 1e7
+"""A kernel value costs as much as its features and this many more. Threads pay if a pair costs this much in all."""
+LOOSEST_TOL = 1e-8
+"""No pair is solved less accurately than this. Its last digits cost next to nothing."""
+
+
+class Pair(NamedTuple):
+    """Two classes, with the rows that are in either."""
+
+    negative: int
+    positive: int
+    rows: Array
+
+
+class Answer(NamedTuple):
+    """A certified solution of a pair, with `w` if the kernel is linear."""
+
+    alpha: Array
+    w: Array | None
+    b: float
+    objective: float
+    certificate: Report
+
+
+def solve_pairs(
+    kernel: Kernel, X: Points, codes: Array, pairs: list[Pair], C: float, weights: Array, tol: float, memory: float
+) -> list[Answer | None]:
+    """Return an answer for each pair, or None for one that is left to `svm.solve()`.
+
+    `codes` has the class of each point, or −1 if it is in none. Point i pays ``C * weights[i]``.
+    """
+    is_plain = len(pairs) == 1 or isinstance(kernel, Linear)
+    limit = min(MAX_PLAIN_POINTS if is_plain else MAX_POINTS, math.sqrt(memory / 2 / BYTES_PER_VALUE))
+    small = [pair for pair in pairs if len(pair.rows) <= limit]
+    formula = formula_of(kernel)
+    if not small or formula is None or not kernel.always_psd or sp.issparse(X):
+        return [None] * len(pairs)
+    most, d = max(len(pair.rows) for pair in small), X.shape[1]
+
+    in_use = {side for pair in small for side in (pair.negative, pair.positive)}
+    members = [np.flatnonzero((codes == side) & (side in in_use)) for side in range(max(in_use) + 1)]
+    with serial_blas(), np.errstate(all="ignore"):  # no certificate would accept what an overflow leads to
+        classes, upper = Classes(X, members, formula, most, memory), C * weights
+        cancels = isinstance(kernel, RBF) and not classes.norms.max() < MAX_TILE_NORM
+        if cancels or not classes.largest_value * upper.max() <= STIFF:
+            return [None] * len(pairs)
+        # A point that is in no class may be anything, so another stands in for it.
+        subsets = Subsets(kernel, X if codes.min() >= 0 else np.where(codes[:, None] >= 0, X, X[small[0].rows[0]]))
+
+        def solve(pair: Pair) -> tuple[Array, Scored]:
+            rows = np.concatenate([members[pair.negative], members[pair.positive]])
+            y = np.where(codes[rows] == pair.positive, 1.0, -1.0)
+            end = y * upper[rows]
+            box = Box(np.arange(len(y)), y, np.minimum(end, 0.0), np.maximum(end, 0.0), 0.0)
+            with np.errstate(all="ignore"):  # each thread has its own setting
+                a = classes.maximize(pair.negative, pair.positive, box, min(tol, LOOSEST_TOL))
+                alpha = a[np.argsort(rows, kind="stable")]
+                return alpha, subsets.scored(pair.rows, alpha)
+
+        solved = for_each(solve, small) if most**2 * (d + VALUE_WORK) > THREADED_WORK else map(solve, small)
+        answers, setting = {}, f"{counted(d, 'feature')}, {kernel!r}, C = {C:g}"
+        # A certificate is many small steps, with which threads would only hold each other up.
+        for (negative, positive, rows), (alpha, w) in zip(small, solved, strict=True):
+            title = f"Soft-margin SVM: {len(rows):,} points, {setting}{', weighted' * bool(np.any(weights[rows] != 1))}"
+            y = np.where(codes[rows] == positive, 1.0, -1.0)
+            answers[negative, positive] = _certified(title, y, upper[rows], alpha, w, tol)
+    return [answers.get((pair.negative, pair.positive)) for pair in pairs]
+
+
+def _certified(title: str, y: Array, C: Array, alpha: Array, w: Scored, tol: float) -> Answer | None:
+    lam = y * alpha
+    b, about_b = _bias(y, C, lam, w.scores)
+    report = accepted(title, y, C, lam, b, w, tol, about_b)
+    return None if report is None else Answer(alpha, w.w, b, float(lam.sum()) - w.squared_norm / 2, report)
+
+
+def _bias(y: Array, C: Array, lam: Array, scores: Array) -> tuple[float, str]:
+    """Return the b that `implied_offsets` would, and how it was found."""
+    wanted, rises = y - scores, lam < C
+    on_margin = wanted[rises & (lam > 0)]
+    if len(on_margin):
+        b = float(on_margin[0] + (on_margin - on_margin[0]).sum() / len(on_margin))
+        origin = f", mean over {len(on_margin):,} on the margin {rounded(b, 1)}"
+    else:
+        at_least = rises == (y > 0)
+        low, high = wanted[at_least].max(initial=-np.inf), wanted[~at_least].min(initial=np.inf)
+        b = float(low + high) / 2
+        origin = f"; none on the margin, so any b in [{rounded(low, 1)}, {rounded(high, 1)}]"
+    # Far from the training points the score is b, and its last digit must not settle what should be a tie.
+    return 0.0 if abs(b) <= LAST_DIGITS else b, f"b {rounded(b, 1)}{origin}"
