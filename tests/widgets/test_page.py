@@ -148,6 +148,11 @@ def test_an_extreme_setting_passes_only_with_the_optimum(page):
     assert True in verdicts and False in verdicts
 
 
+def test_a_w_whose_square_underflows_does_not_pass(page):
+    result = page.solve(1e-170 * np.array(APART[0]), APART[1], 1.0, kernels.Linear())
+    assert "w is above rounding" in [check["name"] for check in result["checks"] if not check["ok"]]
+
+
 @pytest.mark.parametrize(("C", "name"), list(product([1.0, 100.0, np.inf], ["balance", "lower", "upper"])))
 def test_a_dropped_constraint_reads_as_in_the_notebook(page, C, name):
     result, expected = page.solve(None, None, C, None, name), explore(C=C, without=name)._scene["result"]

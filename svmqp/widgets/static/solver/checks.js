@@ -119,6 +119,7 @@ export function crossCheck(problem, primal, dual) {
   const biasMisses = each((i) => Math.max(wrongSide(i, shortfall[i]), wrongSide(i, dualShortfall[i])));
   const scoresApart = centred(each((i) => scores[i] - dualScores[i])).map(Math.abs);
   const reach = radius * sumOfTerms; // the most that w can add to a score
+  const tooFaint = sumOfTerms > 0 && reach < DIGITS_NEEDED * SCORE_DIGITS; // the reach itself may have underflowed
   const { s, mu } = primal;
   return [
     row("w = X·Diag(y)·λ", Math.sqrt(Math.abs(apart.value)), forW, scoresApart.indexOf(largest(scoresApart))),
@@ -135,6 +136,6 @@ export function crossCheck(problem, primal, dual) {
     soft && atWorstPoint("μ·s = 0", each((i) => Math.abs((C - lam[i]) * s[i])), (i) => forMargin(i) * C),
     row("relative duality gap", gap, GAP),
     atWorstPoint("equal scores", scoresApart, (i) => forScore + POINTWISE * Math.abs(centredScores[i])),
-    reach > 0 && reach < DIGITS_NEEDED * SCORE_DIGITS && row("w is above rounding", SCORE_DIGITS, reach / DIGITS_NEEDED),
+    tooFaint && row("w is above rounding", SCORE_DIGITS, reach / DIGITS_NEEDED),
   ].filter(Boolean);
 }
