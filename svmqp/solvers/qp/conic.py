@@ -31,6 +31,8 @@ ATTEMPTS: list[dict[str, Any]] = [
     {"equilibrate_enable": False, "max_step_fraction": 0.9},
     {"static_regularization_constant": 1e-12, "max_step_fraction": 0.8},
 ]
+# On a curved cone, Clarabel's last steps towards SOLVER_TOLERANCE can spoil the residuals. `certify` judges this too.
+STOP_EARLY = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-9)
 
 
 class Cone(NamedTuple):
@@ -105,7 +107,7 @@ class ConicProgram:
         eigenvalues = np.linalg.eigvalsh(self.P)
         if eigenvalues[0] < -EIGENVALUE_ROUNDING * len(self.q) * eigenvalues[-1]:
             return best
-        for settings in ATTEMPTS:
+        for settings in (*ATTEMPTS, STOP_EARLY):
             x, s, z = self.run(settings)
             answer = self.certify(x, s, z)
             if np.isnan(answer.value):
