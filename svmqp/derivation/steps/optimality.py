@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from svmqp.derivation.algebra.expressions import Expr, identity, inverse, product, ratio, scale_of
-from svmqp.derivation.algebra.factors import Factor, FactorKind
+from svmqp.derivation.algebra.factors import SCALAR, Factor, FactorKind
 from svmqp.derivation.algebra.styles import MatrixStyle, SumStyle
 from svmqp.derivation.algebra.symbolic_qp import Constraint, involved, unknowns
 from svmqp.derivation.steps.elimination import Elimination
@@ -77,8 +77,12 @@ def _formulas(
 
 def _slacks(g: Expr) -> list[Factor]:
     """The variables of which entry i of g holds only entry i. The α of K·α is none: αᵢ = 0 leaves K·α as it is."""
-    vectors = (u for u in unknowns(g) if u.kind == FactorKind.VARIABLE and u.rows == g.shape[0])
-    return [u for u in vectors if all(f.kind == FactorKind.DIAGONAL for t in g.jacobian(u).terms for f in t.chain)]
+    slopes = {u: g.jacobian(u).factors() for u in unknowns(g) if u.kind == FactorKind.VARIABLE and u.rows != "1"}
+    return [u for u, slope in slopes.items() if not any(map(_mixes_entries, slope))]
+
+
+def _mixes_entries(factor: Factor) -> bool:
+    return (factor.rows, factor.cols) != SCALAR and factor.kind != FactorKind.DIAGONAL and not factor.selects
 
 
 def _forces_zero(g: Expr, h: Expr, s: Factor) -> bool:
