@@ -19,7 +19,7 @@ html_copy_source = html_show_copyright = html_show_sphinx = False
 
 myst_enable_extensions = ["amsmath", "dollarmath"]
 myst_heading_anchors = 3
-smartquotes = False  # quoted text is often a value to type
+smartquotes_action = "De"  # dashes and ellipses only, since quoted text is often a value to type
 
 nb_execution_mode = "off"  # the notebooks are committed with their outputs, and the tests run them
 nb_render_markdown_format = "myst"
