@@ -15,7 +15,15 @@ from svmqp.formulations.soft_margin import SVM
 from svmqp.inputs.parameters import as_positive, as_share, as_tolerance
 from svmqp.inputs.points import LARGEST_VALUE
 from svmqp.kernels import Polynomial
+from svmqp.kernels.vectors import Unexpanded
 from svmqp.numerics.arrays import Array, Points
+
+SHORT_PHI = 200
+"""With up to this many monomials, writing out Φ costs less than the solve."""
+MILD = 1e3
+"""Up to this C·k(x, x) at an average point, the kernel's values have digits to spare."""
+FEW_WORKING_SETS = 10
+"""A `max_iter` above this cannot stop a small pair, which is solved as one working set in a few tries."""
 
 
 class SVC(PairwiseClassifier):
@@ -92,13 +100,22 @@ class SVC(PairwiseClassifier):
     def _pose(self, points: Points, positive: Array, weights: Array, class_weights: Array) -> Pose:
         return partial(SVM, points, positive, self.C, self._kernel, weights * class_weights)
 
+    def _fix_kernel(self, data: Training) -> None:
+        """Leave a polynomial's large Φ unwritten, unless the problem is so stiff that it may need Φ's digits."""
+        super()._fix_kernel(data)
+        kernel, X = self._kernel, data.points
+        if type(kernel) is Polynomial and (kernel.dimension(X) or 0) > SHORT_PHI:
+            price = as_positive(self.C, "C", infinite=True) * data.weights.max()
+            if price * kernel.diagonal(X[data.weights > 0]).mean() <= MILD:
+                self._kernel = Unexpanded(kernel.degree, kernel.gamma, kernel.coef0)
+
     def _fit_together(
         self, data: Training, codes: Array, sides: list[tuple[int, int]], rows: list[Array], keep_data: bool
     ) -> list[Fit | None]:
         from svmqp.routes.pairs import Answer, Pair, solve_pairs  # numba takes a while to import
 
         limits, weights = self._limits(), data.weights * self.class_weight_[codes]
-        is_watched = limits.verbose or limits.max_iter is not None or limits.time_limit is not None
+        is_watched = limits.verbose or limits.time_limit is not None or 0 < self.max_iter <= FEW_WORKING_SETS
         has_own_backend = self.n_jobs is not None and not isinstance(get_active_backend()[0], LokyBackend)
         if is_watched or has_own_backend or not weights.max() <= LARGEST_VALUE:
             return [None] * len(rows)
@@ -106,7 +123,7 @@ class SVC(PairwiseClassifier):
         memory = as_positive(self.cache_size, "cache_size") * 2**20
         pairs = [Pair(*side, part) for side, part in zip(sides, rows, strict=True)]
         answers = solve_pairs(self._kernel, data.points, codes, pairs, C, weights, tol, memory)
-        if isinstance(self._kernel, Polynomial) and not all(answers):
+        if type(self._kernel) is Polynomial and not all(answers):
             return [None] * len(rows)  # posed alone, a pair may be certified for a w, and all must predict in one way
 
         # The caller may change X and the parameters before anyone asks for a solution.

@@ -16,13 +16,15 @@ from svmqp.inputs.parameters import as_count, as_number, as_positive
 from svmqp.inputs.points import LARGEST_VALUE
 from svmqp.kernels import distances
 from svmqp.kernels.base import Kernel, RelativeRounding
-from svmqp.numerics.arrays import EPS, Array, Points, dense, squared_norms
+from svmqp.numerics.arrays import EPS, Array, Points, blocks, dense, squared_norms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
 from svmqp.numerics.exponential import exp_of_negative
-from svmqp.numerics.products import inner_products
+from svmqp.numerics.products import BLOCK_ENTRIES, inner_products
 
 Gamma: TypeAlias = float | Literal["scale", "auto"]
+LEAST_ROWS = 32
+"""Monomials are formed for at least this many points at a time."""
 
 
 def _inner(A: Points, B: Points) -> Array:
@@ -140,9 +142,13 @@ class Polynomial(_WithGamma):
         if self.coef0 > 0:
             U = np.column_stack([np.full(len(U), math.sqrt(self.coef0)), U])
         factors, orderings = _monomials(U.shape[1], self.degree)
-        Phi = np.tile(np.sqrt(np.array(orderings, dtype=float)), (len(U), 1))
-        for columns in factors:
-            Phi *= U[:, columns]
+        Phi, roots = np.empty((len(U), len(orderings))), np.sqrt(np.array(orderings, dtype=float))
+        for rows in blocks(len(U), max(BLOCK_ENTRIES // len(roots), LEAST_ROWS)):
+            variables = U[rows].T.copy()  # with a row for each, taking one is a plain copy
+            monomials = roots[:, None] * variables[factors[0]]
+            for factor in factors[1:]:
+                monomials *= variables[factor]
+            Phi[rows] = monomials.T
         return Phi
 
     @property
@@ -158,6 +164,16 @@ class Polynomial(_WithGamma):
         for columns in factors:
             Phi = Phi * U[:, columns]
         return Phi
+
+
+class Unexpanded(Polynomial):
+    """A polynomial kernel that is used through its values alone, for a caller that has no need of its Φ."""
+
+    def __repr__(self) -> str:
+        return repr(Polynomial(self.degree, self.gamma, self.coef0))
+
+    def dimension(self, X: Points) -> None:
+        return None
 
 
 def _power(base: Any, degree: int) -> Any:

@@ -1,7 +1,8 @@
 """The fastest route to a dual solution, at any size. It does not go through CVXPY, and is certified all the same."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,6 +30,8 @@ from svmqp.solvers.stage import Stage
 
 STIFF = 1e6
 """Past this C·‖x‖², a Gram matrix has lost digits that the answer needs, so an explicit Φ is used directly."""
+CHEAP_DIRECT = 1e8
+"""Up to this n·d², the longest point decides that. Past it a typical one does, as a few outliers seldom matter."""
 MAX_DIRECT_DIMENSION, MAX_DIRECT_ENTRIES = 3_000, 50_000_000
 DIRECT_SPEED = 2e9
 """The direct route starts with a factorization that cannot be stopped. It does about this much n·d² a second."""
@@ -94,11 +97,14 @@ def _attempts(
     )
     stages = {}
 
+    work = 0 if sparse else len(rows) * space.dimension**2
+
     def has_time_for_direct() -> bool:
-        work = 0 if sparse else len(rows) * space.dimension**2
         return work < DIRECT_SPEED * watch.seconds_left
 
-    stiff = explicit and diagonal * largest(box.high - box.low) > STIFF
+    is_cheap = len(rows) * space.dimension**2 < CHEAP_DIRECT
+    measure: Callable[[Array], Any] = largest if is_cheap else np.median
+    stiff = explicit and float(measure(space.radii[rows])) ** 2 * float(measure(box.high - box.low)) > STIFF
     if not (stiff and affordable and has_time_for_direct()):
         with serial_blas():
             gram, memory = _gram(space, rows, memory)

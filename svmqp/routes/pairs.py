@@ -27,6 +27,8 @@ MAX_POINTS = 4_000
 """A larger pair is quicker by working sets, whose steps visit only some of its points."""
 MAX_PLAIN_POINTS = 1_500
 """They win sooner on a lone pair, since they use all cores, and with a linear kernel, since they keep w."""
+LEAST_DENSITY, MAX_WRITTEN_OUT = 0.02, 20_000_000
+"""A sparse X is written out if at least this share of it is nonzero, and it has at most this many entries."""
 VALUE_WORK, THREADED_WORK = 50, 1e7
 """A kernel value costs as much as its features and this many more. Threads pay if a pair costs this much in all."""
 LOOSEST_TOL = 1e-8
@@ -62,8 +64,13 @@ def solve_pairs(
     limit = min(MAX_PLAIN_POINTS if is_plain else MAX_POINTS, math.sqrt(memory / 2 / BYTES_PER_VALUE))
     small = [pair for pair in pairs if len(pair.rows) <= limit]
     formula = formula_of(kernel)
-    if not small or formula is None or not kernel.always_psd or sp.issparse(X):
+    if not small or formula is None or not kernel.always_psd:
         return [None] * len(pairs)
+    if sp.issparse(X):
+        entries = math.prod(X.shape)
+        if X.nnz < LEAST_DENSITY * entries or entries > MAX_WRITTEN_OUT:
+            return [None] * len(pairs)
+        X = X.toarray()
     most, d = max(len(pair.rows) for pair in small), X.shape[1]
 
     in_use = {side for pair in small for side in (pair.negative, pair.positive)}
@@ -71,7 +78,7 @@ def solve_pairs(
     with serial_blas(), np.errstate(all="ignore"):  # no certificate would accept what an overflow leads to
         classes, upper = Classes(X, members, formula, most, memory), C * weights
         cancels = isinstance(kernel, RBF) and not classes.norms.max() < MAX_TILE_NORM
-        if cancels or not classes.largest_value * upper.max() <= STIFF:
+        if cancels or not classes.diagonal.mean() * upper.max() <= STIFF:
             return [None] * len(pairs)
         # A point that is in no class may be anything, so another stands in for it.
         subsets = Subsets(kernel, X if codes.min() >= 0 else np.where(codes[:, None] >= 0, X, X[small[0].rows[0]]))

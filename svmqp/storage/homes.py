@@ -33,7 +33,7 @@ _CLASSES = {
     "kernels.spaces.explicit": ["ExplicitSpace"],
     "kernels.spaces.implicit": ["ClippedSpace", "KernelSpace"],
     "kernels.supplied": ["Custom", "FeatureMap", "Precomputed"],
-    "kernels.vectors": ["Linear", "Polynomial", "RBF", "Sigmoid"],
+    "kernels.vectors": ["Linear", "Polynomial", "RBF", "Sigmoid", "Unexpanded"],
     "marking.feedback": ["Grade"],
     "numerics.ball": ["Ball"],
     "problem.problem": ["Candidate", "Problem"],

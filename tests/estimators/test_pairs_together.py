@@ -1,13 +1,17 @@
 """Small pairs of classes, which `SVC` solves together."""
 
+import pickle
+
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn import datasets
 from sklearn import svm as sk
 from threadpoolctl import threadpool_limits
 
 from svmqp.estimators import SVC
+from svmqp.kernels import Polynomial
 from svmqp.solvers.box.working_set.classes import Classes
 
 X, y = datasets.load_iris(return_X_y=True)
@@ -34,7 +38,7 @@ def test_they_match_libsvm_on_two_threads(kernel, features, monkeypatch):
 @pytest.mark.parametrize("weights", [None, 1 + np.arange(150) % 2])
 @pytest.mark.parametrize("C", [0.001, 1])
 def test_the_reports_are_those_of_pairs_that_are_posed_alone(C, weights, monkeypatch):
-    alone = SVC(C=C, max_iter=100).fit(X, y, weights)
+    alone = SVC(C=C, time_limit=1e6).fit(X, y, weights)
     forbid_posing(monkeypatch)
     together = SVC(C=C).fit(X, y, weights)
     assert_allclose(together.objectives_, alone.objectives_, rtol=1e-12)
@@ -78,3 +82,20 @@ def test_a_point_of_no_weight_may_be_anything(monkeypatch):
     settings = {"kernel": "poly", "degree": 4, "gamma": 0.01}
     model = SVC(**settings).fit(np.vstack([X, np.full(4, 1e90)]), np.append(y, 0), np.append(np.ones(150), 0))
     assert_allclose(model.objectives_, SVC(**settings).fit(X, y).objectives_, rtol=1e-12)
+
+
+def test_sparse_points_with_few_zeros_are_solved_together(monkeypatch):
+    forbid_posing(monkeypatch)
+    points, labels = datasets.load_digits(return_X_y=True)
+    ours, theirs = (kind(kernel="linear", tol=1e-8).fit(sp.csr_matrix(points), labels) for kind in (SVC, sk.SVC))
+    assert sp.issparse(ours.support_vectors_)
+    assert_allclose(ours.coef_.toarray(), theirs.coef_.toarray(), atol=1e-5)
+
+
+def test_a_long_polynomial_feature_map_is_not_written_out(monkeypatch):
+    monkeypatch.delattr(Polynomial, "feature_matrix")
+    points, labels = datasets.make_classification(1600, 20, random_state=0)
+    ours = pickle.loads(pickle.dumps(SVC(kernel="poly", coef0=1).fit(points, labels)))
+    theirs = sk.SVC(kernel="poly", coef0=1, tol=1e-9).fit(points, labels)
+    assert ours.certificates_[0].ok and "Polynomial(degree=3" in ours.certificates_[0].title
+    assert_allclose(ours.decision_function(points), theirs.decision_function(points), atol=1e-4)

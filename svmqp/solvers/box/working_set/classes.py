@@ -37,8 +37,8 @@ class Classes:
         sizes = np.array([len(rows) for rows in members])
         self._panels = Panels(X, np.concatenate(members), formula)
         self._places = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
-        self.norms, self._diagonal = self._panels.norms, self._panels.diagonal()
-        self.largest_value = self._diagonal.max()
+        self.norms, self.diagonal = self._panels.norms, self._panels.diagonal()
+        self._largest = self.diagonal.max()
         self._within: list[Array] = []
         if X.shape[1] > MANY_FEATURES and FLOAT_BYTES * np.sum(sizes**2) <= memory / 2:
             self._within = for_each(lambda places: self._panels.block(places, places), self._places)
@@ -54,11 +54,11 @@ class Classes:
             if self._within:
                 between = panels.block(self._places[first], self._places[second])
                 _join(self._within[first], between, self._within[second], K)
-                return _maximize(box, K, None, self.largest_value, tol)
+                return _maximize(box, K, None, self._largest, tol)
             rows = np.concatenate([np.arange(self._places[c].start, self._places[c].stop) for c in (first, second)])
             tiles = in_tiles(panels.points, panels.offsets, rows)
-            pending = Pending(tiles, panels.degree, self._diagonal[rows], np.full(n, -1, dtype=np.int32))
-            return _maximize(box, K, pending, self.largest_value, tol)
+            pending = Pending(tiles, panels.degree, self.diagonal[rows], np.full(n, -1, dtype=np.int32))
+            return _maximize(box, K, pending, self._largest, tol)
         finally:
             self._rooms.put(room)
 
