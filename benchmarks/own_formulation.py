@@ -22,12 +22,12 @@ def pinball(X: Any, y: Any, C: float, tau: float) -> cp.Problem:
 
 
 def timed(name: str, solve: Callable[[], Any], repeats: int) -> float:
-    """Print and return the best time. It covers posing the problem, solving it and certifying the answer."""
+    """Print and return the least CPU time. It covers posing the problem, solving it and certifying the answer."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         certificate = solve().certificate
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     verdict = f"certified: {certificate.ok}, gap {certificate.gap:.0e}, bounds {certificate.bounds}"
     print(f"{name:<24}{min(times):7.2f} s   {verdict}", flush=True)
     return min(times)

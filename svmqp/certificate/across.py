@@ -77,6 +77,8 @@ def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> It
     w = primal.w
     farthest = np.sqrt(2 * tol * primal.answer.objective_scale)
     last_digits = min(SUM_DIGITS * max(_sum_of_terms(primal), _sum_of_terms(dual)), farthest)
+    if abs(primal.objective) <= tol * primal.answer.objective_scale:  # at an optimum of zero, w is only rounding
+        last_digits = farthest
     distance, length = float(np.linalg.norm(w - dual.w)), float(np.linalg.norm(w))
     yield check(dual.answer.formula, distance, share * length + last_digits), is_unique
 

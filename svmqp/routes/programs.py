@@ -94,7 +94,7 @@ def _attempts(program: MatrixProgram, options: SolveOptions, what: str) -> Itera
         if program.cones and (better := second_order.balanced(program, point)):
             solved = solved._replace(optimality=Optimality(better, _clarabel(better, settings), options.tol))
             yield solved
-        if {cone.kind for cone in program.cones} == {"second-order"}:
+        if second_order.suits_newton(program):
             yield from _newton_steps(solved)
 
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from svmqp.numerics.arrays import Array, largest
 from svmqp.problem.program import MatrixProgram, Point
+from svmqp.routes.limits import MAX_GRAM_POINTS
 
 LOPSIDED = 64
 """A cone is balanced if one of its two factors is this many times the other."""
@@ -72,23 +73,44 @@ class NewtonStep:
         equal = np.concatenate([np.arange(program.equalities), curved[is_tip[owner]]])
         tangents = (identity[heads] - self._along)[np.flatnonzero(~is_tip)]
         self._rows = sp.vstack([identity[equal], identity[program.equalities : program.linear_rows], tangents])
-        along = self._along @ A
-        P = sp.csc_array(program.P + A.T @ (self._bend_of_rows @ A) - along.T @ (self._bend @ along))
-        P, q, A = sp.csc_array((P + P.T) / 2), program.q - A.T @ self._pull(b), sp.csc_array(self._rows @ A)
-        self.reduced = MatrixProgram(P, q, A, self._rows @ b, 0.0, len(equal), A.shape[0] - len(equal))
+        P, q, self._lifted = program.P, program.q, 0
+        if len(curved) < _width(program):
+            # With few rows, the curvature is ½‖v‖² in new variables v = G·s. That is sparser, and squares nothing.
+            across = sp.csr_array(identity - self._along.T @ self._along)
+            G = sp.csr_array(sp.diags_array(np.sqrt(tails.T @ bend)) @ across)[curved[in_tail]]
+            self._rows, self._lifted = sp.vstack([G, self._rows]), G.shape[0]
+            P, q = sp.block_diag([P, sp.eye_array(self._lifted)]), np.pad(q, (0, self._lifted))
+        else:
+            along = self._along @ A
+            P, q = P + A.T @ (self._bend_of_rows @ A) - along.T @ (self._bend @ along), q - A.T @ self._pull(b)
+        A = sp.hstack([self._rows @ A, sp.eye_array(self._rows.shape[0], self._lifted)], "csc")
+        k = self._lifted + len(equal)
+        self.reduced = MatrixProgram(sp.csc_array((P + P.T) / 2), q, A, self._rows @ b, 0.0, k, A.shape[0] - k)
 
     def restore(self, point: Point) -> Point:
         """Return the QP's answer as a point of the program, with s and z inside their cones."""
-        s = self._program.b - self._program.A @ point.x
-        z = self._rows.T @ point.z - self._pull(s)
+        x = point.x[: len(self._program.q)]
+        s = self._program.b - self._program.A @ x
+        z = self._rows.T @ point.z - (0.0 if self._lifted else self._pull(s))
         for head, cone in zip(_heads(self._program), self._program.cones, strict=True):
             for v in (s, z):
                 v[head : head + cone.rows] = cone.moved_inside(v[head : head + cone.rows])
-        return Point(point.x, s, z)
+        return Point(x, s, z)
 
     def _pull(self, s: Array) -> Any:
         """The gradient of the curvature's term with respect to s."""
         return self._bend_of_rows @ s - self._along.T @ (self._bend @ (self._along @ s))
+
+
+def suits_newton(program: MatrixProgram) -> bool:
+    """Whether all curved cones are second-order ones, whose curvature is no larger than a Gram matrix may be."""
+    order = min(len(program.b) - program.linear_rows, _width(program))
+    return {cone.kind for cone in program.cones} == {"second-order"} and order <= MAX_GRAM_POINTS
+
+
+def _width(program: MatrixProgram) -> int:
+    """The number of variables in the curved cones."""
+    return len(np.unique(sp.csr_array(program.A)[program.linear_rows :].indices))
 
 
 def _heads(program: MatrixProgram) -> Array:

@@ -56,6 +56,17 @@ def test_newtons_method_finishes_a_cone():
     assert report.primal.objective == pytest.approx(margin, rel=1e-9)
 
 
+def test_newtons_method_finishes_a_narrow_cone_of_many_multipliers():
+    def plain_norm(X, y):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        return cp.Problem(cp.Minimize(cp.norm(w) + cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))))
+
+    points, labels = load_breast_cancer(return_X_y=True)
+    report = svmqp.formulate(plain_norm)(points, labels).cross_check(tol=1e-10)
+    assert report.ok and "Newton" in report.dual.stages
+    assert report.dual.objective == pytest.approx(plain_norm(points, 2.0 * labels - 1).solve(cp.CLARABEL))
+
+
 def sparse_dual(X, y, C):
     a = cp.Variable(len(y))
     return cp.Problem(cp.Maximize(cp.sum(a)), [cp.norm_inf((X.T * y) @ a) <= 1, y @ a == 0, a >= 0, a <= C])
@@ -154,6 +165,13 @@ def test_a_perfect_fit_cross_checks_and_says_so():
     exact, noisy = made(X, targets).cross_check(), made(X, targets + 1e-3 * y).cross_check()
     assert exact.ok and exact.dual.b == pytest.approx(0.7) and "The optimum is zero" in str(exact.notes)
     assert noisy.ok and "The optimum is zero" not in str(noisy.notes)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(0.01)])
+def test_constant_targets_cost_nothing_on_every_route(kernel):
+    model = formulated(own.quantile)(X, np.full(len(X), 3.0), kernel=kernel, C=1)
+    assert model.cross_check().ok and model.solve().certificate.ok
+    np.testing.assert_allclose(model.solve().predict(X + 1), 3)
 
 
 def test_a_huge_price_does_not_make_an_optimum_count_as_zero():

@@ -194,7 +194,8 @@ def _standard_form(kinks: Kinks, total: float | None, task: Task, n: int) -> Sta
         form = replace(form, exact_e=(Fraction(total),))
         if not typical:  # as in the one-class SVM, whose bias sets the scale of the scores
             return replace(form, score_scale=None, zero_scale=ZERO_SHARE * total**2)
-    form = replace(form, score_scale=typical or largest(task.offset) or 1.0)
+    typical = typical or largest(task.offset) or 1.0
+    form = replace(form, score_scale=typical)
     if isinstance(task, Binary) and not total and np.all(p.middle[form.used] > 0) and np.all(low <= 0):
         return form  # no w meets every margin at no cost, so the optimum is not zero
     return replace(form, zero_scale=ZERO_SHARE * typical * float(np.sum(high - low)))
