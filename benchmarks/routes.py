@@ -1,8 +1,8 @@
-"""Measure everything but the speed suite, each as a ratio to a peer in the same run.
+"""Measure the smaller routes, each as a ratio to a peer in the same run.
 
-    python -m benchmarks.routes [--data FOLDER] [recipe] [path] [memory] [start] [optima] [limits]
+    python -m benchmarks.routes [--data FOLDER] [recipe] [path] [memory] [start] [optima]
 
-With no names it runs all but `limits`, which takes several minutes. `optima` needs the folder.
+With no names it runs them all. `optima` needs the folder.
 """
 
 import argparse
@@ -22,7 +22,6 @@ from sklearn import datasets
 
 import svmqp
 from benchmarks import suite
-from benchmarks.speed import in_new_process, peak_memory
 from svmqp import SVM
 from svmqp.kernels import RBF
 
@@ -124,24 +123,11 @@ def optima(folder: Path | None) -> None:
         )
 
 
-def _at_limit(n: int, d: int, gaussian: bool) -> str:
-    X, y, C, gamma = suite.clusters(n, d, 1)
-    begun = time.perf_counter()
-    report = SVM(X, y, C, RBF(gamma) if gaussian else None).cross_check()
-    return f"{report.title}: ok {report.ok}, {time.perf_counter() - begun:.0f} s, {peak_memory() / 1e3:.1f} GB"
-
-
-def limits(folder: Path | None) -> None:
-    """The cross-check at the largest sizes that it accepts."""
-    for size in [(2_000, 20, True), (5_000, 20, True), (100_000, 10, False), (100_000, 100, False)]:
-        print(in_new_process(_at_limit, *size), flush=True)
-
-
 def main() -> None:
-    sections = {section.__name__: section for section in (recipe, path, memory, start, optima, limits)}
+    sections = {section.__name__: section for section in (recipe, path, memory, start, optima)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="the folder that holds the public sets")
-    parser.add_argument("names", nargs="*", metavar="NAME", default=list(sections)[:-1])
+    parser.add_argument("names", nargs="*", metavar="NAME", default=list(sections))
     args = parser.parse_args()
     for name in args.names:
         if name not in sections:

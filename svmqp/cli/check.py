@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from tqdm import tqdm
 
 from svmqp.certificate.report import Report
 from svmqp.cli import predictions
@@ -25,7 +26,7 @@ from svmqp.formulations.base import Formulation
 from svmqp.formulations.multiclass import MulticlassSVM
 from svmqp.formulations.soft_margin import SVM
 from svmqp.inputs.labels import FEW_CLASSES, listing
-from svmqp.routes.limits import size_problem
+from svmqp.routes.limits import require_size, size_problem
 
 PATIENCE_SECONDS = 5
 SLOW_JOINT_SIZE = 200_000
@@ -132,7 +133,10 @@ def _fit_one_problem(args: Namespace, inputs: LoadedData, model: Choices, points
             inputs.notices.append(reason)
             return None
         try:
-            report = _cross_check(MulticlassSVM(X, y, model.C, model.kernel, indefinite=model.indefinite), args)
+            joint = MulticlassSVM(X, y, model.C, model.kernel, indefinite=model.indefinite)
+            if not _needs_joint_problem(args):  # rounds could solve it, but the pairs are far quicker
+                require_size(joint.problem, "")
+            report = _cross_check(joint, args)
         except TooLargeError as error:
             if _needs_joint_problem(args):
                 raise TooLargeError(f"{error} So does this command, without {_JOINT_FLAGS}.") from error
@@ -152,7 +156,7 @@ def _solve_two_classes(svm: SVM, args: Namespace, notices: list[str]) -> Report:
     try:
         if args.solver or args.no_refine or not (excess or args.fast):
             return _cross_check(svm, args)
-        reason = f"This is too large for the cross-check through CVXPY. {excess}." if excess else "--fast was given."
+        reason = f"This is too large to state whole in CVXPY. {excess}." if excess else "--fast was given."
         notices.append(f"{reason} So only the dual was solved, by svm.solve(), and certified over all points.")
         return svm.solve().certificate
     except TooLargeError as error:
@@ -171,7 +175,7 @@ def _cross_check(svm: Formulation, args: Namespace) -> Report:
     """Cross-check, and tell someone at a terminal why the wait is long."""
     advice = " --fast certifies the dual alone, far sooner." if isinstance(svm, SVM) else " --pairs is far quicker."
     patience = Timer(
-        PATIENCE_SECONDS, print, [f"svmqp: still solving both sides through CVXPY.{advice}"], {"file": sys.stderr}
+        PATIENCE_SECONDS, tqdm.write, [f"svmqp: still solving both sides through CVXPY.{advice}", sys.stderr]
     )
     if sys.stderr.isatty():
         patience.start()

@@ -17,7 +17,7 @@ class Progress:
         self._limit = math.inf if time_limit is None else time_limit
         self._steps_left = math.inf if max_iter is None else max_iter
         if show is None:
-            self._show_after = QUIET_SECONDS if _someone_is_watching() else math.inf
+            self._show_after = QUIET_SECONDS if someone_is_watching() else math.inf
         else:
             self._show_after = 0.0 if show else math.inf
         self._bar: Any = None
@@ -57,6 +57,6 @@ class Progress:
         return min(-math.log10(gap), self._digits) if gap < 1 else 0.0
 
 
-def _someone_is_watching() -> bool:
+def someone_is_watching() -> bool:
     """Say whether this is a notebook or a terminal. A program with no console has None for stderr."""
     return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())

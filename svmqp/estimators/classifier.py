@@ -144,7 +144,7 @@ class SVC(PairwiseClassifier):
 class NuSVC(PairwiseClassifier):
     """A certified counterpart of ``sklearn.svm.NuSVC``: min ½wᵀw − νρ + 1ᵀs/n for each pair, with scores divided by ρ.
 
-    It solves through CVXPY and OSQP, so a pair has at most 5,000 points, or 100,000 with a linear kernel.
+    It solves through CVXPY and OSQP, so each pair of classes has the size limits of the cross-check.
 
     Parameters
     ----------

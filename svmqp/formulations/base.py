@@ -7,6 +7,7 @@ import numpy as np
 from svmqp.certificate.report import Report
 from svmqp.certificate.solution import DualSolution, PrimalSolution
 from svmqp.crosscheck import cross_check
+from svmqp.display.activity import report_activity, showing_activity
 from svmqp.errors import DataError
 from svmqp.formulations.definition import Definition
 from svmqp.formulations.statement import Statement
@@ -17,7 +18,7 @@ from svmqp.kernels.spaces import Clipping, feature_space
 from svmqp.numerics.arrays import Array, Points
 from svmqp.problem.problem import Problem
 from svmqp.routes import given_answer
-from svmqp.routes.limits import require_size, size_problem
+from svmqp.routes.limits import require_size_for_rounds, size_problem
 from svmqp.routes.sides import DualSide, PrimalSide, Statements
 from svmqp.storage import Stored
 
@@ -108,7 +109,7 @@ class Formulation(Model):
         TooLargeError
             If the problem is past the limits of the CVXPY route.
         """
-        require_size(self.problem, self.advice_when_large)
+        require_size_for_rounds(self.problem, self.advice_when_large)
         return Statement(PrimalSide(self))
 
     def dual(self) -> Statement[DualSolution]:
@@ -119,7 +120,7 @@ class Formulation(Model):
         TooLargeError
             If the problem is past the limits of the CVXPY route.
         """
-        require_size(self.problem, self.advice_when_large)
+        require_size_for_rounds(self.problem, self.advice_when_large)
         return Statement(DualSide(self))
 
     def cross_check(
@@ -134,9 +135,11 @@ class Formulation(Model):
         Report
             Its `primal` and `dual` are the two solutions.
         """
-        primal = self.primal().solve(solver, tol, refine, **solver_options)
-        dual = self.dual().solve(solver, tol, refine, **solver_options)
-        return cross_check(primal, dual, tol)
+        with showing_activity():
+            primal = self.primal().solve(solver, tol, refine, **solver_options)
+            dual = self.dual().solve(solver, tol, refine, **solver_options)
+            report_activity("checking the two answers")
+            return cross_check(primal, dual, tol)
 
     def certify(
         self,

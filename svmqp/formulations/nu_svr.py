@@ -111,6 +111,7 @@ class NuSVR(Formulation):
         primal,
         dual,
         replace(svr.EpsilonSVR.statements.names, offsets=("b", "epsilon"), equalities=("balance", "total")),
+        shares_of_weight=("nu",),
     )
 
     def __init__(

@@ -7,12 +7,14 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 import cvxpy as cp
 
 from svmqp.certificate.solution import Solution
+from svmqp.display.activity import showing_activity
 from svmqp.display.notation import text_in_latex, to_latex
 from svmqp.errors import DataError
 from svmqp.inputs.parameters import as_flag, as_tolerance
 from svmqp.kernels import Linear
 from svmqp.routes.answer_map import Entries, constraints_by_label, variables_by_name
 from svmqp.routes.finish import AT_THE_LIMIT, warn_if_uncertified
+from svmqp.routes.limits import require_size
 from svmqp.routes.sides import PrimalSide, Side
 from svmqp.routes.through_cvxpy import SolveOptions, solve_as_written, solve_normalized
 from svmqp.storage import Stored
@@ -127,6 +129,7 @@ class Statement(Editable, Generic[S]):
     def _built(self) -> Draft:
         """Build the CVXPY problem when it is first asked for. A solve states its own, on normalized data."""
         if self._draft is None:
+            require_size(self._side.problem, "That is for the whole statement. Its solve() works in rounds.")
             original = self._side.as_given()
             self._draft = Draft(original, original, constraints_by_label(original))
             self._show_solution()
@@ -175,13 +178,14 @@ class Statement(Editable, Generic[S]):
             If the answer misses its tolerance. Then ``certificate.ok`` is False.
         """
         options = SolveOptions(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
-        if self._edited:
-            solution = solve_as_written(self._side, self._built().original, self.problem, options)
-            advice = "The statement was edited, and the certificate is for the unedited problem."
-        else:
-            solution = self._solution = solve_normalized(self._side, options)
-            advice = AT_THE_LIMIT if refine else "Leave refine=True to finish exactly."
-            self._show_solution()
+        with showing_activity():
+            if self._edited:
+                solution = solve_as_written(self._side, self._built().original, self.problem, options)
+                advice = "The statement was edited, and the certificate is for the unedited problem."
+            else:
+                solution = self._solution = solve_normalized(self._side, options)
+                advice = AT_THE_LIMIT if refine else "Leave refine=True to finish exactly."
+                self._show_solution()
         warn_if_uncertified(solution, advice)
         return cast(S, solution)
 

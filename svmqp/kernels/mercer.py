@@ -86,6 +86,8 @@ def check_mercer(kernel: Any, X: Any = None) -> MercerCheck:
 
 def symmetrized(K: Array, rows: Array) -> Array:
     """Return (K + Kᵀ)/2, or raise if that is more than rounding away from `K`. `rows` names its rows."""
+    if np.array_equal(K, K.T):
+        return K.copy()
     difference = np.abs(K - K.T)
     if difference.max() > ROUNDING * largest(K):
         i, j = np.unravel_index(np.argmax(difference), K.shape)

@@ -8,6 +8,8 @@ MAX_GRAM_POINTS = 5_000
 """OSQP factors a dense matrix of this order in about a minute."""
 MAX_POINTS, MAX_ENTRIES = 100_000, 10_000_000
 """The rows and the entries of an explicit Φ, which CVXPY copies several times."""
+MAX_SCORED_KERNELS, MAX_SCORED_FEATURES = 100_000, 1_000_000
+"""The limits above are for one statement. Rounds state few points, but score them all: through the kernel, or Φ."""
 
 
 def size_problem(problem: Problem) -> str | None:
@@ -17,14 +19,17 @@ def size_problem(problem: Problem) -> str | None:
 
 def excess_size(space: Space, copies: int) -> str | None:
     """Say which limit some points are past, if each has this many multipliers."""
-    n = len(space.rows)
+    return _excess(space, len(space.rows), copies)
+
+
+def _excess(space: Space, n: int, copies: int) -> str | None:
     limit = "the limit" if copies == 1 else f"with {copies} multipliers for each, the limit"
     if not isinstance(space, ExplicitSpace):
         most = MAX_GRAM_POINTS // copies
         return f"{n:,} points need a whole Gram matrix, and {limit} is {most:,}" if n > most else None
     if n * copies > MAX_POINTS:
         return f"There are {n:,} points, and {limit} is {MAX_POINTS // copies:,}"
-    d, most = space.dimension, MAX_ENTRIES // copies**2
+    d, most = min(space.dimension, n), MAX_ENTRIES // copies**2
     return f"{n:,} points span {d:,} dimensions, and {limit} is {most:,} entries" if n * d > most else None
 
 
@@ -32,3 +37,26 @@ def require_size(problem: Problem, advice: str) -> None:
     """Raise `TooLargeError` before anything large is allocated."""
     if excess := size_problem(problem):
         raise TooLargeError(f"This is too large for CVXPY and OSQP. {excess}. {advice}")
+
+
+def require_round_size(problem: Problem, size: int) -> None:
+    """Raise `TooLargeError` if a round on this many points would be past the limits of one statement."""
+    space = problem.space
+    if excess := _excess(space, size, problem.form.p[0].size):
+        raise TooLargeError(
+            f"This is too large for CVXPY and OSQP, since so many points lie on the margin. {excess}. Use a subset, a "
+            "smoother kernel, or solve() where the formulation has it."
+        )
+
+
+def require_size_for_rounds(problem: Problem, advice: str) -> None:
+    """Raise `TooLargeError` if there are too many points even to solve in rounds."""
+    form, space = problem.form, problem.space
+    if form.equalities.any():
+        require_size(problem, advice)
+    most = MAX_SCORED_FEATURES if isinstance(space, ExplicitSpace) else MAX_SCORED_KERNELS
+    if len(space.rows) > most:
+        raise TooLargeError(
+            f"This is too large for CVXPY and OSQP. There are {len(space.rows):,} points, and the limit is {most:,}. "
+            f"{advice}"
+        )

@@ -29,14 +29,21 @@ class Statements:
     primal: Callable[..., cp.Problem]
     dual: Callable[..., cp.Problem]
     names: AnswerMap = field(default_factory=AnswerMap)
+    shares_of_weight: tuple[str, ...] = ()
+    """The arguments that the functions multiply by the total weight of the points that they are given."""
 
 
 class Stated(Protocol):
     """What a side needs of its formulation."""
 
-    statements: ClassVar[Statements]
-    problem: Problem
-    arguments: dict[str, Any]
+    @property
+    def statements(self) -> Statements: ...
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def arguments(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)

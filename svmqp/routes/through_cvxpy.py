@@ -7,12 +7,15 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.certificate.solution import Solution
+from svmqp.display.activity import report_activity
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import EPS, largest
 from svmqp.problem.problem import Candidate
 from svmqp.routes.answer_map import Entries, variables_by_name
 from svmqp.routes.finish import best_of, conclude
+from svmqp.routes.limits import require_size, size_problem
 from svmqp.routes.normalization import Normalization
+from svmqp.routes.rounds import Answer, rounds_pay, solve_in_rounds
 from svmqp.routes.separability import require_separable
 from svmqp.routes.sides import Side
 from svmqp.solvers.qp import external, pipeline
@@ -33,18 +36,35 @@ class SolveOptions(NamedTuple):
 
 def solve_normalized(side: Side[Any], options: SolveOptions) -> Solution:
     """State the side on normalized data, and map its answer back."""
-    problem, solver = side.problem, external.installed(options.solver)
+    options = options._replace(solver=external.installed(options.solver))
+    solutions = (_concluded(side, answer, options.tol, options.refine) for answer in _attempts(side, options))
+    return best_of(solutions) if options.refine else next(solutions)
+
+
+def _attempts(side: Side[Any], options: SolveOptions) -> Iterator[Answer]:
+    """Yield the answer of the rounds, if they pay, and then those of the whole statement, if it can be held."""
+    problem = side.problem
+    if options.refine and rounds_pay(problem):
+        if answer := solve_in_rounds(side, lambda small: _first_converged(_normalized_answers(small, options))):
+            yield answer
+        if size_problem(problem):
+            return
+    require_size(problem, "refine=False needs the whole statement. Leave it out to solve in rounds.")
+    report_activity(f"{side.solution_type.side}, on all {len(problem.space.rows):,} points")
     if problem.form.hard.any():
         require_separable(problem, problem.space.rows, problem.space.basis)
-    change = Normalization(problem)
+    yield from _normalized_answers(side, options)
+
+
+def _normalized_answers(side: Side[Any], options: SolveOptions) -> Iterator[Answer]:
+    change = Normalization(side.problem)
     statement = side.normalized(change)
 
     def read() -> Candidate:
         return side.read_normalized(Entries(statement), change, options.refine)
 
-    before = {"normalize": Stage(change.describe())}
-    solutions = _solutions(side, statement, read, before, options._replace(solver=solver), options.refine)
-    return best_of(solution for solution, _ in solutions) if options.refine else next(solutions)[0]
+    for candidate, stages in _answers(statement, read, options):
+        yield candidate, {"normalize": Stage(change.describe())} | stages
 
 
 def solve_as_written(side: Side[Any], original: cp.Problem, edited: cp.Problem, options: SolveOptions) -> Solution:
@@ -57,7 +77,8 @@ def solve_as_written(side: Side[Any], original: cp.Problem, edited: cp.Problem, 
         return side.read_as_given(Entries(original, edited))
 
     options = options._replace(solver=external.installed(options.solver))
-    solution, converged = next(_solutions(side, edited, read, {}, options, refined=False))
+    answer = next(_answers(edited, read, options))
+    solution, converged = _concluded(side, answer, options.tol, refined=False), _converged(answer)
     radii = side.problem.space.radii
     last_digits = EPS * largest(radii) * np.sum(np.abs(solution.alpha).T @ radii)
     if options.refine and not (converged and last_digits < RUNAWAY * (side.problem.form.score_scale or np.inf)):
@@ -68,16 +89,26 @@ def solve_as_written(side: Side[Any], original: cp.Problem, edited: cp.Problem, 
     return solution
 
 
-def _solutions(
-    side: Side[Any],
-    statement: cp.Problem,
-    read: Callable[[], Candidate],
-    before: dict[str, Stage],
-    options: SolveOptions,
-    refined: bool,
-) -> Iterator[tuple[Solution, bool]]:
-    """Yield the solution of each attempt, and whether its stages converged."""
+def _answers(statement: cp.Problem, read: Callable[[], Candidate], options: SolveOptions) -> Iterator[Answer]:
+    """Yield what each attempt at a statement gives."""
     for stages in pipeline.attempts(statement, options.solver, options.for_solver, options.refine):
         with np.errstate(all="ignore"):
-            solution = conclude(side.solution_type, side.problem, read(), before | stages, options.tol, refined)
-        yield solution, all(stage.converged for stage in stages.values())
+            candidate = read()
+        yield candidate, stages
+
+
+def _converged(answer: Answer) -> bool:
+    return all(stage.converged for stage in answer[1].values())
+
+
+def _first_converged(answers: Iterator[Answer]) -> Answer:
+    """Return the first answer whose stages converged, or else the last."""
+    for answer in answers:
+        if _converged(answer):
+            break
+    return answer
+
+
+def _concluded(side: Side[Any], answer: Answer, tol: float, refined: bool) -> Solution:
+    with np.errstate(all="ignore"):
+        return conclude(side.solution_type, side.problem, *answer, tol, refined)

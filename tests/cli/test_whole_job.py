@@ -117,6 +117,7 @@ def test_too_many_classes_for_one_problem(run, monkeypatch):
     status, report, _ = run(JOB)
     assert (status, len(report["pairs"]), report["dual"]) == (0, 6, None)
     assert report["predictions"] == peer().fit(train, train.kind).predict(test).tolist()
+    monkeypatch.setattr(limits, "MAX_SCORED_KERNELS", 10)
     assert run(f"{JOB} --solver CLARABEL")[0] == 2
 
 

@@ -181,12 +181,12 @@ def test_problems_and_reports_pickle(kernel):
     assert svmqp.cross_check(svm.primal().solve(), copy.dual).ok
 
 
-@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF(1)])
-def test_too_large_is_refused_before_allocating(kernel):
-    svm = SVM(*blobs(200_000), kernel=kernel)
+@pytest.mark.parametrize(("kernel", "n"), [(kernels.Linear(), 1_000_001), (kernels.RBF(1), 200_000)])
+def test_too_large_is_refused_before_allocating(kernel, n):
+    svm = SVM(*blobs(n), kernel=kernel)
     tracemalloc.start()
     for state in (svm.primal, svm.dual, svm.cross_check):
-        with pytest.raises(svmqp.TooLargeError, match=r"200,000 points.*limit.*svm\.solve\(\)"):
+        with pytest.raises(svmqp.TooLargeError, match=rf"{n:,} points.*limit.*svm\.solve\(\)"):
             state()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -215,7 +215,7 @@ def test_bad_data(name):
     with pytest.raises(svmqp.NotPSDError):
         FAMILY[name](X, y, kernel=kernels.Sigmoid(1, -1))
     with pytest.raises(svmqp.TooLargeError):
-        FAMILY[name](*blobs(6000), kernel=RBF).dual()
+        FAMILY[name](*blobs(6000), kernel=RBF).dual().solve(refine=False)
 
 
 @pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")

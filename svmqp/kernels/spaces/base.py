@@ -39,6 +39,16 @@ class Coordinates(NamedTuple):
     """A point to take as the origin in place of the mean: it keeps a triangle's zeros, or ignores an outlier."""
 
 
+class Means(NamedTuple):
+    """The space of some weighted means of the points, which may have another origin.
+
+    `restore` takes a `u` of that space, and returns the same w as a `u` of the points' own, with the origin's score.
+    """
+
+    space: "Space"
+    restore: Callable[[Array], tuple[Array, Array]]
+
+
 @stored_tuple
 class Clipping(NamedTuple):
     """How much ``indefinite="clip"`` changed the Gram matrix."""
@@ -107,6 +117,14 @@ class Space(Stored, ABC):
     def coordinates(self, rows: Array) -> Coordinates: ...
 
     @abstractmethod
+    def inner_products(self, rows: Array, shares: Points) -> Array:
+        """Return the inner product of each of `rows` with each Σⱼ sharesⱼₖ·φ(xⱼ), about the space's own origin."""
+
+    @abstractmethod
+    def means(self, shares: Points) -> Means:
+        """Return the space of the points Σⱼ sharesⱼₖ·φ(xⱼ). Each column of the sparse `shares` sums to 1."""
+
+    @abstractmethod
     def finest_spread(self) -> float:
         """Return the square of the smallest scale at which the points vary, which no large feature can raise."""
 
@@ -121,6 +139,10 @@ class Space(Stored, ABC):
     @abstractmethod
     def weights(self, u: Array) -> Weights:
         """Score the training points, from the data."""
+
+    def rough_weights(self, u: Array) -> Weights:
+        """Score the training points in the quickest way. Their balls are no proof, so no certificate may see them."""
+        return self.weights(u)
 
     @abstractmethod
     def sharpened(self, w: Weights, rows: Array) -> Weights:

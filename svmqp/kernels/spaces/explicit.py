@@ -8,8 +8,9 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from svmqp.errors import DataError
+from svmqp.kernels import Linear
 from svmqp.kernels.expansion import explicit_scores
-from svmqp.kernels.spaces.base import Coordinates, Space, Weights, by_row, factor_coordinates
+from svmqp.kernels.spaces.base import Coordinates, Means, Space, Weights, by_row, factor_coordinates
 from svmqp.numerics.arrays import EPS, TINY, Array, Points, blocks, dense, largest, squared_norms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
@@ -111,6 +112,22 @@ class ExplicitSpace(Space):
             return u
 
         return Coordinates(np.hstack([F, kept]), join, np.append(np.asarray(error), np.abs(kept).max(axis=0)))
+
+    def _centred(self, rows: Array) -> Points:
+        """Return some rows of Φ, about the centre unless that would fill in their zeros."""
+        return self.Phi[rows] if sp.issparse(self.Phi) else self.Phi[rows] - self._centre
+
+    def _combinations(self, shares: Points) -> Points:
+        members = np.unique(shares.indices)
+        return sp.csr_array(shares[members].T) @ self._centred(members)
+
+    def inner_products(self, rows: Array, shares: Points) -> Array:
+        return dense(self._centred(rows) @ self._combinations(shares).T)
+
+    def means(self, shares: Points) -> Means:
+        space = ExplicitSpace(Linear(), self._combinations(shares), np.arange(shares.shape[1]), self.shifts)
+        origin = np.zeros(self.Phi.shape[1]) if sp.issparse(self.Phi) else self._centre
+        return Means(space, lambda u: (u, accurate_product(origin[None], u).middle[0]))
 
     def combine(self, alpha: Array) -> Array:
         """Sum about the centre when 1ᵀα = 0, so that its rounding error is not magnified by a distant origin."""

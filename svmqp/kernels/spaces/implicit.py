@@ -1,5 +1,6 @@
 """Feature spaces that are known only through the kernel."""
 
+import itertools
 import math
 from functools import cached_property
 from typing import TypeAlias
@@ -8,11 +9,11 @@ import numpy as np
 import scipy.linalg
 
 from svmqp.errors import TooLargeError, warn
-from svmqp.kernels import mercer
+from svmqp.kernels import Precomputed, mercer
 from svmqp.kernels.enclosure import first_pass, second_pass
-from svmqp.kernels.expansion import expand
-from svmqp.kernels.spaces.base import Clipping, Coordinates, Space, Weights, by_row, factor_coordinates
-from svmqp.numerics.arrays import EPS, TINY, Array, Points, largest, squared_norms
+from svmqp.kernels.expansion import expand, fill
+from svmqp.kernels.spaces.base import Clipping, Coordinates, Means, Space, Weights, by_row, factor_coordinates
+from svmqp.numerics.arrays import EPS, TINY, Array, Points, blocks, largest, squared_norms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.products import accurate_product
 
@@ -20,6 +21,8 @@ MERCER_SAMPLE = 3_000
 """How many points Mercer's condition is checked on, when there are too many to check them all."""
 SPREAD_SAMPLE = 200
 """How many points the typical distance between two is taken from."""
+HELD_GRAM = 3_000
+"""Up to this many points, work that goes over K again and again keeps it, in 72 MB at most."""
 Spectral: TypeAlias = tuple[Array, Array, Clipping | None]
 """F = U₊Λ₊^½, U₊, and how much was clipped."""
 
@@ -92,6 +95,36 @@ class KernelSpace(Space):
             return self._factored[0]
         return factor_coordinates(self.gram_of(rows), rows, self.X.shape[0], self.shifts)[0]
 
+    @property
+    def _holds_gram(self) -> bool:
+        return len(self.rows) <= HELD_GRAM
+
+    def _block(self, rows: Array, columns: Array) -> Array:
+        """Return one block of K."""
+        if self._holds_gram:
+            return self.gram[np.ix_(np.searchsorted(self.rows, rows), np.searchsorted(self.rows, columns))]
+        block = np.empty((len(rows), len(columns)))
+        fill(self.kernel, self.X[rows], self.kernel.anchors(self.X, columns), block, np.arange(len(rows)))
+        return block
+
+    def inner_products(self, rows: Array, shares: Points) -> Array:
+        return np.transpose(sum(shares[part].T @ self._block(part, rows) for part in _members(shares)))
+
+    def means(self, shares: Points) -> Means:
+        parts, count = _members(shares), shares.shape[1]
+        K = np.zeros((count, count))
+        for a, b in itertools.combinations_with_replacement(parts, 2):  # a block above the diagonal counts twice
+            K += (1 if a is b else 2) * shares[b].T @ (shares[a].T @ self._block(a, b)).T
+        space = MeanSpace(Precomputed(), (K + K.T) / 2, np.arange(count), self.shifts)
+        return Means(space, lambda u: (shares @ u, np.zeros(u.shape[1:])))
+
+    def rough_weights(self, u: Array) -> Weights:
+        if not self._holds_gram:
+            return self.weights(u)
+        scores = np.zeros(u.shape)
+        scores[self.rows] = self.gram @ u[self.rows]
+        return Weights(u, Ball.of(scores))
+
     def combine(self, alpha: Array) -> Array:
         return alpha
 
@@ -158,6 +191,22 @@ class KernelSpace(Space):
         return self._factored[0].lift(w, alpha)
 
 
+def _members(shares: Points) -> list[Array]:
+    """Return the points that have a share, in parts whose block of K can be held."""
+    members = np.unique(shares.indices)
+    return [members[part] for part in blocks(len(members), HELD_GRAM)]
+
+
+class MeanSpace(KernelSpace):
+    """The space of some means, whose X is their Gram matrix. No certificate is computed in it, so it bounds nothing."""
+
+    def gram_of(self, rows: Array) -> Array:
+        return self.X if rows is self.rows else self.X[np.ix_(rows, rows)]
+
+    def weights(self, u: Array) -> Weights:
+        return Weights(u, Ball.of(self.X @ u))
+
+
 class ClippedSpace(KernelSpace):
     """The space of K₊ = U₊Λ₊U₊ᵀ, the PSD matrix nearest to K.
 
@@ -205,6 +254,10 @@ class ClippedSpace(KernelSpace):
     def require_mercer(self) -> None:
         """Clip K now, so that its warning comes at once."""
         self._spectrum = self.spectrum
+
+    @property
+    def _holds_gram(self) -> bool:
+        return True  # K₊ is known only as a whole
 
     def gram_of(self, rows: Array) -> Array:
         F = self.spectrum[0][np.searchsorted(self.rows, rows)]

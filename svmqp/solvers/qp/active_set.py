@@ -26,6 +26,10 @@ INWARD = 2
 """A bound is released only by a slope of this many times its noise, so that rounding cannot undo the change."""
 MAX_SWAPS, MAX_SETBACKS = 30, 2
 """Changing all wrong guesses at once can cycle. It ends after this many guesses, or this many that are no better."""
+FIRST_DAMPING, LAST_DAMPING, MAX_DAMPED_STEPS = 1e-2, 1e-6, 30
+"""Damped steps start with the first damping, and end when no guess changes under the last, or after this many."""
+HEADWAY, LESS_DAMPING, MORE_DAMPING = 0.8, 0.3, 3.0
+"""A damped step that changes under this share of the guesses that the last one did earns less damping, else more."""
 NEAR_BOUND = 1e-11
 """A free entry within this share of its size from a bound is tried on the bound, where degenerate solutions put it."""
 
@@ -48,6 +52,29 @@ def finish(saddle: Saddle, v: Array, side: Array, budget: int) -> tuple[Array, S
         return search.last, Stage("did not converge", converged=False)
     v = search.snap(*found)
     return v, Stage("1 step" if search.guesses == 1 else f"{search.guesses} steps", search.guesses)
+
+
+def approach(saddle: Saddle, v: Array, side: Array) -> tuple[Array, Array, Stage]:
+    """Improve a guess that is too far off for `finish`, by steps that are damped toward the last point.
+
+    Where K is nearly singular, an undamped step throws hundreds of entries across the box. The damping adapts as in
+    the Levenberg-Marquardt method.
+    """
+    scales, bounded = saddle.scales(v), np.isfinite(saddle.lower) | np.isfinite(saddle.upper)
+    strength, changes, count = FIRST_DAMPING, len(v), 0
+    while count < MAX_DAMPED_STEPS:
+        count += 1
+        damping, free = np.where(bounded, strength, DAMPINGS[0]), np.flatnonzero(side == 0)
+        ahead = np.where(side < 0, saddle.lower, np.where(side > 0, saddle.upper, v))
+        ahead[free] += factorize(saddle, free, scales, damping[free])(saddle.slope(ahead)[free])
+        inward = (saddle.lower < saddle.upper) & (side * (saddle.slope(ahead) + damping * (ahead - v) / scales**2) > 0)
+        guess = np.where(ahead < saddle.lower, -1, np.where(ahead > saddle.upper, 1, np.where(inward, 0, side)))
+        before, changes = changes, int(np.sum(guess != side))
+        v, side = np.clip(ahead, saddle.lower, saddle.upper), guess
+        if not changes and strength < LAST_DAMPING:
+            break
+        strength *= LESS_DAMPING**4 if not changes else LESS_DAMPING if changes < HEADWAY * before else MORE_DAMPING
+    return v, side, Stage(f"{count} steps", count)
 
 
 class _Search:

@@ -13,6 +13,7 @@ from svmqp.solvers.qp.matrices import QP, ToMatrices
 from svmqp.solvers.qp.newton import step_cost
 from svmqp.solvers.qp.reductions import ChangeUnits, ToSaddle
 from svmqp.solvers.qp.saddle import Saddle
+from svmqp.solvers.qp.sketch import RANK, Sketch
 from svmqp.solvers.stage import Stage
 
 SEARCH_TIME = 10
@@ -39,29 +40,35 @@ def answers(qp: QP, solver: str, options: dict[str, Any], refine: bool) -> Itera
     conditions = ToSaddle(qp)
     saddle = conditions.reduced
     units = ChangeUnits(qp, saddle)
-    rough, stage = external.run(units.reduced, solver, options, rough=refine)
-    stages = {solver: stage}
     if not refine:
-        if rough is None:
+        v, stage = external.run(units.reduced, solver, options, rough=False)
+        if v is None:
             raise SolveError(f"{solver} gave no answer (its status: {stage.text}). Try refine=True, or another solver.")
-        yield units.restore(rough), stages
+        yield units.restore(v), {solver: stage}
         return
 
-    start = np.zeros(len(saddle.c)) if rough is None else units.restore(rough)[conditions.kept]
-    for v, more in _refinements(saddle, np.clip(start, saddle.lower, saddle.upper)):
+    sketch = Sketch(units.reduced)
+    rough, stage = external.run(sketch.reduced, solver, options, rough=True)
+    stages = {"sketch": Stage(f"rank {RANK} and a diagonal")} if sketch else {}
+    stages[solver] = stage
+    start = np.zeros(len(saddle.c)) if rough is None else units.restore(sketch.restore(rough))[conditions.kept]
+    for v, more in _refinements(saddle, np.clip(start, saddle.lower, saddle.upper), bool(sketch)):
         yield conditions.restore(v), stages | more
 
 
-def _refinements(saddle: Saddle, start: Array) -> Iterator[tuple[Array, dict[str, Stage]]]:
+def _refinements(saddle: Saddle, start: Array, sketched: bool) -> Iterator[tuple[Array, dict[str, Stage]]]:
     """Try the active set straight from `start`, and then after interior-point steps."""
     movable = saddle.lower < saddle.upper
     with np.errstate(all="ignore"):
         side = active_set.guess_sides(saddle, start)
         step = step_cost(saddle, side == 0)
         budget = np.clip(SEARCH_TIME * step_cost(saddle, movable) / step, MIN_GUESSES, MAX_GUESSES)
-        v, stage = active_set.finish(saddle, start, side, int(budget) if step < COSTLY_STEP else 0)
+        stages, nearer = {}, start
+        if sketched:
+            nearer, side, stages["damped steps"] = active_set.approach(saddle, start, side)
+        v, stage = active_set.finish(saddle, nearer, side, int(budget) if step < COSTLY_STEP else 0)
     has_bounds = (np.isfinite([saddle.lower, saddle.upper]) & movable).any()
     if stage.converged or not has_bounds:  # with no bounds, the interior-point method has nothing to add
-        yield v, {"active set": stage}
+        yield v, stages | {"active set": stage}
     for attempt in interior.finishes(saddle, start):
         yield attempt.v, attempt.stages
