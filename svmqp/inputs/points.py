@@ -1,7 +1,7 @@
 """Check the caller's points and copy them into arrays, keeping the names of their rows and columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Number
 from typing import Any, Literal, TypeAlias
@@ -44,7 +44,7 @@ class Sample(Stored):
         if self.written is None or self.written.dtype.kind == "f":
             return False
         pairs = zip(self.written.ravel().tolist(), self.values.ravel().tolist(), strict=True)
-        return any(isinstance(given, Number) and given != value for given, value in pairs)
+        return any(isinstance(given, Number) and plain(given) != value for given, value in pairs)
 
     @property
     def was_float32(self) -> bool:
@@ -121,6 +121,8 @@ def as_sample(X: Any, kind: Kind = "numbers", name: str = "X") -> Sample:
         sample = _objects(X, name, only_strings=kind == "strings")
     else:
         sample = _numbers(Sample(to_array(X, name), names, row_index(X)), name)
+        if sample.written is None and largest(sample.values) >= LARGEST_EXACT_INTEGER:
+            sample = replace(sample, written=_cell_by_cell(X).reshape(sample.values.shape))
     if len(sample) == 0:
         raise DataError(f"{name} has no rows. Give at least one point.")
     if sample.values.ndim == 2 and sample.values.shape[1] == 0:
@@ -236,9 +238,17 @@ def _numbers(raw: Sample, name: str) -> Sample:
         i, j = map(int, np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0])
         raise _bad_value(float(values[i, j]), name, raw.cell_name(i, j))
     values.flags.writeable = False
-    huge_integers = array.dtype.kind in "iu" and largest(values) > LARGEST_EXACT_INTEGER
-    inexact = huge_integers or array.dtype in (object, np.float32, np.float16)
+    inexact = array.dtype in (object, np.float32, np.float16)
     return Sample(values, raw.columns, raw.index, array.copy() if inexact else None)
+
+
+def _cell_by_cell(X: Any) -> Array:
+    """Return each value in its own type. One array of numbers would round huge integers that stand beside floats."""
+    if hasattr(X, "itertuples"):
+        X = list(X.itertuples(index=False, name=None))
+    elif hasattr(X, "iter_rows"):
+        X = list(X.iter_rows())
+    return np.array(X, dtype=object) if isinstance(X, list | tuple) else to_array(X, "X").copy()
 
 
 def _sparse(X: Any, name: str) -> Sample:
@@ -252,6 +262,8 @@ def _sparse(X: Any, name: str) -> Sample:
         k = int(np.argmin(valid))
         row = int(np.searchsorted(values.indptr, k, side="right")) - 1
         raise _bad_value(values.data[k], name, sample.cell_name(row, values.indices[k]))
+    if X.dtype.kind in "iu" and largest(values.data) >= LARGEST_EXACT_INTEGER:
+        warn(f"{name} has integers past 2⁵³, which float64 may round. Any bounds are for the rounded values.")
     return sample
 
 

@@ -6,7 +6,10 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+import scipy.sparse as sp
 from problems import blobs, failed
 
 import svmqp
@@ -171,3 +174,18 @@ def test_the_package_uses_no_long_double():
     sources = [path.read_text(encoding="utf-8") for path in Path(svmqp.__file__).parent.rglob("*.py")]
     assert len(sources) > 100
     assert not any(re.search("longdouble|float128|float96", source) for source in sources)
+
+
+@pytest.mark.parametrize(
+    "table", [pd.DataFrame, pl.DataFrame, lambda columns: list(zip(*columns.values(), strict=True))]
+)
+@pytest.mark.parametrize(("time", "rounded"), [(2**53 + 1, True), (2**60 + 1, True), (2**60, False)])
+def test_a_huge_integer_beside_floats_is_noted_if_it_is_rounded(table, time, rounded):
+    X = table({"time": [0, time], "size": [0.5, 1.5]})
+    notes = svmqp.SVM(X, [0, 1], kernel=kernels.RBF(1)).cross_check().notes
+    assert any("they were rounded" in note for note in notes) == rounded
+
+
+def test_huge_sparse_integers_get_a_warning():
+    with pytest.warns(svmqp.DataWarning, match="may round"):
+        svmqp.SVM(sp.csr_array([[0], [2**60 + 1]]), [0, 1])
