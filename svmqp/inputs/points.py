@@ -121,7 +121,8 @@ def as_sample(X: Any, kind: Kind = "numbers", name: str = "X") -> Sample:
         sample = _objects(X, name, only_strings=kind == "strings")
     else:
         sample = _numbers(Sample(to_array(X, name), names, row_index(X)), name)
-        if sample.written is None and largest(sample.values) >= LARGEST_EXACT_INTEGER:
+        extremes = [sample.values.min(initial=0), sample.values.max(initial=0)]  # these need no copy of X
+        if sample.written is None and largest(extremes) >= LARGEST_EXACT_INTEGER:
             sample = replace(sample, written=_cell_by_cell(X).reshape(sample.values.shape))
     if len(sample) == 0:
         raise DataError(f"{name} has no rows. Give at least one point.")
