@@ -30,22 +30,22 @@ class Truth:
         self.lam, y = np.array(self.exact.lam, dtype=float), svm.y.astype(int).astype(object)
         K = rational_gram(svm.kernel, as_fractions(svm.X)).fractions()
         on_margin = np.flatnonzero(y * (K @ (y * self.exact.lam) + self.exact.b) == 1)
-        self.directions = np.zeros((len(y), 0))
+        self.directions, self.moves = np.zeros((len(y), 0)), np.zeros((len(y), 0), dtype=object)
         if len(on_margin):
             kept = np.vstack([K, np.full(len(y), Fraction(svm.problem.form.biases))])[:, on_margin] * y[on_margin]
             basis, count = flint.fmpz_mat(Scaled.of(kept).integers.tolist()).nullspace()
             basis = np.array([[int(entry) for entry in row[:count]] for row in basis.tolist()], dtype=object)
-            self.directions = np.zeros((len(y), count))
-            self.directions[on_margin] = basis / np.abs(basis).max(axis=0)
+            self.moves = np.zeros((len(y), count), dtype=object)
+            self.moves[on_margin] = basis
+            self.directions = (self.moves / np.abs(self.moves).max(axis=0)).astype(float)
 
     def corner(self, rng):
-        """Return an optimal λ at a random corner of the optimal set."""
-        D, size = self.directions, self.lam.max()
-        if not D.size:
-            return self.lam
-        room = np.concatenate([self.lam / size, np.minimum((self.C - self.lam) / size, 1e3)])
-        z = scipy.optimize.linprog(rng.normal(size=D.shape[1]), np.vstack([-D, D]), room, bounds=(None, None)).x
-        return np.clip(self.lam + size * (D @ z).round(13), 0, self.C)
+        """Return an optimal λ at the edge of the optimal set, by going along each free direction as far as it can."""
+        lam, C = np.array(self.exact.lam), as_fractions(self.C)
+        for move in rng.permutation(self.moves.T):
+            move = move * int(rng.choice([-1, 1]))
+            lam = lam + move * min(((C[i] if move[i] > 0 else 0) - lam[i]) / move[i] for i in np.flatnonzero(move))
+        return lam.astype(float)
 
     def error(self, part, value):
         """Return the distance to the nearest optimum, in the units of rtol."""
@@ -86,6 +86,14 @@ def answers(truth, rng):
         yield "w", np.array(truth.exact.w, dtype=float)
 
 
+def graded(svm, part, value, is_right, about):
+    try:
+        correct = svm.grade(**{part: value}).correct
+    except svmqp.SolveError as error:
+        return f"{'right' if is_right else 'wrong'} answers refused", False, f"{about}: {str(error)[:40]}"
+    return "right answers passed" if is_right else "wrong answers failed", correct == is_right, about
+
+
 def verdicts(seed):
     """Yield what kind each answer is, whether it was graded as it should be, and a description."""
     (svm, nearby), rng = problems(seed), np.random.default_rng([seed, 1])
@@ -93,30 +101,26 @@ def verdicts(seed):
     tried = [answer for other in nearby for answer in answers(Truth(other), rng)]
     for part, value in answers(truth, rng):
         rounded = np.vectorize(lambda x: float(f"{x:.4g}"))(value)
-        yield "right answers passed", svm.grade(**{part: rounded}).correct, f"seed {seed}, right {part} = {rounded}"
+        yield graded(svm, part, rounded, True, f"seed {seed}, right {part} = {rounded}")
         one_entry = np.eye(np.size(value))[rng.integers(np.size(value))].reshape(np.shape(value))
         step = 1.1 * RTOL * max(np.abs(value).max(), part == "b") * one_entry
         tried += [(part, value + step), (part, value - step), (part, 0 * value)]
     for part, value in tried:
         if (error := truth.error(part, value)) > 1.001 * RTOL:
             about = f"seed {seed}, {part} = {value} is off by {error:.2g}"
-            yield "wrong answers failed", not svm.grade(**{part: value}).correct, about
+            yield graded(svm, part, value, False, about)
 
 
 def main(count=200, first=0):
     good, total = Counter(), Counter()
     for seed in range(first, first + count):
-        try:
-            found = [*verdicts(seed), ("problems graded", True, "")]
-        except svmqp.SolveError as error:
-            found = [("problems graded", False, f"seed {seed}: {error}"[:110])]
-        for kind, ok, about in found:
+        for kind, ok, about in verdicts(seed):
             good[kind] += bool(ok)
             total[kind] += 1
             if not ok:
                 print(about)
     for kind in sorted(total):
-        print(f"{kind:<34}{good[kind]:>6} of {total[kind]}")
+        print(f"{kind:<34}{total[kind]:>6}" if "refused" in kind else f"{kind:<34}{good[kind]:>6} of {total[kind]}")
 
 
 if __name__ == "__main__":

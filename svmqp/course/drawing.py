@@ -90,6 +90,9 @@ def _draw_core(rng: random.Random, K: Scaled, count: int, C: Fraction | float) -
     free = np.array([abs(value) < C for value in alpha])
     if not all(alpha) or not 0 < free.sum() <= MOST_UNKNOWNS:
         return None
-    wanted = y - pivoting.scores(K, alpha)  # the b that puts each point on the margin
+    scores = pivoting.scores(K, alpha)
+    if not scores.any():  # w = 0, so there is no boundary to find
+        return None
+    wanted = y - scores  # the b that puts each point on the margin
     b = wanted[free][0]
     return None if b in wanted[~free] else Core(rows, alpha, b)  # a point both at C and on the margin could share its λ

@@ -3,6 +3,8 @@
 import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import cast
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from svmqp.storage import Stored
 
 MAX_POINTS = 12
 """The Gram matrix of more points than this is too much to work out by hand."""
+MAX_DENOMINATOR = 10_000
+"""A multiplier at its bound equals C, so a simple answer needs a simple C."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +103,7 @@ def exercise(n: int = 5, kernel: Kernel | None = None, C: float = float("inf"), 
     kernel : Kernel, default Linear()
         `Linear`, `Polynomial`, `HistogramIntersection`, or a sum, product or multiple of them.
     C : float or Fraction, default inf
-        The price of slack. By default the margin is hard.
+        The price of slack. By default the margin is hard. Its denominator is at most 10,000, and ``1 / 3`` is a third.
     seed : int, default 0
         A whole number, such as a student's. The same arguments always give the same problem.
 
@@ -123,8 +127,18 @@ def exercise(n: int = 5, kernel: Kernel | None = None, C: float = float("inf"), 
             f"An exercise needs a valid kernel whose values can be worked out by hand as fractions, and {kernel!r} is "
             "not one. Use kernels.Linear(), or kernels.Polynomial(2) with a number for gamma."
         )
-    price = np.inf if np.inf == as_positive(C, "C", infinite=True) else as_fraction(C)
-    return Exercise(SVM(*draw(int(n), kernel, price, int(seed)), C, kernel), int(seed))
+    price = np.inf if np.inf == as_positive(C, "C", infinite=True) else _simple_fraction(C)
+    return Exercise(SVM(*draw(int(n), kernel, price, int(seed)), cast(float, price), kernel), int(seed))
+
+
+def _simple_fraction(C: float) -> Fraction:
+    """Return the fraction that C stands for."""
+    simple = as_fraction(C).limit_denominator(MAX_DENOMINATOR)
+    if float(simple) != float(as_fraction(C)):
+        raise DataError(
+            f"C must be a fraction such as 0.5 or 1/3, with a denominator up to {MAX_DENOMINATOR:,}, but is {C}."
+        )
+    return simple
 
 
 def _suits(kernel: Kernel) -> bool:

@@ -20,7 +20,7 @@ from svmqp.numerics.arrays import Array
 from svmqp.primal import soft_margin_primal
 from svmqp.problem.standard_form import single_output
 from svmqp.problem.task import Binary
-from svmqp.routes.exact.solution import ExactSolution, solve_exactly
+from svmqp.routes.exact.solution import ExactSolution, Rational, read_exactly, solve_exactly
 from svmqp.routes.path import Path
 from svmqp.routes.sides import Statements
 from svmqp.routes.trace.history import Trace, record
@@ -135,7 +135,10 @@ class SVM(BoxFormulation):
         DataError
             If the kernel has irrational values, as RBF has.
         """
-        return solve_exactly(self.problem, *self._written, lambda: self.dual().solve())
+        return solve_exactly(self.problem, self._rational(), lambda: self.dual().solve())
+
+    def _rational(self) -> Rational:
+        return read_exactly(self.problem, *self._written)
 
     def grade(self, lam: Any = None, w: Any = None, b: Any = None, rtol: float = 1e-3) -> Grade:
         """Mark a student's answer, and name the mistake behind a wrong one. Give any of `lam`, `w` and `b`.
@@ -164,13 +167,14 @@ class SVM(BoxFormulation):
         Raises
         ------
         SolveError
-            If svmqp cannot certify the optimum, and so has nothing to mark against.
+            If svmqp cannot certify the optimum, and so has nothing to mark against. Also if the verdict on λ hangs
+            on a near tie that float64 cannot resolve, and that fractions cannot either.
         """
         return self._marker.grade(lam, w, b, rtol)
 
     @cached_property
     def _marker(self) -> Marker:
-        return Marker(self.problem, self._solve_with, self.exact)
+        return Marker(self.problem, self._solve_with, self._rational)
 
     def _solve_with(self, C: float, bias: bool) -> DualSolution:
         """Solve the dual of the same data with another C, or with no bias."""

@@ -12,7 +12,7 @@ from svmqp.numerics.arrays import Array, largest
 from svmqp.routes.trace.smo import smo
 
 SMO_STEPS = 200
-"""How many steps of SMO a w is compared with, when it comes with no λ."""
+"""How many steps of SMO an answer is compared with."""
 NEARLY_FEASIBLE = 0.01
 """OSQP meets the constraints only in the limit. An unfinished λ may miss them by this share of its largest entry."""
 
@@ -48,9 +48,9 @@ def explanations(answer: Answer, stated: Misstatement, optima: Optima, tolerance
     """Yield the ways in which solving `stated`, perhaps with a slip afterwards, leads to parts of the answer."""
     mistakes, parts, unit = stated.mistakes, [], stated.lam_unit
     if answer.lam is not None:
-        if optima.lam_near(answer.lam, tolerance, unit) is not None:
+        if optima.has_lam(answer.lam, tolerance, unit):
             parts.append("lam")
-        elif optima.lam_near(optima.y * answer.lam, tolerance, unit) is not None:
+        elif optima.has_lam(optima.y * answer.lam, tolerance, unit):
             mistakes, parts = (*mistakes, "signed"), ["lam"]
     # Where λ is rescaled, the student's w is the primal's own, or else Σᵢ λᵢyᵢφ(xᵢ) of the rescaled λ.
     if answer.w is not None and any(optima.has_w(answer.w, tolerance, each) for each in {1.0, unit}):
@@ -87,7 +87,7 @@ def _biases(optima: Optima, unit: float) -> Iterator[tuple[tuple[str, ...], floa
 
 def carried_rounding(answer: Answer, optima: Optima, tolerance: Tolerance) -> Explanation:
     """Find the parts that were rightly computed from a λ that is right but rounded, which can magnify its error."""
-    if answer.lam is None or optima.lam_near(answer.lam, tolerance) is None:
+    if answer.lam is None or not optima.has_lam(answer.lam, tolerance):
         return Explanation((), ())
     parts, w = ["lam"], optima.problem.recover(answer.lam)
     if answer.w is not None and optima.same_w(answer.w, optima.space.to_w(w.u), tolerance):
@@ -103,22 +103,31 @@ def stopped_early(answer: Answer, optima: Optima, tolerance: Tolerance) -> Expla
     """Find whether the answer lies on a solver's way from λ = 0 to the optimum. No single b goes with such a λ."""
     if answer.lam is not None:
         found = _is_uphill(answer.lam, optima, tolerance)
-    elif answer.w is not None:
-        found = any(optima.same_w(answer.w, w, tolerance) for w in _weights_on_the_way(optima))
     else:
-        found = False
+        found = is_a_step_of_smo(answer, optima, tolerance)
     return Explanation(("stopped-early",), tuple(answer.parts) if found else ())
 
 
-def _weights_on_the_way(optima: Optima) -> Iterator[Array]:
-    """Yield w after each early step of SMO, as `svm.trace` takes them and as scikit-learn's SVC does."""
+def is_a_step_of_smo(answer: Answer, optima: Optima, tolerance: Tolerance) -> bool:
+    """Whether SMO passes through the answer's λ, or through its w if it has no λ."""
+    rows = optima.space.rows
+    if answer.lam is not None:
+        given, allowed = answer.lam[rows], optima.allowance(answer.lam, tolerance)[rows]
+        return any(np.all(np.abs(given - lam) <= allowed) for lam in _steps_of_smo(optima))
+    if answer.w is not None:
+        weights = ((optima.y[rows] * lam) @ optima.space.features for lam in _steps_of_smo(optima))
+        return any(optima.same_w(answer.w, w, tolerance) for w in weights)
+    return False
+
+
+def _steps_of_smo(optima: Optima) -> Iterator[Array]:
+    """Yield λ after each early step of SMO, as `svm.trace` takes them and as scikit-learn's SVC does."""
     space = optima.space
     y, C, K = optima.y[space.rows], optima.C[space.rows], space.basis.points @ space.basis.points.T
     as_in_svc = np.argsort(y, kind="stable")[::-1]  # it sorts by class, negates y, and gives a tie to the last point
     for order, sign in [(np.arange(len(y)), 1), (as_in_svc, -1)]:
-        features = space.features[order]
         for lam in islice(smo(K[np.ix_(order, order)], sign * y[order], C[order], optima.has_bias), 1, SMO_STEPS):
-            yield (y[order] * lam) @ features
+            yield lam[np.argsort(order)]
 
 
 def _is_uphill(lam: Array, optima: Optima, tolerance: Tolerance) -> bool:

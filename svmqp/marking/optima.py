@@ -22,6 +22,8 @@ from svmqp.numerics.arrays import EPS, TINY, Array, dense, largest, squared_norm
 
 ROUNDING = 1e-12
 """A sum this small beside its terms is zero. It allows for some thousands of roundings in the solve."""
+FLAT = 1e-6
+"""A w that moves some score by more than this share of the margin is not a rounding of zero."""
 LEVERAGE = 10
 """An error in one small entry is harmless if it moves w, or the scores, by at most this many times rtol."""
 
@@ -34,21 +36,45 @@ class Optima:
         self.space, self.y, self.C = self.problem.space, self.problem.task.y, self.problem.form.upper
         self.has_bias = bool(self.problem.form.biases)
         self.lam, self.scores, self.bias_interval = reference.lam, reference.scores, reference.bias_interval
-        self.support, self.free = np.flatnonzero(self.lam), np.flatnonzero((self.lam > 0) & (self.lam < self.C))
+        self.exact, dust = reference.exact, ROUNDING * self.lam.max()  # a solve can leave 1e-16 in place of a 0
+        self.support = np.flatnonzero(self.lam > dust)
+        self.free = np.flatnonzero((self.lam > dust) & (self.lam < self.C - dust))
         self.radii = np.zeros(len(self.y))
         """The length of each φ(xᵢ), from the points' mean if a bias absorbs that shift."""
         self.radii[self.space.rows] = np.sqrt(squared_norms(self.space.basis.points))
 
     @cached_property
+    def excess(self) -> Array:
+        """How far each margin is above 1."""
+        return self.y * (self.scores + sum(self.bias_interval) / 2) - 1
+
+    @cached_property
+    def kkt_error(self) -> float:
+        """The most by which a margin misses what its multiplier requires."""
+        too_low = -self.excess[self.lam < self.C - ROUNDING * self.lam.max()]
+        return float(np.concatenate([too_low, self.excess[self.support]]).max(initial=0.0))
+
+    @cached_property
+    def input_error(self) -> float:
+        """How far a margin moves when the features, or the kernel's values if there are none, are rounded once."""
+        if isinstance(self.space, ExplicitSpace):
+            return float(EPS * (1 + np.sqrt(squared_norms(self.space.features).max()) * self._length))
+        return float(EPS * (1 + largest(self.space.radii[self.space.rows]) * (self.lam @ self.space.radii)))
+
+    @cached_property
+    def _length(self) -> float:
+        """‖w‖."""
+        return float(np.linalg.norm((self.y * self.lam)[self.space.rows] @ self.space.basis.points))
+
+    @cached_property
     def on_margin(self) -> Array:
-        """The rows whose margin is 1."""
-        if self._reference.on_margin is not None:
-            return self._reference.on_margin
-        rows, b = self.space.rows, sum(self.bias_interval) / 2
-        off = np.abs(self.y - self.scores - b)[rows]
+        """The rows whose margin is 1, or may be."""
+        rows = self.space.rows
+        if self.exact:
+            return rows[self.exact.is_on_margin]
         terms = self.radii[rows] * (self.lam @ self.radii)
-        noise = ROUNDING * (terms + terms[self.lam[rows] > 0].min()) + 16 * EPS * (1 + abs(b))
-        return np.union1d(rows[off <= noise], self.free)
+        noise = ROUNDING * (terms + terms[self.lam[rows] > 0].min()) + 16 * self.input_error
+        return rows[np.abs(self.excess[rows]) <= noise + 2 * self.kkt_error]
 
     @cached_property
     def directions(self) -> Array:
@@ -71,22 +97,34 @@ class Optima:
     def allowance(self, lam: Array, tolerance: Tolerance, unit: float = 1.0) -> Array:
         """Return the error that each multiplier may have, if `lam` is meant to be `unit` times an optimum."""
         reach = max(largest(self.radii), TINY)
-        length = max(np.sqrt(abs((self.y * self.lam) @ self.scores)), 1 / reach)  # ‖w‖, or one that moves a score by 1
+        length = max(self._length, 1 / reach)  # ‖w‖, or one that moves a score by 1
         with np.errstate(divide="ignore", over="ignore"):
             return tolerance.of_vector(lam, harmless=unit * LEVERAGE * length / self.radii)
 
-    def lam_near(self, lam: Array, tolerance: Tolerance, unit: float = 1.0) -> Array | None:
-        """Return an optimal λ that `lam` / `unit` is within tolerance of, or None if there is none."""
+    def has_lam(self, lam: Array, tolerance: Tolerance, unit: float = 1.0) -> bool:
+        """Whether `lam` / `unit` is within tolerance of an optimal λ. In float64, a near tie counts as a tie."""
         allowed, lam = self.allowance(lam, tolerance, unit) / unit, lam / unit
+        if self.rules_out(lam, allowed):
+            return False
+        if self.exact:
+            return self.exact.has_lam(lam, allowed)
         near, rows = self.lam.copy(), self.on_margin
-        missed = np.flatnonzero(np.abs(near - lam) > allowed)
-        if not len(missed):
-            return near
-        too_large = lam.sum() - allowed.sum() > 2 * self.lam.sum()  # all optima have the same 1ᵀλ
-        if too_large or not allowed.all() or not self.directions.size or not np.isin(missed, rows).all():
-            return None
-        near[rows] = _nearest(near[rows], self.directions, self.C[rows], lam[rows], allowed[rows])
-        return near if np.all(np.abs(near - lam) <= allowed) else None
+        if np.any(np.abs(near - lam) > allowed) and self.directions.size:
+            near[rows] = _nearest(near[rows], self.directions, self.C[rows], lam[rows], allowed[rows])
+        return bool(np.all(np.abs(near - lam) <= allowed))
+
+    def rules_out(self, lam: Array, allowed: Array) -> bool:
+        """Whether `lam` is wrong however the points on the margin share their multipliers.
+
+        Every optimum is within the bounds, and has the same 1ᵀλ, the same w and the same multipliers off the margin.
+        """
+        if not allowed.all() or np.any(np.abs(lam - np.clip(lam, 0.0, self.C)) > allowed):
+            return True
+        rows, miss = self.space.rows, lam - self.lam
+        if np.delete(np.abs(miss) > allowed, self.on_margin).any() or not abs(miss.sum()) <= allowed.sum():
+            return True
+        change_in_w = (self.y * miss)[rows] @ self.space.basis.points
+        return bool(np.linalg.norm(change_in_w) > (allowed + ROUNDING * self.lam) @ self.radii)
 
     def has_w(self, w: Array, tolerance: Tolerance, unit: float = 1.0) -> bool:
         """Whether `w` / `unit` is within tolerance of the optimal w."""
@@ -111,8 +149,12 @@ class Optima:
     @cached_property
     def _w_noise(self) -> Array:
         """How large each entry of a w of zero can come out."""
+        if self.exact and self.exact.scores.any():  # w is known not to be zero
+            return np.zeros(len(self._spread))
         terms = self.lam[self.space.rows] @ abs(self.space.features)
-        return ROUNDING * self.lam.sum() * self._spread + 16 * EPS * terms
+        moves_a_margin = 1 / np.maximum(self._spread, TINY)
+        noise = ROUNDING * self.lam.sum() * self._spread + 16 * EPS * (terms + moves_a_margin)
+        return np.minimum(noise, FLAT * moves_a_margin)
 
 
 def _nearest(start: Array, directions: Array, C: Array, target: Array, allowed: Array) -> Array:

@@ -48,6 +48,26 @@ def test_a_finite_c_is_reached():
     assert Fraction(1, 3) in svmqp.exercise(**KINDS["a third"]).svm.exact().lam
 
 
+def test_a_c_in_decimals_is_read_as_the_fraction_that_it_stands_for():
+    assert svmqp.exercise(n=4, C=1 / 3).latex() == svmqp.exercise(**KINDS["a third"]).latex()
+
+
+def test_an_exercise_always_has_a_boundary():
+    assert all(any(svmqp.exercise(n=3, C=1, seed=seed).svm.exact().w) for seed in range(12))
+
+
+def test_the_steps_say_when_other_multipliers_may_be_optimal():
+    square = svmqp.SVM([[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, 1, -1, -1], np.inf).exact().latex()
+    assert "A right one" in square and "other multipliers may be optimal" in square
+    assert "The right one" in README.exact().latex() and "other multipliers" not in README.exact().latex()
+
+
+def test_the_steps_do_not_call_a_weighted_bound_c():
+    steps = svmqp.SVM([0, 1, 3], [0, 1, 0], 0.1, sample_weight=[2, 2, 0]).exact().latex()
+    assert r"C = \frac{1}{5}" not in steps and r"(C_i) &= \bigl(\frac{1}{5}" in steps
+    assert "have weight are $x_{1}$ and $x_{2}$" in steps
+
+
 def test_each_seed_has_its_own_problem_and_keeps_it():
     assert len({frozenset(map(tuple, svmqp.exercise(seed=seed).svm.X)) for seed in range(8)}) == 8
     exercise = pickle.loads(pickle.dumps(svmqp.exercise()))
@@ -113,6 +133,7 @@ def test_the_latex_compiles_and_fits_the_page(tmp_path):
         ({"n": 1}, "from 2 to 12"),
         ({"n": 13}, "from 2 to 12"),
         ({"C": 0}, "positive"),
+        ({"C": np.pi}, "denominator"),
         ({"seed": -1}, "seed"),
         ({"kernel": kernels.RBF(1.0)}, "fractions"),
         ({"kernel": kernels.Polynomial(2, "scale")}, "number for gamma"),

@@ -2,6 +2,7 @@
 
 import pickle
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.svm import SVC
 
 import svmqp
 from svmqp import kernels
+from svmqp.marking.optima import Optima
 
 README = svmqp.SVM([1, 2, 4, 5, 6], [1, 1, -1, -1, 1], C=100, kernel=kernels.Polynomial(2))
 # The points 3 and 4 are at C, and 1 and 5 are on the margin: w = 1/2, b = −3/2 and λ = (1/16, 1/4, 1/4, 1/16).
@@ -53,6 +55,67 @@ def test_a_tie_that_the_data_breaks_does_not():
     assert not svm.grade([0, 0.5, 0.5, 0]).correct and not svm.grade([0.25] * 4).correct
 
 
+def with_far_points(X, y, count):
+    """Add points on the first axis that are far beyond the margin, so that the problem is first solved in float64."""
+    far = np.zeros((count, np.shape(X)[1])) + X[0]
+    far[:, 0] += y[0] * np.arange(5, 5 + count)
+    return np.vstack([X, far]), [*y, *[y[0]] * count]
+
+
+@pytest.mark.parametrize("count", [0, 25])
+def test_a_tie_that_is_too_near_for_float64_is_broken_in_fractions(count):
+    # The left points are 2 and 2 + 1e-18 from the right one, so the first takes all of their multiplier.
+    svm = svmqp.SVM(*with_far_points([[-1, 0], [-1, 1e-9], [1, 0]], [-1, -1, 1], count), np.inf)
+    assert [svm.grade([t, 0.5 - t, 0.5, *[0] * count]).correct for t in (0.5, 0.25, 0)] == [True, False, False]
+
+
+def test_a_tie_in_decimals_counts_though_float64_breaks_it():
+    X = [[10000.4, 10000.1], [10000.7, 10000.4], [10001.0, 10000.7], [10000.6, 10000.5]]  # three on a line
+    svm = svmqp.SVM(*with_far_points(X, [1, 1, 1, -1], 25), np.inf)
+    verdicts = [svm.grade([t, 100 - 2 * t, t, 100, *[0] * 25]).correct for t in (0, 20, 50, 51)]
+    assert verdicts == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("svm", "lam"),
+    [
+        (svmqp.SVM([10000.02, 10000.01999999999, 10000], [1, 1, -1], 1e6), [5000, 0, 5000]),
+        (svmqp.SVM([[0, 0], [0, 1e-9], [2, 0]], [-1, -1, 1], 10, kernels.RBF(1.0)), [0, 1.019, 1.019]),
+    ],
+)
+def test_a_lam_that_hangs_on_the_last_digits_is_refused_unless_it_is_plainly_wrong(svm, lam):
+    with pytest.raises(svmqp.SolveError, match="Grade w and b"):
+        svm.grade(lam)
+    assert not svm.grade(1.1 * np.array(lam)).correct
+
+
+def test_a_small_multiplier_beside_a_huge_c():
+    X = [-1e-6, 0, -1.000001, -1, 1e-6, 1, 1e-6, 1, -1e-6]  # the first and the last can swap their multipliers
+    svm = svmqp.SVM(X, [1, -1, -1, -1, 1, 1, -1, 1, 1], 1e6, kernels.Polynomial(7))
+    lam = np.array(svm.exact().lam, dtype=float)
+    assert svm.grade([float(f"{value:.4g}") for value in lam[[8, *range(1, 8), 0]]]).correct
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 3])
+def test_w_is_taken_for_zero_only_if_it_is(unit):
+    y = np.resize([1, 1, -1], 24)
+    X = np.repeat(np.arange(8), 3) * unit  # each place has two positive points and one negative
+    assert svmqp.SVM(0.04 * X, y, 1e-5).grade(w=[0], b=1).correct
+    X, y = np.repeat([0, 3000], 12) * unit, np.concatenate([-y[:12], y[:12]])  # the majority wins at each place
+    svm, w = svmqp.SVM(X, y, 1e6), 2 / (3000 * unit)
+    assert [svm.grade(w=[share * w]).correct for share in (1.0009, 1.0012, 0)] == [True, False, False]
+
+
+def test_a_rounding_error_in_place_of_a_zero_is_no_support_vector():
+    reference = LINE._marker._truth._reference
+    assert Optima(reference._replace(lam=np.array([1e-17, 0.25, 0.25, 0]), exact=None)).support.tolist() == [1, 2]
+
+
+def test_a_failed_search_for_a_mistake_leaves_the_verdict(monkeypatch):
+    monkeypatch.setattr("scipy.optimize.linprog", lambda *_, **__: SimpleNamespace(x=None, message="infeasible"))
+    assert not svmqp.SVM(*SQUARE, C=0.4).grade([0.1, 0.15, 0.1, 0.15]).correct
+
+
 def test_any_b_of_its_interval_passes():
     svm = svmqp.SVM([0, 1], [-1, 1], C=0.5)  # w = 1/2, so −1 ≤ b ≤ 1/2
     assert [svm.grade(b=b).correct for b in (-1.01, -1, 0, 0.5, 0.51)] == [False, True, True, True, False]
@@ -76,6 +139,8 @@ def test_a_small_weight_of_a_large_feature_is_not_overlooked():
         (LINE, {"lam": [0, 2, 2, 0], "w": [2], "b": -7}, ["no-upper"]),
         (LINE, {"lam": LAM, "b": -1.625}, ["bias-all-support"]),
         (LINE, {"lam": [0.125, 0, 0, 0.125]}, ["stopped-early"]),
+        # This is SMO's first step, and also the maximum of the dual without its ½.
+        (svmqp.SVM([0, 1, 2, 3], [1, 1, -1, -1], 0.5), {"lam": [0, 0.5, 0.5, 0]}, ["half", "stopped-early"]),
     ],
 )
 def test_each_mistake_is_named(svm, answer, mistakes):

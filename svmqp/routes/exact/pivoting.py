@@ -41,7 +41,7 @@ def maximize(K: Scaled, y: Array, low: Array, high: Array, bias: bool, guess: Ar
         elif falls[j]:
             way = -1
         else:  # it is free and on the margin, so either way will do, and toward zero there is always a bound
-            way = -y[j]
+            way = -1 if a[j] > 0 else 1
         while j not in basic:
             d = np.zeros(len(a), dtype=object)
             d[j] = Fraction(way)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmqp.certificate.report import Check, Report
 from svmqp.certificate.solution import Solution
 from svmqp.display.worksheet import Block, as_latex, as_markdown
-from svmqp.errors import DataError, NotPSDError, NotSeparableError, TooLargeError, without_warnings
+from svmqp.errors import DataError, NotPSDError, NotSeparableError, SolveError, TooLargeError, without_warnings
 from svmqp.kernels import Linear
 from svmqp.numerics.arrays import Array, dense
 from svmqp.problem.problem import Problem
@@ -78,9 +78,10 @@ class ExactSolution(Stored):
     def _steps(self) -> list[Block]:
         if self.data is None and len(self.lam) > MOST_SHOWN:
             raise TooLargeError(f"Steps are written for at most {MOST_SHOWN} points, and this has {len(self.lam):,}.")
-        if self.data is None:
+        if self.data is None or self.problem is None:
             raise DataError("An earlier release stored this solution without its data. Call exact() again.")
-        return Working(self.data, np.array(self.lam)[self.data.rows], self.bias_interval).blocks()
+        lam = np.array(self.lam)[self.data.rows]
+        return Working(self.data, lam, self.bias_interval, self.problem.sample_weights).blocks()
 
     def __repr__(self) -> str:
         low, high = self.bias_interval
@@ -102,9 +103,18 @@ def _show_all(values: list[Fraction]) -> str:
     return f"({shown}, …)" if len(values) > MOST_SHOWN else f"({shown})"
 
 
-def solve_exactly(problem: Problem, C: Any, weights: Array, approximate: Callable[[], Solution]) -> ExactSolution:
-    """Solve in rational arithmetic. `C` and `weights` are as the caller wrote them."""
-    space, rows, bias = problem.space, problem.space.rows, bool(problem.form.biases)
+class Rational(NamedTuple):
+    """The points that have weight, with their Gram matrix, labels and bounds on λ, in exact numbers."""
+
+    X: Array
+    K: Scaled
+    y: Array
+    upper: Array
+
+
+def read_exactly(problem: Problem, C: Any, weights: Array) -> Rational:
+    """Read a problem's numbers as fractions. `C` and `weights` are as the caller wrote them."""
+    space, rows = problem.space, problem.space.rows
     width = int(np.prod(space.X.shape[1:])) if space.kernel.kind != "gram" else 1
     if len(rows) > MAX_POINTS or len(rows) * max(len(rows), 100) * width > MAX_PRODUCTS:
         raise TooLargeError(
@@ -122,6 +132,13 @@ def solve_exactly(problem: Problem, C: Any, weights: Array, approximate: Callabl
 
     y = np.asarray(problem.task.y)[rows].astype(int).astype(object)
     upper = np.full(len(rows), np.inf, dtype=object) if np.inf == C else as_fraction(C) * as_fractions(weights[rows])
+    return Rational(X, K, y, upper)
+
+
+def solve_exactly(problem: Problem, rational: Rational, approximate: Callable[[], Solution]) -> ExactSolution:
+    """Solve in rational arithmetic, starting near the answer of float64."""
+    space, rows, bias = problem.space, problem.space.rows, bool(problem.form.biases)
+    X, K, y, upper = rational
     zero = np.full(len(rows), Fraction(0))
     low, high = np.where(y < 0, -upper, zero), np.where(y > 0, upper, zero)
     lam = y * pivoting.maximize(K, y, low, high, bias, y * _guess(problem, upper, approximate))
@@ -144,7 +161,7 @@ def _guess(problem: Problem, upper: Array, approximate: Callable[[], Solution]) 
     try:
         with without_warnings():
             lam = np.clip(np.nan_to_num(approximate().lam[rows]), 0.0, 1e100)
-    except NotSeparableError:  # in float64, which does not settle it
+    except (NotSeparableError, SolveError):  # in float64, which does not settle it
         lam = np.zeros(len(rows))
     return np.where(lam >= problem.form.upper[rows], upper, np.minimum(as_fractions(lam), upper))
 

@@ -51,14 +51,14 @@ def kernel_formula(kernel: Kernel) -> str | None:
 
 
 class Working:
-    """The worked solution of one problem, given its verified λ and its interval of optimal b."""
+    """The worked solution of one problem, given its verified λ, its interval of optimal b and its sample weights."""
 
-    def __init__(self, data: ExactData, lam: Array, bias_interval: tuple[Fraction, Fraction]) -> None:
+    def __init__(self, data: ExactData, lam: Array, bias_interval: tuple[Fraction, Fraction], weights: Array) -> None:
         self.data, self.lam, self.interval = data, lam, bias_interval
         self.alpha, self.b = data.y * lam, sum(bias_interval) / Fraction(2)
         self.scores = data.K @ self.alpha
         self.hard = data.C[0] == np.inf
-        self.cap = "C" if len(set(data.C)) == 1 else "C_i"
+        self.weights, self.cap = weights, "C" if self.hard or np.all(weights[data.rows] == 1) else "C_i"
         self.support, self.bounded = np.flatnonzero(lam).tolist(), np.flatnonzero(lam == data.C).tolist()
         self.free = [i for i in self.support if i not in self.bounded]
 
@@ -89,7 +89,7 @@ class Working:
     def _gram(self) -> Iterator[Block]:
         formula = kernel_formula(self.data.kernel)
         yield "Its entries are $K_{ij} = k(x_i, x_j)$" + (f", where $k(x, z) = {formula}$." if formula else ".")
-        if self.data.rows[-1] >= len(self.lam):
+        if not self.weights.all():
             yield f"The points that have weight are {self._points(range(len(self.lam)))}."
         yield matrix("K", self.data.K)
 
@@ -108,7 +108,9 @@ class Working:
             bounds = [("0", r"\le \lambda_i \le C_i,")]
         balance = [("0", "=", *summed([(y[i], self._lam(i)) for i in everyone]))] if self.data.bias else []
         yield "subject to"
-        yield Equations([*balance, *bounds, *([] if self.cap == "C" else [("C", "=", *vector(C))])])
+        yield Equations([*balance, *bounds, *([] if self.cap == "C" else [("(C_i)", "=", *vector(C))])])
+        if self.cap != "C":
+            yield "Each $C_i$ is $C$ times the weight of its point."
 
     def _support_vectors(self) -> Iterator[Block]:
         roles = {
@@ -117,10 +119,18 @@ class Working:
             rf"$\lambda_i = {self.cap}$": self.bounded,
         }
         guesses = [f"{role} for {self._points(which)}" for role, which in roles.items() if len(which)]
+        on_margin = self.scores + self.b == self.data.y
+        tied = [i for i in np.flatnonzero(on_margin).tolist() if i not in self.free]
         yield (
             "Guess which multipliers are at a bound. The KKT check confirms a right guess and rejects a wrong one. "
-            f"The right one is {'; '.join(guesses)}. The support vectors are {self._points(self.support)}."
+            f"{'A' if tied else 'The'} right one is {'; '.join(guesses)}. "
+            f"The support vectors are {self._points(self.support)}."
         )
+        if tied:  # the free points are independent, so only such a point can take over a share of their multipliers
+            yield (
+                f"The margin is also exactly 1 at {self._points(tied)}, so other multipliers may be optimal too. "
+                "All that are give the same $w$."
+            )
 
     def _multipliers(self) -> Iterator[Block]:
         K, y, bias = self.data.K, self.data.y, self.data.bias
