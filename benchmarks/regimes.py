@@ -28,7 +28,7 @@ import svmqp
 from benchmarks import suite
 from benchmarks.suite import standardized
 
-REPEAT_FOR = 2.0
+REPEAT_FOR = 1.0
 """A solver is not run again once it has taken this many seconds on a set."""
 PATIENCE, LEAST_WAIT = 5, 3.0
 """A peer is stopped after this many times svmqp's time, or these seconds if that is more. It counts as that fast."""
@@ -58,6 +58,13 @@ def documents(n: int, words: int, length: int) -> tuple[Any, Any]:
 def classes(n: int, d: int, k: int) -> tuple[Any, Any]:
     X, y = datasets.make_classification(n, d, n_informative=12, n_classes=k, class_sep=1.5, random_state=0)
     return standardized(X), y
+
+
+def two_normals(n: int, d: int) -> tuple[Any, Any]:
+    """Return two Gaussian clouds that overlap a little, so that few points are support vectors."""
+    rng = np.random.default_rng(0)
+    y = rng.choice([-1, 1], n)
+    return rng.normal(size=(n, d)) + 2 * y[:, None] / d**0.5, y
 
 
 def linear(X: Any, y: Any, C: float = 1, bias: bool = False) -> Case:
@@ -90,6 +97,7 @@ def cases(folder: Path | None) -> dict[tuple[str, str], Callable[[], Case]]:
         ("linear", "broad"): lambda: linear(*clusters(5_000, 300), C=0.01),
         ("linear", "tall, bias"): lambda: linear(*clusters(10_000, 20), bias=True),
         ("text", "articles"): lambda: linear(*documents(20_000, 40_000, 80)),
+        ("text", "few articles"): lambda: linear(*documents(5_000, 20_000, 80)),
         ("text", "messages"): lambda: linear(*documents(50_000, 20_000, 15)),
         ("text", "articles, C = 10"): lambda: linear(*documents(10_000, 40_000, 200), C=10),
         ("text", "articles, bias"): lambda: linear(*documents(10_000, 40_000, 80), bias=True),
@@ -97,6 +105,7 @@ def cases(folder: Path | None) -> dict[tuple[str, str], Callable[[], Case]]:
         ("multiclass", "five classes"): lambda: Case(*classes(5_000, 20, 5), {}),
         ("multiclass", "twelve wide classes"): lambda: Case(*classes(3_600, 400, 12), {}),
         ("polynomial", "cubic"): lambda: polynomial(*clusters(7_400, 20), 3, coef0=0),
+        ("polynomial", "cubic, two clouds"): lambda: polynomial(*two_normals(7_400, 20), 3),
         ("polynomial", "quadratic"): lambda: polynomial(*clusters(5_000, 10), 2),
         ("wide", "wider"): lambda: Case(*clusters(3_000, 2_000), {}),
         ("small", "iris"): lambda: Case(*datasets.load_iris(return_X_y=True), {}),
@@ -202,7 +211,10 @@ def main() -> None:
         ratios[regime].append(own / min(times.values()))
         shown = ", ".join(f"{peer} {'> ' * (seconds == limit)}{seconds:.3g}" for peer, seconds in times.items())
         ratio = f"{'< ' * (min(times.values()) == limit)}{ratios[regime][-1]:.2f}"
-        print(f"| {regime} | {name} | {case.X.shape[0]:,} × {case.X.shape[1]:,} | {own:.3g} | {shown} | {ratio} |")
+        print(
+            f"| {regime} | {name} | {case.X.shape[0]:,} × {case.X.shape[1]:,} | {own:.3g} | {shown} | {ratio} |",
+            flush=True,
+        )
     ratios["all but small"] = [ratio for regime in ratios if regime != "small" for ratio in ratios[regime]]
     print()
     for regime, values in ratios.items():

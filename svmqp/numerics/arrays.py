@@ -22,6 +22,8 @@ def dense(A: Any) -> Array:
 
 def squared_norms(A: Points) -> Array:
     """Return ‖aᵢ‖² for each row of `A`."""
+    if sp.issparse(A) and A.format == "csr" and A.has_canonical_format:
+        return sp.csr_array((A.data * A.data, A.indices, A.indptr), A.shape) @ np.ones(A.shape[1])
     if sp.issparse(A):
         return np.asarray(A.multiply(A).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", A, A)

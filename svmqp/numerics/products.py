@@ -17,7 +17,7 @@ from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, halves, on_grid, roundings
 
 BLOCK_ENTRIES = 2**14
 """A dense matrix is taken in pieces of this many entries, which stay in the processor's cache."""
-COMPILED_ENTRIES = 200_000
+COMPILED_ENTRIES = 50_000
 """From this many entries on the sums are compiled, which is ten times as quick. Fewer are not worth importing numba."""
 
 

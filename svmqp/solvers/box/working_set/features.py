@@ -26,7 +26,7 @@ DENSE_SPEED = 4
 """A dense point is read this many times as quickly as the nonzeros of a sparse one."""
 PENALTY = 0.05
 """The sum is held by a penalty with this share of a typical K[i, i]. A larger one would shorten every step."""
-OVERSHOOT = 1.4
+OVERSHOOT = 1.3
 """Each step is this many times the best one, as in successive over-relaxation. Any factor below 2 still gains."""
 HARD_LEAN = 0.2
 """An entry that leans on its bound by this share of the largest violation is left out of the later sweeps."""
