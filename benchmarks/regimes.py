@@ -1,6 +1,6 @@
 """Time svmqp beside the faster of its peers outside the two-class RBF regime: linear, text, multiclass and polynomial.
 
-    python -m benchmarks.regimes [--data FOLDER] [--only REGIME_OR_NAME ...] [--repeat 5] [--cpu]
+    python -m benchmarks.regimes [--data FOLDER] [--only REGIME_OR_NAME ...] [--repeat 20] [--cpu]
 
 With no folder it runs on generated data and on the sets that scikit-learn bundles. A problem with no bias is timed
 beside LIBLINEAR at tol=1e-6, and any other beside LIBSVM and oneDAL at tol=1e-8. Each solver runs in a process of its
@@ -153,8 +153,7 @@ def serve(solver: str, cpu: bool, pipe: Connection) -> None:
     warnings.simplefilter("ignore", FutureWarning)
     fit(solver, linear(np.eye(2), [0, 1], bias=solver != "LIBLINEAR"))
     pipe.send("ready")
-    while True:
-        case = pipe.recv()
+    while (case := pipe.recv()) is not None:
         start = clock()
         fit(solver, case)
         pipe.send(clock() - start)
@@ -173,6 +172,11 @@ class Runner:
         self.process.start()
         other_end.close()
         self.pipe.recv()
+
+    def stop(self) -> None:
+        if self.process is not None:
+            self.pipe.send(None)
+            self.process.join()
 
     def best_time(self, case: Case, repeat: int, limit: float | None = None) -> float:
         """Return the best of some runs, or `limit` if the first takes longer. A first run may compile, so two count."""
@@ -193,7 +197,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="the folder that holds the public sets")
     parser.add_argument("--only", nargs="+", metavar="REGIME_OR_NAME")
-    parser.add_argument("--repeat", type=int, default=5, help="the most runs of each")
+    parser.add_argument("--repeat", type=int, default=20, help="the most runs of each")
     parser.add_argument("--cpu", action="store_true", help="count processor time, for a machine that is busy")
     args = parser.parse_args()
     kernel_peers = ["LIBSVM", *["oneDAL"] * bool(importlib.util.find_spec("sklearnex"))]
@@ -215,6 +219,8 @@ def main() -> None:
             f"| {regime} | {name} | {case.X.shape[0]:,} × {case.X.shape[1]:,} | {own:.3g} | {shown} | {ratio} |",
             flush=True,
         )
+    for runner in runners.values():
+        runner.stop()
     ratios["all but small"] = [ratio for regime in ratios if regime != "small" for ratio in ratios[regime]]
     print()
     for regime, values in ratios.items():

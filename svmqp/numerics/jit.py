@@ -26,3 +26,8 @@ def read_only(values: Array, dtype: Any = np.float64) -> Array:
     view = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
+
+
+def unsigned(indices: Array) -> Array:
+    """Return the indices of a sparse matrix as uint32, for which numba does not test the sign at each use."""
+    return read_only(indices.view(np.uint32) if indices.dtype == np.int32 else indices, np.uint32)

@@ -12,14 +12,14 @@ import scipy.sparse as sp
 
 from svmqp.numerics.arrays import Array
 from svmqp.numerics.exact import SPLITTER, halves
-from svmqp.numerics.jit import compiled, read_only
+from svmqp.numerics.jit import compiled, read_only, unsigned
 
 
 def sums(A: Any, x: Array) -> Array:
     """Return for each row the exact part of its sum, the rest of it, the size of its terms, and their number."""
     if sp.issparse(A):
         A = A if A.format in ("csr", "csc") else A.tocsr()
-        by_rows, starts, places, values = A.format == "csr", A.indptr, read_only(A.indices, np.uint32), A.data
+        by_rows, starts, places, values = A.format == "csr", A.indptr, unsigned(A.indices), A.data
         count = np.diff(starts) if by_rows else np.bincount(A.indices, minlength=A.shape[0])
     else:
         by_rows = not A.flags.f_contiguous

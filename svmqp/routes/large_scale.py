@@ -124,10 +124,8 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
         return FeatureGram(space.features[np.searchsorted(space.rows, rows)]), memory
     kernel, X = space.kernel, space.X
     if isinstance(space, ExplicitSpace) and not isinstance(kernel, Polynomial):
-        Phi = space.Phi[rows]
-        if space.shifts and not sp.issparse(Phi):
-            Phi -= Phi.mean(axis=0)
-        return FeatureGram(Phi), memory
+        Phi = space.Phi if len(rows) == X.shape[0] else space.Phi[rows]
+        return FeatureGram(Phi - Phi.mean(axis=0) if space.shifts and not sp.issparse(Phi) else Phi), memory
 
     def by_formula(which: Array, columns: Array, out: Array, places: Array) -> None:
         fill(kernel, X[rows[which]], kernel.anchors(X, rows[columns]), out, places)

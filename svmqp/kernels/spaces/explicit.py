@@ -56,7 +56,7 @@ class ExplicitSpace(Space):
     def radii(self) -> Array:
         lengths = np.sqrt(squared_norms(self.Phi))
         if sp.issparse(self.Phi):
-            return lengths + np.linalg.norm(self._centre)
+            return lengths + np.sqrt(np.sum(self._centre**2))  # BLAS would wake its threads, which then spin
         centred = np.sqrt(squared_norms(self.Phi - self._centre))
         return centred + lengths if self.kernel.feature_roundings else centred
 

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.numerics.arrays import TINY, Array, Points
-from svmqp.numerics.jit import compiled, read_only
+from svmqp.numerics.jit import compiled, read_only, unsigned
 from svmqp.solvers.box.box import Box
 from svmqp.solvers.box.working_set.compiled.prefetch import prefetch
 from svmqp.solvers.box.working_set.tiles import CACHE_LINE, FLOAT_BYTES, Formula, Tiles
@@ -45,7 +45,7 @@ class FeatureGram:
         n, d = Phi.shape
         self._Phi = Phi if sp.issparse(Phi) else np.ascontiguousarray(Phi)
         if sp.issparse(Phi):
-            self._points = Phi.indptr.astype(np.int64), Phi.indices.astype(np.uint32), read_only(Phi.data)
+            self._points = Phi.indptr.astype(np.int64), unsigned(Phi.indices), read_only(Phi.data)
         else:
             self._points = d * np.arange(n + 1), None, read_only(self._Phi.reshape(-1))
         self.dimension = d
