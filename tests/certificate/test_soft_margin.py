@@ -11,6 +11,7 @@ import svmqp
 from svmqp.certificate.soft_margin import accepted, bounds
 from svmqp.kernels import RBF, Linear, Polynomial
 from svmqp.kernels.subsets import Scored, Subsets
+from svmqp.numerics.exact import ROUNDOFF
 
 KERNELS = [Linear(), Polynomial(3, 0.3, 1.0), RBF(0.7)]
 X, y = blobs(30, 3, distance=0.4)
@@ -105,3 +106,62 @@ def test_numbers_that_are_not_finite_are_refused(value):
     with np.errstate(all="ignore"):
         assert short_report(svm, solution.lam, value) is None
         assert short_report(svm, np.append(value, solution.lam[1:]), solution.b) is None
+
+
+def two_points(lam=(0.5, 0.5), b=0.0, C=10.0, size=1.0, tol=1e-8):
+    """Judge an answer for the points ∓size, whose scores are exact. At a size of 1 the optimum has λ = (½, ½)."""
+    signs, lam = np.array([-1.0, 1.0]), np.array(lam)
+    w = size * lam.sum()
+    scored = Scored(size * w * signs, np.zeros(2), w * w, 0.0, 0.0, size)
+    return accepted("", signs, np.full(2, C), lam, b, scored, tol)
+
+
+def test_each_reason_to_refuse_is_enough_alone():
+    assert two_points() and two_points((0.25, 0.25), C=0.25)
+    assert not two_points((0.25 + 1e-15, 0.25 + 1e-15), C=0.25)  # past the bound, so that the proof does not apply
+    assert not two_points((1, 1), C=1, size=1e-6)  # the scores hardly vary
+    assert not two_points(b=1e-8)  # the margins pass, and the gap does not
+    assert not two_points(b=4e-4, C=0.51, tol=5e-4)  # the gap passes, and the margins only just do
+
+
+def test_the_lower_bound_pays_for_moving_w_as_it_balances():
+    """The points 9 and 11 have the optimum ½. This λ is not balanced, and gives w = 0."""
+    w = Scored(np.zeros(2), np.zeros(2), 0.0, 0.0, 1e-14, 11.0)
+    assert bounds(np.array([-1.0, 1.0]), np.full(2, 20.0), np.array([11.0, 9.0]), 0.0, w)[0] <= 0.5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_bounds_allow_for_their_own_rounding(seed):
+    """With w = 0 given exactly, P and D are sums that fractions can check."""
+    rng = np.random.default_rng(seed)
+    signs, C = np.tile([1.0, -1.0], 50), np.repeat(rng.random(50), 2)
+    w = Scored(np.zeros(100), np.zeros(100), 0.0, 0.0, 0.0, 0.0)
+    lower, upper = bounds(signs, C, C, 0.0, w)
+    true_sum = exact(C).sum()
+    assert lower <= true_sum * (1 - Fraction(ROUNDOFF)) and true_sum * (1 + Fraction(ROUNDOFF)) <= upper
+
+
+@pytest.mark.parametrize(
+    ("kernel", "scale"),
+    [(RBF(0.7), 9.0), (Polynomial(9, 0.7, 0.0), 1.0), (Polynomial(1, 1e100, 0.0), 1e-170), (RBF(0.7), 40.0)],
+)
+def test_single_kernel_values_are_within_their_errors(kernel, scale):
+    """With one coefficient a sum has no rounding to hide behind. One point is at the centre, and the rest are far."""
+    half = scale * np.random.default_rng(0).uniform(1, 2, (6, 1))
+    points = np.vstack([[[0.0]], half, -half])
+    K = true_gram(kernel, points)
+    for j, alpha in enumerate(np.eye(13)):
+        w = Subsets(kernel, points).scored(np.arange(13), alpha)
+        assert np.all(abs(exact(w.scores) - K[j]) <= exact(w.error))
+
+
+def test_the_upper_bound_allows_for_the_rounding_of_a_margin():
+    """The margin 1 − 2⁻⁶⁰ rounds to 1, and a huge C charges for the difference."""
+    w = Scored(np.array([1.0, -2.0]), np.zeros(2), 0.0, 0.0, 0.0, 0.0)
+    assert bounds(np.array([1.0, -1.0]), np.full(2, 2.0**60), np.zeros(2), -(2.0**-60), w)[1] >= 1
+
+
+def test_a_negative_multiplier_is_refused_however_small():
+    signs, w = np.array([-1.0, 1.0, 1.0]), Scored(np.array([-1.0, 1.0, 1.0]), np.zeros(3), 1.0, 0.0, 0.0, 1.0)
+    verdicts = [accepted("", signs, np.ones(3), np.array([0.5, 0.5, last]), 0.0, w, 1e-8) for last in (0.0, -1e-30)]
+    assert verdicts[0] and not verdicts[1]
