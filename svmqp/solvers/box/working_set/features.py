@@ -44,6 +44,7 @@ class FeatureGram:
     def __init__(self, Phi: Points) -> None:
         n, d = Phi.shape
         self._Phi = Phi if sp.issparse(Phi) else np.ascontiguousarray(Phi)
+        self._points: tuple[Array, Array | None, Array]
         if sp.issparse(Phi):
             self._points = Phi.indptr.astype(np.int64), unsigned(Phi.indices), read_only(Phi.data)
         else:
