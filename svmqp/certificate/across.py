@@ -21,6 +21,7 @@ EVIDENCE = (
     "proved."
 )
 GAP = "relative duality gap"
+OPTIMAL_W = "the dual's w is optimal in the primal"
 
 
 def accuracy(tol: float, is_conic: bool) -> float:
@@ -67,20 +68,33 @@ def score_tolerance(solution: CustomSolution, share: float) -> Array:
     return share * (distance + distance.mean()) + min(SUM_DIGITS * terms, share * answer.score_scale)
 
 
+def constraint_tolerance(solution: CustomSolution, share: float) -> float:
+    """Return how far a constraint of the primal may be missed. Targets far from zero do not loosen it."""
+    return min(share * solution.answer.score_scale, float(score_tolerance(solution, share).mean()))
+
+
 def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> Iterator[tuple[Check, bool]]:
-    """Yield each comparison, and whether it must hold. It need not where the optimum may not be unique."""
+    """Yield each comparison, and whether it must hold.
+
+    It need not where the optimum may not be unique. But a w that differs from the primal's is a second optimum only if
+    its objective is right to `tol`. One that is nearly optimal is just a wrong w.
+    """
     if dual.answer.function is None:
         return
     share = accuracy(tol, primal.answer.is_conic or dual.answer.is_conic)
     is_unique = primal.answer.is_unique or dual.answer.is_unique
 
+    must_match = is_unique or not any(c.name == OPTIMAL_W and c.residual <= tol for c in dual.certificate.checks)
+
     w = primal.w
     farthest = np.sqrt(2 * tol * primal.answer.objective_scale)
     last_digits = min(SUM_DIGITS * max(_sum_of_terms(primal), _sum_of_terms(dual)), farthest)
-    if abs(primal.objective) <= tol * primal.answer.objective_scale:  # at an optimum of zero, w is only rounding
-        last_digits = farthest
+    if abs(primal.objective) <= tol * primal.answer.objective_scale:
+        # At an optimum of zero, w may be only rounding. It must then be too short to move the score of any point.
+        unseen = tol * primal.answer.score_scale / (largest(primal.problem.space.radii) or 1.0)
+        last_digits = max(last_digits, min(unseen, farthest))
     distance, length = float(np.linalg.norm(w - dual.w)), float(np.linalg.norm(w))
-    yield check(dual.answer.formula, distance, share * length + last_digits), is_unique
+    yield check(dual.answer.formula, distance, share * length + last_digits), must_match
 
     difference = primal.training_scores - dual.training_scores
     shift, tolerance = difference.mean(axis=0), np.maximum(score_tolerance(primal, share), score_tolerance(dual, share))
@@ -95,7 +109,7 @@ def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> It
                 detail += f"; any b in [{rounded(low, scale)}, {rounded(high, scale)}] is optimal"
         yield check("the biases match", miss, tolerance.mean(), detail), is_unique and interval is not None
         difference = difference - shift
-    yield check("equal scores", np.abs(difference), tolerance), is_unique
+    yield check("equal scores", np.abs(difference), tolerance), must_match
 
 
 def _sum_of_terms(solution: CustomSolution) -> float:

@@ -18,6 +18,8 @@ from svmqp.problem.standard_form import ZERO_SHARE
 
 SUM_DIGITS = 256 * EPS
 """What a long sum of solved numbers can be off by, as a share of its terms."""
+PRICED = 1e-11
+"""A constraint whose multiplier is above this share of the largest is tight at every optimum."""
 RAY = 1e-9
 """A ray this accurate rules out every solution of size below its reciprocal."""
 CANCELLED = 1e-6
@@ -65,7 +67,7 @@ class Optimality:
         A.eliminate_zeros()
         used = np.diff(A.indptr) > 0
         costly = (program.q != 0) | (program.P.diagonal() != 0)
-        if not costly.any() or np.any(costly & ~used) or not program.b.any():
+        if not costly.any() or np.any(program.q[~used]) or not used.any() or not program.b.any():
             return 0.0
         # A row with no constant has no size of its own, so it gets the least that the other numbers suggest.
         least = np.abs(program.b[program.b != 0]).min() * min(A.max(axis=0).data.min(), 1.0)
@@ -88,9 +90,16 @@ class Optimality:
 
     @cached_property
     def row_scale(self) -> float:
-        """The size of a typical constraint. A point that has run off cannot raise it past the right-hand sides."""
+        """The size of a typical constraint. A point that has run off cannot raise it past the right-hand sides.
+
+        Nor can a far bound, such as b ≤ 10¹², raise it past the constraints that have a price.
+        """
         typical = float(np.mean(self.row_terms)) if len(self.row_terms) else 0.0
-        return min(typical, largest(self.program.b) or np.inf)
+        limits, prices = np.abs(self.program.b), np.abs(self.point.z)
+        if not limits.any():
+            return typical
+        priced = largest(self.row_terms[prices > PRICED * largest(prices)])
+        return float(min(typical, limits.max(), max(priced, limits[limits > 0].min())))
 
     @cached_property
     def gradient(self) -> Array:
@@ -99,10 +108,15 @@ class Optimality:
         return program.P @ x + program.q + program.A.T @ z
 
     @cached_property
+    def gradient_scale(self) -> float:
+        """The size of the objective's own gradient."""
+        return max(largest(self.program.P @ self.point.x), largest(self.program.q))
+
+    @cached_property
     def gradient_tolerance(self) -> Array:
         program, (x, _, z) = self.program, self.point
         terms = abs(program.P) @ np.abs(x) + np.abs(program.q) + abs(program.A).T @ np.abs(z)
-        return self._allowed(max(largest(program.P @ x), largest(program.q)), terms)
+        return self._allowed(self.gradient_scale, terms)
 
     @cached_property
     def row_tolerance(self) -> Array:
@@ -116,6 +130,21 @@ class Optimality:
         curved = curvature > 0
         descent = np.sum(r[curved] ** 2 / curvature[curved]) / 2
         return float((self._slackness + abs(r @ x) + descent + np.abs(z) @ self._violations) / self.scale)
+
+    def hidden_descent(self, columns: Array) -> float:
+        """Return how far the Lagrangian can fall in some variables that share a quadratic form, as a relative gap.
+
+        That is rᵀP⁻¹r/2 for the gradient r. `gap` takes only the diagonal of P, and so misses a direction that is
+        nearly flat, as a Gram matrix has. No direction counts as flatter than the rounding of P.
+        """
+        P = self.program.P
+        columns = columns[(P.diagonal()[columns] > 0) & ((P[:, columns] != 0).sum(axis=0) > 1)]
+        if not len(columns):
+            return 0.0
+        unit = np.sqrt(P.diagonal()[columns])
+        curvatures, directions = np.linalg.eigh(P[:, columns][columns].toarray() / np.outer(unit, unit))
+        slopes = directions.T @ (self.gradient[columns] / unit)
+        return float(np.sum(slopes**2 / np.maximum(curvatures, EPS * curvatures[-1])) / 2 / self.scale)
 
     @property
     def ok(self) -> bool:

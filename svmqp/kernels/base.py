@@ -241,6 +241,11 @@ class Sum(_Pair):
     def gram(self, A: Points, B: Points) -> Array:
         return self.left.gram(A, B) + self.right.gram(A, B)
 
+    def diagonal(self, X: Points) -> Array:
+        with np.errstate(over="ignore"):
+            values = self.left.diagonal(X) + self.right.diagonal(X)
+        return values if np.isfinite(values).all() else super().diagonal(X)  # which names the point that overflows
+
     def dimension(self, X: Points) -> int | None:
         left, right = self.left.dimension(X), self.right.dimension(X)
         return None if left is None or right is None else left + right

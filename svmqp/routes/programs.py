@@ -8,7 +8,7 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse as sp
 
-from svmqp.certificate.program_conditions import SUM_DIGITS, Optimality, shows_infeasible, shows_unbounded
+from svmqp.certificate.program_conditions import PRICED, SUM_DIGITS, Optimality, shows_infeasible, shows_unbounded
 from svmqp.display.words import counted
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import Array, largest
@@ -21,8 +21,6 @@ from svmqp.solvers.qp.matrices import QP
 from svmqp.solvers.qp.substitutions import ShiftSlacks, SubstitutePairs
 from svmqp.solvers.stage import Stage
 
-PRICED = 1e-11
-"""A constraint whose multiplier is above this share of the largest is tight at every optimum."""
 NEWTON_STEPS = 5
 """Each step doubles the digits, so more than this many means that it does not converge."""
 HIGHS_UNBOUNDED = 3

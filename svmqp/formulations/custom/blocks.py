@@ -22,7 +22,7 @@ from svmqp.routes.limits import MAX_GRAM_POINTS
 class Spanned(Kernel):
     """A kernel's φ, projected on the span of some points. With K = FFᵀ on those, its coordinates are F⁺·k(points, z).
 
-    An optimal w lies in that span, so the projection changes no score.
+    An optimal w lies in that span, so the projection changes no wᵀφ(z).
     """
 
     kernel: Kernel
@@ -48,6 +48,10 @@ class Spanned(Kernel):
 
     def gram(self, A: Points, B: Points) -> Array:
         return self.feature_matrix(A) @ self.feature_matrix(B).T
+
+    def diagonal(self, X: Points) -> Array:
+        """A distance from a centre needs all of ‖φ(z)‖², with the part that lies outside the span."""
+        return self.kernel.diagonal(X)
 
 
 def side_by_side(names: list[str], kernel: Kernel, X: Points, derived: PrimalDualMap | None) -> ExplicitSpace:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.certificate.across import accuracy, across_sides
+from svmqp.certificate.across import OPTIMAL_W, accuracy, across_sides, constraint_tolerance
 from svmqp.certificate.custom_solution import CustomSolution, Findings
 from svmqp.certificate.program_conditions import Optimality, check
 from svmqp.certificate.report import Check, Report
@@ -109,7 +109,8 @@ def solve(
     if is_formula := bool(formulas):
         completed: recovery.Completed | None = recovery.from_formulas(primal, formulas, found, tol)
     else:
-        completed = recovery.by_search(primal, found, optimum, share * reference.answer.objective_scale, tol)
+        # Near a smooth optimum, the objective has twice the digits of w.
+        completed = recovery.by_search(primal, found, optimum, share**2 * reference.answer.objective_scale, tol)
     answer = Findings(
         dict(of_dual),
         is_unique=is_formula,
@@ -123,8 +124,8 @@ def solve(
     if completed:
         value, missed = primal.named.evaluate(completed.values)
         checks += [
-            check("the dual's w is feasible in the primal", missed, share * answer.score_scale),
-            check("the dual's w is optimal in the primal", abs(value - objective) / answer.objective_scale, share),
+            check("the dual's w is feasible in the primal", missed, constraint_tolerance(reference, share)),
+            check(OPTIMAL_W, abs(value - objective) / answer.objective_scale, share),
         ]
         shown = completed.values | {(f"dual {k}" if k in completed.values else k): v for k, v in of_dual.items()}
         answer = replace(answer, values=dict(shown), alpha=completed.alpha, formula=completed.formula)

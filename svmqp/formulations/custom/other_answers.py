@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.certificate.across import GAP
+from svmqp.certificate.across import GAP, constraint_tolerance
 from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.certificate.program_conditions import check
+from svmqp.certificate.report import Check
 from svmqp.errors import DataError, SolveError
 from svmqp.formulations.custom.compiled import Named, Values
 from svmqp.formulations.custom.primal_side import Primal
@@ -38,11 +39,24 @@ def of_given(primal: Primal, given: dict[str, Any], tol: float) -> CustomSolutio
     if others:
         with suppress(SolveError):  # then no values of the others are feasible, and neither are zeros
             values = _best_beside(primal.named, values, options) | values
-    solution = _judged(primal, values, primal.solve(options), {}, tol)
+    reference, score = primal.solve(options), primal.analysis.score
+    solution = _judged(primal, values, reference, {}, tol)
+    if set(given) - {*score.weights, *score.offsets}:
+        solution.certificate.checks.append(_without_given_slacks(primal, values, reference, options))
     solution.certificate.notes.append("svmqp solved the primal by itself, for the optimum to compare with.")
     if others:
         solution.certificate.notes.append(f"It also chose the best {', '.join(others[:8])} beside what was given.")
     return solution
+
+
+def _without_given_slacks(primal: Primal, values: Values, reference: CustomSolution, options: SolveOptions) -> Check:
+    """Judge the score's variables alone. At a huge C, slacks that are a rounding below zero can pay for any w."""
+    score, objective = primal.analysis.score, np.inf
+    fixed = {name: values[name] for name in (*score.weights, *score.offsets) if name in values}
+    with suppress(SolveError):
+        objective, _ = primal.named.evaluate(_best_beside(primal.named, fixed, options))
+    excess = primal.named.sign * (objective - reference.objective) / reference.answer.objective_scale
+    return check("the score is optimal with slacks of its own", np.maximum(excess, 0.0), options.tol)
 
 
 def _with_weights(primal: Primal, given: dict[str, Any]) -> dict[str, Any]:
@@ -73,9 +87,11 @@ def _judged(
     objective, violations = primal.named.evaluate(values)
     gap = abs(objective - reference.objective) / reference.answer.objective_scale
     checks = [
-        check("the primal's constraints, as written", violations, tol * reference.answer.score_scale),
+        check("the primal's constraints, as written", violations, constraint_tolerance(reference, tol)),
         check(GAP, gap, tol),
         check("the unedited primal is certified", float(not reference.certificate.ok), 0.0),
     ]
     answer = replace(reference.answer, values=values, alpha=None)
-    return primal.solution("primal", answer, [], objective, checks, gap, stages, tol)
+    solution = primal.solution("primal", answer, [], objective, checks, gap, stages, tol)
+    solution.certificate.notes += [n for n in reference.certificate.notes if n not in solution.certificate.notes]
+    return solution

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.certificate.across import EVIDENCE, GAP, accuracy, score_tolerance
+from svmqp.certificate.across import EVIDENCE, GAP, accuracy, constraint_tolerance, score_tolerance
 from svmqp.certificate.custom_solution import CustomSolution, Findings
 from svmqp.certificate.program_conditions import Optimality, check
 from svmqp.certificate.report import Check, Report
@@ -17,7 +17,7 @@ from svmqp.formulations.custom.compiled import Values
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.numerics.arrays import Array, largest
 from svmqp.problem.program import MatrixProgram
-from svmqp.routes import programs
+from svmqp.routes import programs, weak_directions
 from svmqp.routes.through_cvxpy import SolveOptions
 
 MOST_VARIABLES = 8
@@ -54,17 +54,19 @@ class Primal:
         return self.named.program.substituted(self.centring)
 
     def solve(self, options: SolveOptions) -> CustomSolution:
-        optimality, stages = programs.solve(self.program, options, "primal")
+        solved = programs.solve(self.program, options, "primal")
+        optimality, stages = weak_directions.improved(solved, self.weights, self.named.program, options)
         x, extremes = self.at_midpoint(optimality, self.bias_column, self.weights, optimality.ok)
         optimality = replace(optimality, point=optimality.point._replace(x=x))
         values, alpha = self.named.values(self.centring @ x), self._alpha(optimality.point.z)
         ends = [self.named.values(self.centring @ end) for end in extremes]
         objective, violations = self.named.evaluate(values)
         miss = abs(self.named.sign * objective - optimality.value) / optimality.scale
-        gap = float(np.max([optimality.gap, miss]))
+        # Only the exact finish of a QP leaves a gradient with enough digits to be divided by so slight a curvature.
+        hidden = 0.0 if self.program.cones else optimality.hidden_descent(self.weights)
+        gap = float(np.max([optimality.gap, miss, hidden]))
         checks = [
             optimality.feasibility("primal feasibility"),
-            check("the primal's constraints, as written", violations, largest(optimality.row_tolerance)),
             *self._stationarity(optimality),
             optimality.signs("the primal's multipliers are ≥ 0"),
             optimality.slackness("complementary slackness"),
@@ -79,6 +81,9 @@ class Primal:
             score_scale=optimality.row_scale,
         )
         solution = self.solution("primal", answer, ends, objective, checks, gap, stages, options.tol)
+        share = accuracy(options.tol, answer.is_conic)
+        allowed = min(largest(optimality.row_tolerance), constraint_tolerance(solution, share))
+        solution.certificate.checks.insert(1, check("the primal's constraints, as written", violations, allowed))
         if optimality.rounding_of_zero / options.tol >= optimality.scale:
             solution.certificate.notes.append(ZERO.format(optimality.rounding_of_zero))
         return solution

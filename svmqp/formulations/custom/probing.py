@@ -7,7 +7,7 @@ shows its factor a in the first column, and its point i in the second.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,9 +18,12 @@ from svmqp.formulations.custom.compiled import Named, Values
 from svmqp.formulations.custom.posing import Posed
 from svmqp.formulations.custom.score import Score, require_default_fits
 from svmqp.numerics.arrays import Array, dense, largest
+from svmqp.solvers.cvxpy_internals import AddExpression
 
 SAME_VALUE = 1e-11
 """Two values that should be equal may differ by this share of the largest, which allows for a rotation's rounding."""
+LENGTHS = (1.0, 1e-4, 1e3, 1e6, 1e12)
+"""The sizes of w at which a rotation is tried. A Huber penalty on each weight is ‖w‖² until w is long enough."""
 
 
 @dataclass(frozen=True)
@@ -153,11 +156,15 @@ class Probe:
             if variable.shape != other.shape and any(variable.attributes.values()):
                 return False
             rotated[other_name] = value
-        before, after = _parts(first, values), _parts(second, rotated)
-        return len(before) == len(after) and all(
-            a.shape == b.shape and largest(a - b) <= SAME_VALUE * (largest(a) + largest(points))
-            for a, b in zip(before, after, strict=True)
-        )
+        turns = [value.shape != other.shape for value, other in zip(values.values(), rotated.values(), strict=True)]
+        for length in LENGTHS:
+            factors = np.where(turns, length, 1.0)
+            before, after = _parts(first, values, factors), _parts(second, rotated, factors)
+            if length != 1 and not all(np.isfinite(part).all() for part in (*before.terms, *before.sides)):
+                continue  # an exponential has overflowed, or w has left the domain of a logarithm
+            if not _same_parts(before, after, max(length, 1.0) * largest(points)):
+                return False
+        return True
 
     def _signs(self, shape: tuple[int, ...], other: tuple[int, ...]) -> Array:
         """Weights get both signs, and a size that keeps the scores near the margin. Other variables stay positive."""
@@ -168,9 +175,30 @@ class Probe:
         return (signs.T / sizes).T if shape[0] == self.width else signs
 
 
-def _parts(primal: Named, values: Values) -> list[Array]:
-    """The value of the objective and of each side of each constraint."""
-    primal.assign(values)
-    expressions = [primal.problem.objective.expr, *(side for c in primal.problem.constraints for side in c.args)]
+class Parts(NamedTuple):
+    """The value of each term that the objective adds up, and of each side of each constraint."""
+
+    terms: list[Array]
+    sides: list[Array]
+
+
+def _parts(primal: Named, values: Values, factors: Array) -> Parts:
+    primal.assign({name: factor * value for (name, value), factor in zip(values.items(), factors, strict=True)})
+    objective = primal.problem.objective.expr
+    terms = objective.args if isinstance(objective, AddExpression) else [objective]
+    sides = [side for constraint in primal.problem.constraints for side in constraint.args]
     with np.errstate(all="ignore"):
-        return [dense(expression.value) for expression in expressions]
+        return Parts([dense(term.value) for term in terms], [dense(side.value) for side in sides])
+
+
+def _same_parts(before: Parts, after: Parts, size: float) -> bool:
+    """Compare two sets of values, which were computed from numbers of some `size`."""
+
+    def same(a: Any, b: Any) -> bool:
+        return np.shape(a) == np.shape(b) and largest(a - b) <= SAME_VALUE * (largest(a) + size)
+
+    (terms, sides), (other_terms, other_sides) = before, after
+    if len(terms) == len(other_terms):  # leave out the terms that agree, so that a huge one cannot hide a small one
+        changed = [(a, b) for a, b in zip(terms, other_terms, strict=True) if not same(a, b)]
+        terms, other_terms = [a for a, _ in changed], [b for _, b in changed]
+    return same(sum(terms), sum(other_terms)) and len(sides) == len(other_sides) and all(map(same, sides, other_sides))

@@ -44,14 +44,14 @@ def from_formulas(primal: Primal, formulas: list[Recovered], answer: DualAnswer,
 
 
 def by_search(primal: Primal, answer: DualAnswer, optimum: float, allowed: float, tol: float) -> Completed | None:
-    """Return the first guess at w whose objective is within `allowed` of the dual's `optimum`, or else the best."""
+    """Return the first guess at w whose objective is within `allowed` of the dual's `optimum`, or else the nearest."""
     tried = []
     for directions in guesses(primal, answer):
         if completed := _complete(primal, directions, tol, is_formula=False):
             if abs(completed.value - optimum) <= allowed:
                 return completed
             tried.append(completed)
-    return min(tried, key=lambda completed: completed.value, default=None)
+    return min(tried, key=lambda completed: abs(completed.value - optimum), default=None)
 
 
 def _complete(primal: Primal, directions: list[Recovered], tol: float, is_formula: bool) -> Completed | None:

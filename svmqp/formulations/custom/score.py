@@ -90,7 +90,7 @@ class Score:
         bend = ahead + behind - 2 * constant
         is_curved = largest(bend) > SAME_SCORE * (largest(ahead) + largest(constant))
         curvature = float(np.mean(bend)) / (2 * LONG_STEP**2) if is_curved else 0.0
-        step = 1.0 if is_curved else LONG_STEP
+        step = (largest(points) or 1.0) if is_curved else LONG_STEP  # a longer one would drown the slope in ‖x‖²
         units = (step * np.eye(part.stop - part.start, width, part.start) for part in blocks(width, ROWS_AT_ONCE))
         slope = np.concatenate([self(unit, values) - self(-unit, values) for unit in units]) / (2 * step)
 
