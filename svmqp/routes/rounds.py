@@ -12,6 +12,7 @@ import numpy as np
 
 from svmqp.display.activity import report_activity
 from svmqp.display.words import counted
+from svmqp.errors import NotPSDError
 from svmqp.kernels.spaces.base import by_row
 from svmqp.numerics.arrays import Array
 from svmqp.problem.problem import Candidate, Problem
@@ -57,8 +58,14 @@ def solve_in_rounds(side: Side[Any], solve: Callable[[Side[Any]], Answer]) -> An
         require_round_size(problem, size)
         report_activity(f"{side.solution_type.side}, round {count}: {size:,} means stand for {n:,} points")
         groups = Groups(side.source, names)
+        try:
+            basis = groups.reduced.problem.space.basis
+        except NotPSDError:  # an eigenvalue that is rounding beside the whole K need not be so beside a part of it
+            if fits_whole:
+                return None
+            raise
         if problem.form.hard.any():
-            require_separable(problem, groups.members, groups.reduced.problem.space.basis)
+            require_separable(problem, groups.members, basis)
         small, stages = solve(replace(side, source=groups.reduced))
         answer = groups.restore(small)
         steps += sum(stage.steps for stage in stages.values())

@@ -119,6 +119,17 @@ def test_one_indefinite_pair_far_from_the_margin_is_refused(monkeypatch):
         SVM(K, y, 3, kernels.Precomputed()).cross_check()
 
 
+def test_a_gram_matrix_that_is_indefinite_only_by_rounding_is_not_refused(monkeypatch):
+    monkeypatch.setattr(rounds, "LARGE_STATEMENT", 0)
+    K = kernels.RBF(0.02)(X)
+    K -= 0.9 * kernels.check_mercer(K).tolerance * np.eye(len(K))
+    assert kernels.check_mercer(K)
+    report = SVM(K, y, 1, kernels.Precomputed()).cross_check()
+    assert report.ok, report
+    expected = sk.SVC(kernel="precomputed", tol=1e-9).fit(K, y).decision_function(K)
+    np.testing.assert_allclose(report.primal.decision_function(K), expected, atol=1e-5)
+
+
 def test_a_hard_margin_is_solved_or_refused(only_rounds):
     only_rounds()
     apart = X + 3 * y[:, None]
