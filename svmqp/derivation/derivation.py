@@ -190,4 +190,6 @@ class Derivation:
         return "$$\\begin{aligned}\n" + " \\\\[1ex]\n".join(rows) + "\n\\end{aligned}$$"
 
     def _steps(self, sums: bool) -> tuple[Step, ...]:
-        return self._derived.stages.steps(sums, by_features=self._derived.featured is not None)
+        derived = self._derived
+        with quietly():
+            return derived.stages.steps(sums, derived.featured is not None, derived.can_be_positive)

@@ -11,11 +11,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.derivation.algebra.factors import FactorKind, square_root
+from svmqp.derivation.algebra.factors import Factor, FactorKind, square_root
 from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
 from svmqp.derivation.compiling import compiled
 from svmqp.derivation.errors import NotDerivableError
-from svmqp.derivation.optimum import Optimum, compare, optimum, settle
+from svmqp.derivation.optimum import SMALLEST_SCALE, Optimum, compare, optimum, settle
 from svmqp.derivation.parsing.calling import build
 from svmqp.derivation.parsing.inputs import Data, InputTable, arguments
 from svmqp.derivation.parsing.instances import SMALL_TRIALS, trials
@@ -28,6 +28,7 @@ from svmqp.kernels import Kernel, Linear
 
 FEWEST_CONFIRMATIONS = 2  # certified solves on which a derived dual must meet its primal
 FEWEST_ROTATIONS = 3  # certified solves on which other features with the same Gram matrix must give the same optimum
+PLAIN_SHARE = 1e-3  # of the largest multiplier: one above this is positive, and no solver's way of saying zero
 SAME_GRAM = 1e-9  # how near, relatively, a K must be to XᵀX to count as the linear kernel
 
 
@@ -150,6 +151,23 @@ class DerivedDual:
             confirmed += outcome == "equal"
         if confirmed < needed:
             raise NotDerivableError("No solve could be certified to confirm the derived dual, so it is withheld.")
+
+    def can_be_positive(self, multipliers: list[Factor]) -> bool:
+        """Whether, on some test instance, those of the multipliers that have a sign are all positive at one point."""
+        stages, lagrangian = self.stages, self.stages.lagrangian
+        signed = [m for m in multipliers if m in lagrangian.nonnegative]
+        if not signed:
+            return True
+        for data in islice(trials(stages.parsed.inputs), len(SMALL_TRIALS), None):
+            with suppress(DataError, NotDerivableError):
+                problem = compiled(stages.primal, stages.parsed.symbols(data))
+                if np.isfinite(optimum(problem).value) and problem.constraints[0].dual_value is not None:
+                    pairs = zip(lagrangian.multipliers, problem.constraints, strict=False)
+                    values = {m: np.abs(constraint.dual_value) for m, constraint in pairs}
+                    threshold = PLAIN_SHARE * max(SMALLEST_SCALE, *(value.max() for value in values.values()))
+                    if np.min([values[m] for m in signed], axis=0).max() > threshold:
+                        return True
+        return False
 
 
 def _needs(program: SymbolicQP, inputs: InputTable) -> tuple[set[str], set[str]]:

@@ -29,6 +29,7 @@ from svmqp.display.typesetting import Math, words
 WORST_CONDITION = 1e6  # of a Hessian that the dual inverts
 SAME_BLOCK = 1e-14  # two blocks that are this close, relatively, differ by the rounding of one product
 LARGEST_RATIO_DENOMINATOR = 100
+ORDERED_PAIRS = "has a row for each pair, with +1 at the point with the larger y and -1 at the other"
 Sides = tuple[Input | None, ...]  # the points that multiply a letter from the left and from the right
 
 
@@ -105,6 +106,8 @@ class Letters:
         meaning = words("comes from the ") + meaning
         if through[1] and (pattern := _pattern(blocks)):
             wishes, meaning = pattern
+            if through[1].sizes[0] == "n" and (order := _order_of_pairs(blocks, self._instances)):
+                scale, meaning = Fraction(order), words(ORDERED_PAIRS)
         taken = [*self._taken, *(letter.factor.name for letter in self.given)]
         name = fresh(wishes, taken) if wishes[0] in self._arrays else new_letter(wishes, taken, spare=[])
         rows, cols = shape[::-1] if transposed else shape
@@ -178,6 +181,14 @@ def _pattern(blocks: Sequence[np.ndarray]) -> tuple[list[str], Math] | None:
     if rows == {(1,)}:
         return ["E", "F", "G"], words("has a row for each point that is picked, with 1 at that point")
     return None
+
+
+def _order_of_pairs(blocks: Sequence[np.ndarray], instances: Sequence[Data]) -> int:
+    """1 if every row takes a point from one with a larger y, −1 if from one with a smaller, and otherwise 0."""
+    if any("y" not in data or block.sum(axis=1).any() for block, data in zip(blocks, instances, strict=True)):
+        return 0
+    signs = {int(sign) for block, data in zip(blocks, instances, strict=True) for sign in np.sign(block @ data["y"])}
+    return signs.pop() if len(signs) == 1 else 0
 
 
 def _usual_letters(key: BlockKey, shape: Shape, hessian: bool) -> list[str]:

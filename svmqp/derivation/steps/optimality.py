@@ -6,7 +6,7 @@ on its slack, the two equations determine b. See Boyd and Vandenberghe, Convex O
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from svmqp.derivation.algebra.expressions import Expr, identity, inverse, product, ratio, scale_of
 from svmqp.derivation.algebra.factors import SCALAR, Factor, FactorKind
@@ -26,8 +26,12 @@ def optimality_step(
     form: KernelForm,
     offsets: list[Factor],
     styles: tuple[MatrixStyle, SumStyle],
+    can_be_positive: Callable[[list[Factor]], bool],
 ) -> Step:
-    """Complementary slackness, and a formula for each of the ``offsets``, which are scalar variables."""
+    """Complementary slackness, and a formula for each of the ``offsets``, which are scalar variables.
+
+    A formula is of use only if its multipliers ``can_be_positive`` at one point. Those of a tube's two sides cannot.
+    """
     style, sums = styles
     surplus_of = dict(zip(lagrangian.multipliers, lagrangian.surpluses, strict=True))
     lines = [
@@ -38,7 +42,8 @@ def optimality_step(
     formulas, used, is_coupled = [], [], False
     for b in offsets:
         # Solving the same equation for a second variable, as for b and ρ in the ν-SVM, would say nothing new.
-        if found := next((found for found in _formulas(b, surplus_of, recovery) if found[1] not in used), None):
+        unused = (found for found in _formulas(b, surplus_of, recovery) if found[1] not in used)
+        if found := next((found for found in unused if can_be_positive(found[1])), None):
             value, tight = form.rewritten(found[0]), found[1]
             used.append(tight)
             is_coupled |= bool(involved(value) & set(offsets))
@@ -63,16 +68,22 @@ def _formulas(
         (term,) = slope.terms
         if not all(factor.labels for factor in term.chain[:-1]) or term.chain[-1].kind != FactorKind.ONES:
             continue
-        tight = [multiplier]
-        for s in (u for u in _slacks(g) if u not in recovery):
-            partner = next((m for m, h in surplus_of.items() if m not in tight and _forces_zero(g, h, s)), None)
-            if partner is not None:
-                g, tight = g.substitute({s: Expr(g.shape)}), [*tight, partner]
-        rest = (product([b]) * slope - g).substitute(recovery)
         signs = product(term.chain[:-1]) if term.chain[:-1] else identity(g.shape[0])  # labels are their own inverse
-        value = inverse(scale_of(slope)) * signs * rest
-        if not _slacks(value):
-            yield value, tight
+        for equation, tight in _with_partners(g, [multiplier], b, surplus_of, recovery):
+            value = inverse(scale_of(slope)) * signs * (product([b]) * slope - equation).substitute(recovery)
+            if not _slacks(value):
+                yield value, tight
+
+
+def _with_partners(
+    g: Expr, tight: list[Factor], b: Factor, surplus_of: Mapping[Factor, Expr], recovery: Mapping[Factor, Expr]
+) -> Iterator[tuple[Expr, list[Factor]]]:
+    """The equation g = 0, and what becomes of it as further tight constraints give its slacks, one after another."""
+    yield g, tight
+    s = next((u for u in _slacks(g) if u not in recovery), None)
+    for partner, h in surplus_of.items():
+        if s is not None and partner not in tight and (value := _slack_if_tight(g, h, s, b)) is not None:
+            yield from _with_partners(g.substitute({s: value}), [*tight, partner], b, surplus_of, recovery)
 
 
 def _slacks(g: Expr) -> list[Factor]:
@@ -85,12 +96,16 @@ def _mixes_entries(factor: Factor) -> bool:
     return (factor.rows, factor.cols) != SCALAR and factor.kind != FactorKind.DIAGONAL and not factor.selects
 
 
-def _forces_zero(g: Expr, h: Expr, s: Factor) -> bool:
-    """Whether g = 0 and h = 0 in one entry make that entry of s zero, as s ≥ u and s ≥ −τ·u do."""
-    if h.shape != g.shape or not h.jacobian(s).as_scalar():
-        return False
-    g_alone, h_alone = (side.substitute({s: Expr(g.shape)}) for side in (g, h))
-    return not h_alone or ratio(h_alone, g_alone) is not None
+def _slack_if_tight(g: Expr, h: Expr, s: Factor, b: Factor) -> Expr | None:
+    """What g = 0 and h = 0 in one entry make of that entry of s, if it is free of b. s ≥ u and s ≥ −τ·u make it 0."""
+    slope = h.jacobian(s).as_scalar() if h.shape == g.shape else None
+    if not slope or ratio(h, g) is not None:  # a multiple of g says nothing new
+        return None
+    zero = Expr(g.shape)
+    g_alone, h_alone = g.substitute({s: zero}), h.substitute({s: zero})
+    if not h_alone or ratio(h_alone, g_alone) is not None:
+        return zero
+    return None if b in involved(h) or s in involved(h_alone) or not slope.sign() else -inverse(slope) * h_alone
 
 
 def _merged_bounds(value: Expr, elimination: Elimination) -> list[Constraint]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from svmqp.derivation.algebra.expressions import Expr
@@ -58,7 +59,7 @@ class Stages:
         """The formula of each variable that has one, in the dual's unknowns. One that stays in the dual has none."""
         return {v: self.elimination.apply(value) for v, value in self.stationarity.recovery.items()}
 
-    def steps(self, sums: bool, by_features: bool) -> tuple[Step, ...]:
+    def steps(self, sums: bool, by_features: bool, can_be_positive: Callable[[list[Factor]], bool]) -> tuple[Step, ...]:
         """The seven steps, and then the KKT conditions."""
         inputs, maximize = self.parsed.inputs, self.primal.maximize
         taken = [*self.names, *(unknown.name for unknown in self.kernel_form.program.unknowns)]
@@ -79,6 +80,12 @@ class Stages:
             Step("Dual", explanation, tuple(program_lines(self.dual, style))),
             kernel_step(self.kernel_form, self.parsed, self.recovery, by_features, style),
             optimality_step(
-                self.lagrangian, self.recovery, self.elimination, self.kernel_form, offsets, (style, in_sums)
+                self.lagrangian,
+                self.recovery,
+                self.elimination,
+                self.kernel_form,
+                offsets,
+                (style, in_sums),
+                can_be_positive,
             ),
         )
