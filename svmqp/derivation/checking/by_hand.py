@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, islice
 from itertools import product as every
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from scipy.optimize import least_squares
 
 from svmqp.derivation.algebra.atoms import stated
 from svmqp.derivation.algebra.expressions import Expr
@@ -33,6 +35,8 @@ from svmqp.numerics.arrays import dense
 
 SAME = 1e-7  # two values this close, relative to the largest term, differ by rounding or by a finite difference's error
 STEP = 1e-5  # of the central difference that gives the gradient of an atom
+VANISHES = 1e-5  # a condition this small at a stationary point, relative to its size elsewhere, holds there
+MOST_STEPS = 40  # towards a stationary point
 MOST_FLIPS = 64  # choices of sign for the multipliers of equalities that are tried
 Point = dict[Factor, np.ndarray]  # a value for each variable and multiplier
 Signs = dict[Factor, int]
@@ -40,12 +44,19 @@ Evaluate = Callable[[Point], np.ndarray]
 
 
 class Slip(NamedTuple):
-    """What is wrong, with the data and the point that show it, and the two values there."""
+    """What is wrong, with the data and the point that show it, and the two values there.
+
+    It is not ``certain`` if the step may only be written in another way than the derivation's.
+    """
 
     reason: str
     data: Data
     right: np.ndarray
     written: np.ndarray
+    certain: bool = True
+
+
+Counted = tuple[int, Slip]  # how many parts differ, and the first
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,24 @@ class Bench:
             gradient[i] += (ends[0] - ends[1]) / (2 * STEP)
         return gradient
 
+    @cached_property
+    def stationary_point(self) -> Point | None:
+        """A point at which every gradient vanishes, and nothing else is special: it need not even be feasible."""
+        start = self.points[1]
+        ends = np.cumsum([len(value) for value in start.values()])
+
+        def point(x: np.ndarray) -> Point:
+            return dict(zip(start, np.split(x, ends[:-1]), strict=True))
+
+        def gradients(x: np.ndarray) -> np.ndarray:
+            return np.concatenate([self.gradient(v, point(x)) for v in self.stages.primal.unknowns])
+
+        x = np.concatenate(list(start.values()))
+        if not np.isfinite(at_start := gradients(x)).all():
+            return None
+        found = least_squares(gradients, x, max_nfev=MOST_STEPS)
+        return point(found.x) if np.abs(found.fun).max() <= SAME * np.abs(at_start).max() else None
+
     def named(self, point: Point) -> Data:
         """The data and a point, as a user's function asks for them."""
         values = {u.name: float(value[0]) if u.rows == "1" else value for u, value in point.items()}
@@ -117,46 +146,48 @@ class Bench:
             raise DataError(f"{title} raised {type(error).__name__} on {self.data['n']} points: {error}.") from error
 
 
-def wrong_in_lagrangian(function: Callable[..., Any], benches: list[Bench]) -> Slip | None:
-    """The slip under the signs that leave the fewest. The Lagrangian of a maximization may also be negated."""
+def wrong_in_lagrangian(function: Callable[..., Any], benches: list[Bench], signs: Signs) -> Counted | None:
+    """The first slip under some signs. The Lagrangian of a maximization may also be negated."""
     stages = benches[0].stages
     slips = []
-    for signs, overall in every(sign_choices(stages), (1, -1) if stages.primal.maximize else (1,)):
+    for overall in (1, -1) if stages.primal.maximize else (1,):
         L = _flipped(stages.lagrangian.value, signs) * overall
-        found = None
-        for bench in benches:
-
-            def written(point: Point, bench: Bench = bench) -> np.ndarray:
-                return _as_numbers(bench.called(function, "lagrangian", point), 1, "lagrangian must return one number")
-
-            def right(point: Point, bench: Bench = bench, L: Expr = L) -> np.ndarray:
-                return bench.value(L, point)
-
-            if found := _compared(written, right, L, bench, function, "the Lagrangian", [1.0]):
-                break
+        found = next(filter(None, (_wrong_value(function, bench, L) for bench in benches)), None)
         if not found:
             return None
         slips.append(found)
-    return min(slips, key=lambda found: found[0])[1]
+    return min(slips, key=lambda found: found[0])
 
 
-def wrong_in_stationarity(function: Callable[..., Any], benches: list[Bench]) -> Slip | None:
-    """The slip under the signs that leave the fewest. Each condition may be any nonzero multiple of its gradient."""
-    stages = benches[0].stages
-    slips = []
-    for signs in sign_choices(stages):
-        by_variable = (
-            next(filter(None, (_wrong_condition(function, bench, v, signs) for bench in benches)), None)
-            for v in stages.primal.unknowns
-        )
-        found = [slip for slip in by_variable if slip]
-        if not found:
-            return None
-        slips.append((sum(count for count, _ in found), found[0][1]))
-    return min(slips, key=lambda found: found[0])[1]
+def wrong_in_stationarity(function: Callable[..., Any], benches: list[Bench], signs: Signs) -> Counted | None:
+    """The first slip under some signs, a certain one if possible. Any nonzero multiple of a gradient is right."""
+    by_variable = (
+        next(filter(None, (_wrong_condition(function, bench, v, signs) for bench in benches)), None)
+        for v in benches[0].stages.primal.unknowns
+    )
+    found = sorted(filter(None, by_variable), key=lambda found: not found[1].certain)
+    return (sum(count for count, _ in found), found[0][1]) if found else None
 
 
-def _wrong_condition(function: Callable[..., Any], bench: Bench, v: Factor, signs: Signs) -> tuple[int, Slip] | None:
+def ignored_variables(function: Callable[..., Any], bench: Bench) -> list[Factor]:
+    """The variables that the derivation added, of which a step uses neither the name nor a multiplier."""
+    stages, asked = bench.stages, {argument.name for argument in arguments(function)}
+    returned = bench.called(function, "the step", bench.points[0])
+    used = asked | (set(returned) if isinstance(returned, Mapping) else set())
+    own = [v for blocks in stages.parsed.blocks_of.values() for v in blocks]
+    pairs = zip(stages.lagrangian.multipliers, stages.lagrangian.surpluses, strict=True)
+    priced = {v for m, g in pairs if m.name in asked for v in unknowns(g)}
+    return [v for v in stages.primal.unknowns if v not in own and v not in priced and v.name not in used]
+
+
+def _wrong_value(function: Callable[..., Any], bench: Bench, L: Expr) -> Counted | None:
+    def written(point: Point) -> np.ndarray:
+        return _as_numbers(bench.called(function, "lagrangian", point), 1, "lagrangian must return one number")
+
+    return _compared(written, lambda point: bench.value(L, point), L, bench, function, "the Lagrangian", [1.0])
+
+
+def _wrong_condition(function: Callable[..., Any], bench: Bench, v: Factor, signs: Signs) -> Counted | None:
     formula, symbol = _flipped(bench.stages.lagrangian.value.gradient(v), signs), spell(v.name).text
 
     def right(point: Point) -> np.ndarray:
@@ -171,11 +202,26 @@ def _wrong_condition(function: Callable[..., Any], bench: Bench, v: Factor, sign
         if wants.any() and np.isfinite(has).all() and abs(multiple := has @ wants / (wants @ wants)) > SAME:
             multiples.append(float(multiple))
     found = _compared(written, right, formula, bench, function, f"the condition for {symbol}", multiples)
-    if found and not any(written(point).any() for point in bench.points):
-        return found[0], found[1]._replace(
-            reason=f"The condition for {symbol} is missing: the gradient is not always zero."
-        )
-    return found
+    if not found:
+        return None
+    count, slip = found
+    if not any(written(point).any() for point in bench.points):
+        return count, slip._replace(reason=f"The condition for {symbol} is missing: the gradient is not always zero.")
+    # A right condition may have been rearranged, or simplified by another. It then vanishes wherever they all do.
+    if (stationary := bench.stationary_point) is None:
+        doubt = "no point was found at which all the gradients vanish, so it could not be tested there"
+    else:
+        sizes = np.abs([written(point) for point in bench.points])
+        there = written({u: value * signs.get(u, 1) for u, value in stationary.items()})
+        if np.abs(there).max() > VANISHES * sizes[np.isfinite(sizes)].max(initial=0):
+            return found
+        holds = np.isfinite(there).all()
+        doubt = "it holds at a point where all the gradients vanish" if holds else "it has no value at some points"
+    reason = (
+        f"The condition for {symbol} is no multiple of the gradient, but {doubt}. If you rearranged it, or simplified "
+        "it with another condition, give it as it was before."
+    )
+    return count, slip._replace(reason=reason, certain=False)
 
 
 def _condition(returned: Any, v: Factor, bench: Bench) -> np.ndarray:
@@ -201,7 +247,7 @@ def _compared(
     function: Callable[..., Any],
     title: str,
     multiples: list[float],
-) -> tuple[int, Slip] | None:
+) -> Counted | None:
     """None if ``written`` is one of the ``multiples`` of ``right``. Otherwise how many parts differ, and the first."""
     has, wants = ([side(point) for point in bench.points] for side in (written, right))
     scale = max(np.abs(bench.value(term, point)).max() for term in [*formula, formula] for point in bench.points)

@@ -5,12 +5,22 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import cvxpy as cp
 
-from svmqp.derivation.checking.by_hand import Bench, sign_choices, wrong_in_lagrangian, wrong_in_stationarity
+from svmqp.derivation.checking.admissible import Assumption
+from svmqp.derivation.checking.by_hand import (
+    Bench,
+    Signs,
+    Slip,
+    ignored_variables,
+    sign_choices,
+    wrong_in_lagrangian,
+    wrong_in_stationarity,
+)
+from svmqp.derivation.checking.defaults import varied_and_held, with_defaults_varied
 from svmqp.derivation.checking.judging import check_dual, default_primal
 from svmqp.derivation.checking.verdict import Counterexample, Verdict
 from svmqp.derivation.derivation import Derivation
@@ -37,8 +47,8 @@ def check_steps(
 ) -> Verdict:
     """Check the steps of a derivation that was done by hand, in their order, and name the first that is wrong.
 
-    For ``min f(x) s.t. g(x) ≥ 0, h(x) = 0``, the Lagrangian is L = f − λᵀg ∓ νᵀh, with either sign for each ν. Any of
-    the four steps may be left out.
+    For ``min f(x) s.t. g(x) ≥ 0, h(x) = 0``, the Lagrangian is L = f − λᵀg ∓ νᵀh, with either sign for each ν, as long
+    as the later steps keep it. Any of the four steps may be left out.
 
     Parameters
     ----------
@@ -53,7 +63,7 @@ def check_steps(
     dual, recover : callable, optional
         As in ``check_dual``. Without ``dual``, ``recover`` asks for the variables of the derived dual.
     params : dict, optional
-        The other arguments, as in ``derive``.
+        The other arguments, as in ``derive``. A default of the primal is varied if a step asks for it.
     points : {"rows", "columns"}
         How all these functions take ``X``.
 
@@ -76,25 +86,30 @@ def check_steps(
         arguments(function)  # refuses what is no function
     by_hand = {name: oriented(given[name], points, params) for name in CHECKS if name in given}
     passed, recoveries = "", [recover]
+    held: dict[str, str] = {}
     if by_hand or dual is None:
         on_rows = default_primal(*given.values()) if primal is None else oriented(primal, points, params)
         own = _declared_for(on_rows, params, list(given.values()))
         try:
             with quietly():
-                derived = DerivedDual.confirmed(parse_primal(on_rows, InputTable.of([on_rows], own), own))
+                inputs = _inputs(on_rows, own, list(given.values()))
+                derived = DerivedDual.confirmed(parse_primal(on_rows, inputs, own))
         except NotDerivableError as error:
             return Verdict("inconclusive", f"The primal has no derivation to compare the steps with. {error}")
+        choices = sign_choices(derived.stages)
         if by_hand:
-            verdict = _by_values(by_hand, derived)
+            verdict, choices = _by_values(by_hand, derived, choices)
+            varied, held = varied_and_held({"primal": on_rows}, inputs)
             if not verdict or (dual is None and recover is None):
-                return verdict
+                return replace(verdict, varied=varied, held=held)
             passed = verdict.reason + " "
         if dual is None:
             dual, params = _as_function(Derivation(derived), on_rows, points), own
-            recoveries = _with_either_sign(given["recover"], derived)
+            recoveries = _with_either_sign(given["recover"], choices)
     verdicts = (check_dual(dual, primal, params, recovery, points=points) for recovery in recoveries)
     verdict = next(verdicts)
     verdict = verdict or next(filter(None, verdicts), verdict)
+    verdict = replace(verdict, held=held | verdict.held)
     if not verdict:
         return replace(verdict, reason=passed + verdict.reason)
     reason = (
@@ -107,21 +122,48 @@ def check_steps(
     )
 
 
-def _by_values(functions: Mapping[str, Callable[..., Any]], derived: DerivedDual) -> Verdict:
+def _inputs(primal: ProblemFunction, params: Any, steps: list[Callable[..., Any]]) -> InputTable:
+    """The primal's inputs, with each default that a step asks for varied as in ``check_dual``."""
+    asked = {argument.name for function in steps for argument in arguments(function)}
+    InputTable.of([primal], params)  # refuses a primal that asks for what is not declared
+    held = {a.name: a.default for a in arguments(primal) if a.default is not a.empty and a.name not in asked}
+    return with_defaults_varied(primal, partial(primal, **held), params, Assumption(None))
+
+
+def _by_values(
+    functions: Mapping[str, Callable[..., Any]], derived: DerivedDual, choices: list[Signs]
+) -> tuple[Verdict, list[Signs]]:
+    """The verdict, and those choices of sign for the multipliers of equalities under which every step is right."""
     with quietly():
         benches = Bench.several(derived.stages)
         for step, function in functions.items():
-            if slip := CHECKS[step](function, benches):
-                values = (float(side[0]) if len(side) == 1 else side for side in (slip.right, slip.written))
-                data = transposed(slip.data, as_columns(function))
-                example = Counterexample(data, *values, titles=("right value", "your value"))  # type: ignore[arg-type, misc]
-                return Verdict("refuted", slip.reason, example, step=step)
+            slips = [CHECKS[step](function, benches, signs) for signs in choices]
+            if all(slips):
+                _, slip = min(filter(None, slips), key=lambda found: (found[1].certain, found[0]))
+                return _on_a_slip(slip, step, function, benches[0]), []
+            choices = [signs for signs, found in zip(choices, slips, strict=True) if not found]
     checked = " and ".join(TITLES[step] for step in functions)
     count = sum(len(bench.points) for bench in benches)
-    return Verdict("agrees", f"Nothing is wrong in {checked} at {count} points of {len(benches)} test instances.")
+    reason = f"Nothing is wrong in {checked} at {count} points of {len(benches)} test instances."
+    return Verdict("agrees", reason), choices
 
 
-def _with_either_sign(recover: Callable[..., Any], derived: DerivedDual) -> list[Callable[..., Any] | None]:
+def _on_a_slip(slip: Slip, step: str, function: Callable[..., Any], bench: Bench) -> Verdict:
+    if ignored := ignored_variables(function, bench):
+        return Verdict(
+            "inconclusive",
+            f"The derivation adds {' and '.join(v.name for v in ignored)} to the primal, but you wrote {TITLES[step]} "
+            "without that, so the two cannot be compared. Start from the first step that derive(primal) prints.",
+        )
+    if not slip.certain:
+        return Verdict("inconclusive", slip.reason)
+    values = (float(side[0]) if len(side) == 1 else side for side in (slip.right, slip.written))
+    data = transposed(slip.data, as_columns(function))
+    example = Counterexample(data, *values, titles=("right value", "your value"))  # type: ignore[arg-type, misc]
+    return Verdict("refuted", slip.reason, example, step=step)
+
+
+def _with_either_sign(recover: Callable[..., Any], choices: list[Signs]) -> list[Callable[..., Any] | None]:
     """``recover`` under each choice of sign for the multipliers of equalities that it asks for, as written first."""
 
     def flipped(names: frozenset[str]) -> Callable[..., Any]:
@@ -132,8 +174,8 @@ def _with_either_sign(recover: Callable[..., Any], derived: DerivedDual) -> list
         return function
 
     asked = {argument.name for argument in arguments(recover)}
-    choices = (frozenset(u.name for u, sign in signs.items() if sign < 0) for signs in sign_choices(derived.stages))
-    return [flipped(names) for names in choices if names <= asked]
+    negated = (frozenset(u.name for u, sign in signs.items() if sign < 0 and u.name in asked) for signs in choices)
+    return [flipped(names) for names in dict.fromkeys(negated)]
 
 
 def _declared_for(primal: ProblemFunction, params: Any, steps: list[Callable[..., Any]]) -> Any:
