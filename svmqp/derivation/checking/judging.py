@@ -180,15 +180,17 @@ def _sides(reading: _Reading, claim: DualityClaim, experiment: Experiment) -> li
     """The problems whose constraints the instances must reach, each in symbols if it could be put in them."""
     derived, written = reading.derived, reading.written
     largest = max((trial.data for trial in experiment.agreeing), key=lambda data: data["n"])
+    as_written = Side.as_written("dual", claim.dual, largest)
     if derived is None:
-        return [Side.as_written("dual", claim.dual, largest), Side.as_written("primal", claim.primal, largest)]
+        return [as_written, Side.as_written("primal", claim.primal, largest)]
     symbols = derived.parsed.symbols
     if written is None or written.calls_function:
-        dual = Side.as_written("dual", claim.dual, largest)
+        dual = [as_written]
     else:
-        dual = Side.in_symbols("dual", written.program, lambda data: symbols(data) | written.layout.fixed_sizes)
+        in_symbols = Side.in_symbols("dual", written.program, lambda data: symbols(data) | written.layout.fixed_sizes)
+        dual = [in_symbols, as_written.only_kinks()]
     return [
-        dual,
+        *dual,
         Side.in_symbols("derived dual", derived.dual, symbols),
         Side.in_symbols("primal", derived.primal, symbols),
     ]

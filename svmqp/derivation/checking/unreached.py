@@ -2,7 +2,7 @@
 
 Equal optima say nothing about a constraint that was slack in every solution: it could be extra, missing or loosened,
 and no value would show it. So a dual agrees only if each inequality of the primal, of the claimed dual and of the
-derived dual was tight somewhere, or follows from the others.
+derived dual was tight somewhere, or follows from the others. Likewise, each kink must be crossed.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from cvxpy.constraints import Inequality
 from svmqp.derivation.algebra.styles import MatrixStyle
 from svmqp.derivation.algebra.symbolic_qp import SymbolicQP
 from svmqp.derivation.checking.experiment import DualityClaim, Experiment
+from svmqp.derivation.checking.kinks import Border, form_of, kinks
 from svmqp.derivation.checking.unusual import more_unusual
 from svmqp.derivation.compiling import compiled
 from svmqp.derivation.errors import NotDerivableError
@@ -30,6 +31,7 @@ from svmqp.errors import DataError
 from svmqp.numerics.arrays import largest
 
 TIGHT = 1e-4  # a slack below this share of a constraint's two sides is a solver's way of saying zero
+CROSSED = 1e-3  # a point this share beyond a kink has left it, by more than a solver's noise
 FEWEST_REACHING = 2  # a single instance may only just touch a constraint, which then cuts nothing off
 LEAST_GAIN = 1.02  # a change of the instance is kept if it brings the constraint this many times closer
 MOST_GROWTH = 1.15  # room that levels off grows by less in one change, and room that grows like √n by 1.4
@@ -62,12 +64,14 @@ class Side:
 
     @classmethod
     def as_written(cls, title: str, function: ProblemFunction, example: Data) -> Side:
-        """Constraints go by their number, or by their form if they come from a loop."""
-        looped = len(build(function, example).problem.constraints) > MOST_LISTED
+        """Constraints and kinks go by their number, or by their form if they come from a loop."""
+        sample = build(function, example).problem
+        looped, kinks_looped = len(sample.constraints) > MOST_LISTED, len(list(kinks(sample))) > MOST_LISTED
 
         def pose(data: Data) -> tuple[cp.Problem, Named]:
             problem = build(function, data).problem
-            named: Named = {}
+            problem = cp.Problem(problem.objective, [_as_inequality(c) for c in problem.constraints])
+            named = _named_kinks(problem, kinks_looped)
             for k, c in enumerate(problem.constraints, 1):
                 if isinstance(c, Inequality):
                     form = " ≤ ".join(type(side).__name__ for side in c.args)
@@ -79,11 +83,20 @@ class Side:
 
         return cls(title, pose)
 
+    def only_kinks(self) -> Side:
+        """The same problem, with no name for its constraints."""
+
+        def pose(data: Data) -> tuple[cp.Problem, Named]:
+            problem, named = self.pose(data)
+            return problem, {name: group for name, group in named.items() if isinstance(group[0], Border)}
+
+        return Side(self.title, pose)
+
     def closeness(self, data: Data) -> dict[str, float]:
         """For each inequality, how close the solution comes to it: 1 if it is tight, and 1/3 if λ = C in λ ≤ 3C."""
         with suppress(DataError, NotDerivableError):
             problem, named = self.pose(data)
-            if np.isfinite(optimum(problem).value):
+            if named and np.isfinite(optimum(problem).value):
                 return {name: max(map(_closeness, group)) for name, group in named.items()}
         return {}
 
@@ -119,6 +132,24 @@ def still_unreached(sides: list[Side], claim: DualityClaim, experiment: Experime
             if len(experiment.agreeing) < before + FEWEST_REACHING:
                 return f"{name} of the {side.title}"
     return None
+
+
+def _as_inequality(constraint: cp.Constraint) -> cp.Constraint:
+    """The same constraint, with two sides if it is a cone that has them."""
+    if isinstance(constraint, cp.SOC):
+        t, x = constraint.args
+        return cp.norm(x, 2, axis=constraint.axis if x.ndim > 1 else None) <= t
+    return constraint.args[0] >= 0 if isinstance(constraint, cp.NonNeg) else constraint
+
+
+def _named_kinks(problem: cp.Problem, looped: bool) -> Named:
+    named: Named = {}
+    numbers: dict[object, int] = {}
+    for node, borders in kinks(problem):
+        number = numbers.setdefault(form_of(node) if looped else id(node), len(numbers) + 1)
+        for k, border in enumerate(borders, 1):
+            named.setdefault(f"side {k} of kink {number} (in {type(node).__name__})", []).append(border)
+    return named
 
 
 def _unreached(side: Side, instances: list[Data]) -> dict[str, Data]:
@@ -169,13 +200,14 @@ def _changes(claim: DualityClaim, data: Data) -> Iterator[Data]:
 
 
 def _closeness(constraint: Inequality) -> float:
-    return float(1 + np.max(constraint.expr.value) / _size(constraint))
+    closeness = float(1 + np.max(constraint.expr.value) / _size(constraint))
+    return closeness - CROSSED if isinstance(constraint, Border) else closeness
 
 
 def _size(constraint: Inequality) -> float:
-    """The larger side. A comparison with zero has no scale of its own, and x ≥ 0 is tight at x = 1e-9."""
+    """The larger side. Near zero there is no scale: at x = 1e-9, x ≥ 0 is tight, and |x| is on its kink."""
     smaller, larger = sorted(largest(np.atleast_1d(side.value)) for side in constraint.args)
-    return larger if smaller else max(larger, SMALLEST_SCALE)
+    return larger if smaller and not isinstance(constraint, Border) else max(larger, SMALLEST_SCALE)
 
 
 def _bound(constraint: Inequality) -> np.ndarray:
