@@ -5,6 +5,7 @@ from typing import Any
 
 from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.certificate.report import Report
+from svmqp.display.activity import showing_activity
 from svmqp.formulations.base import Model
 from svmqp.formulations.custom import box, dual_side, other_answers
 from svmqp.formulations.custom.analysis import Analysis
@@ -87,8 +88,9 @@ class CustomModel(Model):
             If either side is infeasible or unbounded.
         """
         options = SolveOptions(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
-        reference, dual = self.reference.solve(options), Dual(self.analysis, for_solver=True)
-        solution, report = dual_side.solve(self.reference, dual, dual.named, reference, options)
+        with showing_activity():
+            reference, dual = self.reference.solve(options), Dual(self.analysis, for_solver=True)
+            solution, report = dual_side.solve(self.reference, dual, dual.named, reference, options)
         warn_if_uncertified(solution if reference.certificate.ok else reference, ADVICE)
         return report
 

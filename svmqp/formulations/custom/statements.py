@@ -8,6 +8,7 @@ from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.derivation import NotDerivableError, Step
 from svmqp.derivation.parsing.calling import quietly
 from svmqp.derivation.steps.step import Line
+from svmqp.display.activity import showing_activity
 from svmqp.display.typesetting import Math, words
 from svmqp.errors import DataError
 from svmqp.formulations.custom import dual_side, other_answers
@@ -91,16 +92,17 @@ class CustomStatement(Editable):
         """
         options = SolveOptions(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
         primal = self._model.reference
-        if self.side == "primal" and not self._edited:
-            solution = primal.solve(options)
-        else:
-            reference = primal.solve(SolveOptions("OSQP", options.tol, True, {}))
-            edited = Named(self.problem, self.variables, f"edited {self.side}") if self._edited else None
-            if edited and self.side == "primal":
-                solution = other_answers.of_edited(primal, edited, reference, options)
+        with showing_activity():
+            if self.side == "primal" and not self._edited:
+                solution = primal.solve(options)
             else:
-                dual = Dual(self._model.analysis, for_solver=edited is None)
-                solution, _ = dual_side.solve(primal, dual, edited or dual.named, reference, options)
+                reference = primal.solve(SolveOptions("OSQP", options.tol, True, {}))
+                edited = Named(self.problem, self.variables, f"edited {self.side}") if self._edited else None
+                if edited and self.side == "primal":
+                    solution = other_answers.of_edited(primal, edited, reference, options)
+                else:
+                    dual = Dual(self._model.analysis, for_solver=edited is None)
+                    solution, _ = dual_side.solve(primal, dual, edited or dual.named, reference, options)
         if not self._edited:
             self._solution = solution
             self._show_solution()
