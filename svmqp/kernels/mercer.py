@@ -98,11 +98,12 @@ def symmetrized(K: Array, rows: Array) -> Array:
     return (K + K.T) / 2
 
 
-def factor(K: Array, rows: Array) -> tuple[Array, Array | None, float]:
+def factor(K: Array, rows: Array, tested: bool = False) -> tuple[Array, Array | None, float]:
     """Factor a symmetric K as FFᵀ, with as few columns as its numerical rank, or raise `NotPSDError`.
 
     Returns F; the rows of F that form a lower triangle, or None if F has orthogonal columns instead; and the size
-    of the part of K that was left out as rounding.
+    of the part of K that was left out as rounding. If K was made from a matrix that has been `tested`, then any
+    negative eigenvalue is rounding, however small K's others are.
     """
     scale = max(largest(K), np.finfo(float).tiny)
     L, order, rank, _ = scipy.linalg.lapack.dpstrf(K, lower=1, tol=NEGLIGIBLE * scale)
@@ -114,7 +115,7 @@ def factor(K: Array, rows: Array) -> tuple[Array, Array | None, float]:
         return F, order[:rank], left_out
 
     values, vectors = np.linalg.eigh(K)
-    if values[0] < -ROUNDING * largest(values):
+    if not tested and values[0] < -ROUNDING * largest(values):
         worst = ", ".join(map(str, rows[np.argsort(-np.abs(vectors[:, 0]))[:3]]))
         raise NotPSDError(
             f"The Gram matrix is not positive semidefinite: its eigenvalues run from {values[0]:.4g} to "

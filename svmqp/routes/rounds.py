@@ -12,7 +12,7 @@ import numpy as np
 
 from svmqp.display.activity import report_activity
 from svmqp.display.words import counted
-from svmqp.errors import NotPSDError
+from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.kernels.spaces.base import by_row
 from svmqp.numerics.arrays import Array
 from svmqp.problem.problem import Candidate, Problem
@@ -27,6 +27,8 @@ Answer: TypeAlias = tuple[Candidate, dict[str, Stage]]
 
 LARGE_STATEMENT = 200_000
 """A statement with fewer entries in its points is solved whole about as quickly as the rounds take."""
+EXPLICIT_GAIN = 5
+"""An explicit Φ needs no factoring, so its statement may have this many times the entries."""
 MOST = 0.55
 """If this share of the points seems to end on the margin, the rounds would cost more than the whole statement."""
 TALL, MANY = 10, 0.3
@@ -40,7 +42,8 @@ def rounds_pay(problem: Problem) -> bool:
     """Tell whether a problem is large, and can have multipliers at a bound. A least-squares SVM has none."""
     form, space = problem.form, problem.space
     entries = len(space.rows) * space.dimension * form.p[0].size ** 2
-    return not form.equalities.any() and (entries > LARGE_STATEMENT or size_problem(problem) is not None)
+    most = LARGE_STATEMENT * (EXPLICIT_GAIN if isinstance(space, ExplicitSpace) else 1)
+    return not form.equalities.any() and (entries > most or size_problem(problem) is not None)
 
 
 def solve_in_rounds(side: Side[Any], solve: Callable[[Side[Any]], Answer]) -> Answer | None:
@@ -58,14 +61,8 @@ def solve_in_rounds(side: Side[Any], solve: Callable[[Side[Any]], Answer]) -> An
         require_round_size(problem, size)
         report_activity(f"{side.solution_type.side}, round {count}: {size:,} means stand for {n:,} points")
         groups = Groups(side.source, names)
-        try:
-            basis = groups.reduced.problem.space.basis
-        except NotPSDError:  # an eigenvalue that is rounding beside the whole K need not be so beside a part of it
-            if fits_whole:
-                return None
-            raise
         if problem.form.hard.any():
-            require_separable(problem, groups.members, basis)
+            require_separable(problem, groups.members, groups.reduced.problem.space.basis)
         small, stages = solve(replace(side, source=groups.reduced))
         answer = groups.restore(small)
         steps += sum(stage.steps for stage in stages.values())

@@ -98,7 +98,8 @@ def test_a_large_file_is_certified_by_the_fast_route(run):
     dump_svmlight_file(*blobs(5001), "large", zero_based=False)
     status, report = run("large --kernel rbf --json")
     assert status == 0 and report["primal"] is None and "svm.solve()" in report["notes"][0]
-    assert run("large --kernel rbf --solver CLARABEL")[0] == 2
+    assert run("large --kernel rbf --no-refine")[0] == 2
+    assert "rounds" in run("large --kernel rbf --solver OSQP")[1]
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def test_one_indefinite_pair_far_from_the_margin_is_refused(monkeypatch):
 
 
 def test_a_gram_matrix_that_is_indefinite_only_by_rounding_is_not_refused(monkeypatch):
-    monkeypatch.setattr(rounds, "LARGE_STATEMENT", 0)
+    monkeypatch.setattr(limits, "MAX_GRAM_POINTS", 290)
     K = kernels.RBF(0.02)(X)
     K -= 0.9 * kernels.check_mercer(K).tolerance * np.eye(len(K))
     assert kernels.check_mercer(K)

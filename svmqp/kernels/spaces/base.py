@@ -186,9 +186,11 @@ def by_row(values: Array) -> Array:
     return np.abs(values).reshape(len(values), -1).max(axis=1, initial=0.0)
 
 
-def factor_coordinates(K: Array, rows: Array, n: int, centred: bool) -> tuple[Coordinates, Array, float]:
+def factor_coordinates(
+    K: Array, rows: Array, n: int, centred: bool, tested: bool = False
+) -> tuple[Coordinates, Array, float]:
     """Return coordinates from K = FFᵀ, F itself, and the size of what the factor left out."""
-    F, triangle, left_out = mercer.factor(K, rows)
+    F, triangle, left_out = mercer.factor(K, rows, tested)
 
     def lift(w: Array, alpha: Array) -> Array:
         a = np.zeros((n, *w.shape[1:]))

@@ -200,6 +200,10 @@ def _members(shares: Points) -> list[Array]:
 class MeanSpace(KernelSpace):
     """The space of some means, whose X is their Gram matrix. No certificate is computed in it, so it bounds nothing."""
 
+    @cached_property
+    def _factored(self) -> tuple[Coordinates, Array]:
+        return factor_coordinates(self.X, self.rows, len(self.rows), self.shifts, tested=True)[:2]
+
     def gram_of(self, rows: Array) -> Array:
         return self.X if rows is self.rows else self.X[np.ix_(rows, rows)]
 
