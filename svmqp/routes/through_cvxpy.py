@@ -10,6 +10,7 @@ from svmqp.certificate.solution import Solution
 from svmqp.display.activity import report_activity
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import EPS, largest
+from svmqp.numerics.threads import serial_blas
 from svmqp.problem.problem import Candidate
 from svmqp.routes.answer_map import Entries, variables_by_name
 from svmqp.routes.finish import best_of, conclude
@@ -38,7 +39,8 @@ def solve_normalized(side: Side[Any], options: SolveOptions) -> Solution:
     """State the side on normalized data, and map its answer back."""
     options = options._replace(solver=external.installed(options.solver))
     solutions = (_concluded(side, answer, options.tol, options.refine) for answer in _attempts(side, options))
-    return best_of(solutions) if options.refine else next(solutions)
+    with serial_blas():  # NumPy and SciPy each bring a BLAS, whose idle threads would slow the other's
+        return best_of(solutions) if options.refine else next(solutions)
 
 
 def _attempts(side: Side[Any], options: SolveOptions) -> Iterator[Answer]:

@@ -119,10 +119,11 @@ class KernelSpace(Space):
         return Means(space, lambda u: (shares @ u, np.zeros(u.shape[1:])))
 
     def rough_weights(self, u: Array) -> Weights:
-        if not self._holds_gram:
-            return self.weights(u)
-        scores = np.zeros(u.shape)
-        scores[self.rows] = self.gram @ u[self.rows]
+        scores, support = np.zeros(u.shape), np.flatnonzero(by_row(u))
+        if self._holds_gram:
+            scores[self.rows] = self.gram @ u[self.rows]
+        else:
+            scores[self.rows] = expand(self.kernel, self.X[self.rows], self.kernel.anchors(self.X, support), u[support])
         return Weights(u, Ball.of(scores))
 
     def combine(self, alpha: Array) -> Array:

@@ -27,7 +27,7 @@ INWARD = 2
 MAX_SWAPS, MAX_SETBACKS = 30, 2
 """Changing all wrong guesses at once can cycle. It ends after this many guesses, or this many that are no better."""
 FIRST_DAMPING, LAST_DAMPING, MAX_DAMPED_STEPS = 1e-2, 1e-6, 30
-"""Damped steps start with the first damping, and end when no guess changes under the last, or after this many."""
+"""Damped steps start with the first damping. They end if no guess changes under it or the last, or at this count."""
 HEADWAY, LESS_DAMPING, MORE_DAMPING = 0.8, 0.3, 3.0
 """A damped step that changes under this share of the guesses that the last one did earns less damping, else more."""
 NEAR_BOUND = 1e-11
@@ -71,7 +71,7 @@ def approach(saddle: Saddle, v: Array, side: Array) -> tuple[Array, Array, Stage
         guess = np.where(ahead < saddle.lower, -1, np.where(ahead > saddle.upper, 1, np.where(inward, 0, side)))
         before, changes = changes, int(np.sum(guess != side))
         v, side = np.clip(ahead, saddle.lower, saddle.upper), guess
-        if not changes and strength < LAST_DAMPING:
+        if not changes and (count == 1 or strength < LAST_DAMPING):
             break
         strength *= LESS_DAMPING**4 if not changes else LESS_DAMPING if changes < HEADWAY * before else MORE_DAMPING
     return v, side, Stage(f"{count} steps", count)

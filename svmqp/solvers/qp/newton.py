@@ -7,13 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dgetrf, dgetrs
 
-from svmqp.numerics.arrays import Array, dense
+from svmqp.numerics.arrays import Array, blocks, dense
+from svmqp.numerics.threads import for_each
 from svmqp.solvers.qp.saddle import Saddle
 
 SMALL = 120
 """Up to this size, LU on the whole system is quicker than eliminating part of it first."""
 LARGE = 2 * SMALL
 """Past this size, it pays to look for zeros in a matrix."""
+STRIP = 256
+"""A product is shared out in strips of this many rows, which is enough for BLAS to run at full speed."""
 SAFE_PIVOT = 1e-6
 """Eliminating with a smaller pivot, in a matrix scaled to entries of 1, would magnify rounding too much."""
 MIN_ELIMINATED = 1 / 4
@@ -64,18 +67,33 @@ def _scaled(M: Any, left: Array, right: Array) -> Any:
 
 
 def _product(A: Any, B: Any) -> Any:
-    """Return A·Bᵀ for matrices of one pattern. The few full rows of a sparse one go through BLAS."""
+    """Return A·Bᵀ, where A is B with its columns scaled. The few full rows of a sparse one go through BLAS."""
     if not sp.issparse(A):
-        return A @ B.T
+        return _symmetric_product(A, B)
     full = np.diff(A.indptr) > FULL_ROW * A.shape[1]
     if full.mean() > MANY_FULL_ROWS:
-        return dense(A) @ dense(B).T
-    block = sp.coo_array(dense(A[full]) @ dense(B[full]).T)
+        return _symmetric_product(dense(A), dense(B))
+    block = sp.coo_array(_symmetric_product(dense(A[full]), dense(B[full])))
     among_full = sp.csr_array(
         (block.data, tuple(np.flatnonzero(full)[axis] for axis in block.coords)), (len(full),) * 2
     )
     thin, thick = sp.diags_array((~full).astype(float)), sp.diags_array(full.astype(float))
     return among_full + (thin @ A) @ B.T + (thick @ A) @ (thin @ B).T
+
+
+def _symmetric_product(A: Array, B: Array) -> Array:
+    """Return an A·Bᵀ that is known to be symmetric. A large one is computed below its diagonal, on all cores."""
+    if len(A) <= STRIP:
+        return A @ B.T
+    product = np.empty((len(A), len(A)))
+
+    def fill(rows: slice) -> None:
+        with np.errstate(all="ignore"):  # each thread has its own setting
+            product[rows, : rows.stop] = A[rows] @ B[: rows.stop].T
+        product[: rows.start, rows] = product[rows, : rows.start].T
+
+    for_each(fill, blocks(len(A), STRIP)[::-1])
+    return product
 
 
 def _worth_eliminating(candidates: Array, pivots: Array) -> Array:
