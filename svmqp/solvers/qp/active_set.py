@@ -26,10 +26,12 @@ INWARD = 2
 """A bound is released only by a slope of this many times its noise, so that rounding cannot undo the change."""
 MAX_SWAPS, MAX_SETBACKS = 30, 2
 """Changing all wrong guesses at once can cycle. It ends after this many guesses, or this many that are no better."""
-FIRST_DAMPING, LAST_DAMPING, MAX_DAMPED_STEPS = 1e-2, 1e-6, 30
+FIRST_DAMPING, LAST_DAMPING, MAX_DAMPED_STEPS = 1e-2, 1e-4, 30
 """Damped steps start with the first damping. They end if no guess changes under it or the last, or at this count."""
 HEADWAY, LESS_DAMPING, MORE_DAMPING = 0.8, 0.3, 3.0
 """A damped step that changes under this share of the guesses that the last one did earns less damping, else more."""
+FEW_CHANGES = 0.03
+"""So does a step that changes under this share of the free entries."""
 NEAR_BOUND = 1e-11
 """A free entry within this share of its size from a bound is tried on the bound, where degenerate solutions put it."""
 
@@ -73,8 +75,9 @@ def approach(saddle: Saddle, v: Array, side: Array) -> tuple[Array, Array, Stage
         v, side = np.clip(ahead, saddle.lower, saddle.upper), guess
         if not changes and (count == 1 or strength < LAST_DAMPING):
             break
-        strength *= LESS_DAMPING**4 if not changes else LESS_DAMPING if changes < HEADWAY * before else MORE_DAMPING
-    return v, side, Stage(f"{count} steps", count)
+        is_settling = changes < max(HEADWAY * before, FEW_CHANGES * len(free))
+        strength *= LESS_DAMPING if is_settling else MORE_DAMPING
+    return v, side, Stage("1 step" if count == 1 else f"{count} steps", count)
 
 
 class _Search:
