@@ -1,6 +1,6 @@
 """Measure the smaller routes, each as a ratio to a peer in the same run.
 
-    python -m benchmarks.routes [--data FOLDER] [recipe] [path] [memory] [start] [optima]
+    python -m benchmarks.routes [--data FOLDER] [path] [memory] [start] [optima]
 
 With no names it runs them all. `optima` needs the folder.
 """
@@ -16,7 +16,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from sklearn import datasets
 
@@ -35,23 +34,8 @@ def best_time(function: Callable[..., Any], *args: Any, repeat: int = 3) -> floa
     return min(times)
 
 
-def _by_hand(X: Any, y: Any, C: float, kernel: Any) -> None:
-    lam = cp.Variable(len(y))
-    value = cp.sum(lam) - cp.quad_form(cp.multiply(y, lam), cp.psd_wrap(kernel(X))) / 2
-    cp.Problem(cp.Maximize(value), [y @ lam == 0, lam >= 0, lam <= C]).solve(cp.OSQP)
-
-
 def _dual(X: Any, y: Any, C: float, kernel: Any) -> None:
     SVM(X, y, C, kernel).dual().solve().certificate.raise_if_failed()
-
-
-def recipe(folder: Path | None) -> None:
-    """`dual().solve()` against the textbook dual with OSQP's defaults."""
-    moons, digits = datasets.make_moons(2000, noise=0.3, random_state=0), datasets.load_digits(return_X_y=True)
-    for name, (X, labels), gamma in [("2,000 moons", moons, 1), ("digits", digits, 1e-3)]:
-        problem = X, np.where(labels % 2, 1.0, -1.0), 10, RBF(gamma)
-        ours, theirs = best_time(_dual, *problem), best_time(_by_hand, *problem, repeat=2)
-        print(f"{name}: svmqp {ours:.2f} s, recipe {theirs:.2f} s, ratio {ours / theirs:.2f}")
 
 
 def path(folder: Path | None) -> None:
@@ -124,7 +108,7 @@ def optima(folder: Path | None) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (recipe, path, memory, start, optima)}
+    sections = {section.__name__: section for section in (path, memory, start, optima)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="the folder that holds the public sets")
     parser.add_argument("names", nargs="*", metavar="NAME", default=list(sections))
