@@ -13,7 +13,7 @@ from svmqp.solvers.qp.matrices import QP, ToMatrices
 from svmqp.solvers.qp.newton import step_cost
 from svmqp.solvers.qp.reductions import ChangeUnits, ToSaddle
 from svmqp.solvers.qp.saddle import Saddle
-from svmqp.solvers.qp.sketch import RANK, Sketch
+from svmqp.solvers.qp.sketch import CUTS, RANK, Sketch
 from svmqp.solvers.stage import Stage
 
 SEARCH_TIME = 10
@@ -30,13 +30,18 @@ def attempts(problem: cp.Problem, solver: str, options: dict[str, Any], refine: 
     The caller judges each answer, and stops when one is good enough.
     """
     matrices = ToMatrices(problem)
-    for v, stages in answers(matrices.reduced, solver, options, refine):
+    for v, stages in answers(matrices.reduced, solver, options, refine, may_sketch=True):
         matrices.restore(v)
         yield stages
 
 
-def answers(qp: QP, solver: str, options: dict[str, Any], refine: bool) -> Iterator[tuple[Array, dict[str, Stage]]]:
-    """Yield ever better answers v = (x, y) to a QP, each with the stages that led to it."""
+def answers(
+    qp: QP, solver: str, options: dict[str, Any], refine: bool, may_sketch: bool = False
+) -> Iterator[tuple[Array, dict[str, Stage]]]:
+    """Yield ever better answers v = (x, y) to a QP, each with the stages that led to it.
+
+    A sketch suits the built-in statements. In a user's own, it can be a start that the finish does not recover from.
+    """
     conditions = ToSaddle(qp)
     saddle = conditions.reduced
     units = ChangeUnits(qp, saddle)
@@ -47,7 +52,7 @@ def answers(qp: QP, solver: str, options: dict[str, Any], refine: bool) -> Itera
         yield units.restore(v), {solver: stage}
         return
 
-    sketch = Sketch(units.reduced)
+    sketch = Sketch(units.reduced, CUTS if may_sketch else ())
     rough, stage = external.run(sketch.reduced, solver, options, rough=True)
     stages = {"sketch": Stage(f"rank {RANK} and a diagonal")} if sketch else {}
     stages[solver] = stage

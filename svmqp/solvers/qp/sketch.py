@@ -23,9 +23,9 @@ WORTH_CUTTING = 50_000
 class Sketch:
     """The QP `reduced`, which is `qp` itself unless that is large and dense."""
 
-    def __init__(self, qp: QP) -> None:
+    def __init__(self, qp: QP, cuts: "tuple[type[CutHessian | CutColumns | CutRows], ...]") -> None:
         self._steps: list[CutHessian | CutColumns | CutRows] = []
-        for kind in (CutColumns, CutRows, CutHessian):
+        for kind in cuts:
             step = kind(qp)
             if step.entries_saved > WORTH_CUTTING:
                 self._steps.append(step)
@@ -123,6 +123,9 @@ class CutHessian:
         """Drop t and the multipliers of its definition."""
         n = len(self._qp.q)
         return np.concatenate([v[:n], v[n + 2 * RANK :]])
+
+
+CUTS = (CutColumns, CutRows, CutHessian)
 
 
 def _curved_alone(qp: QP) -> Array:
