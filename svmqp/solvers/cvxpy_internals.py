@@ -105,6 +105,11 @@ def summands(expression: cp.Expression) -> list[cp.Expression]:
     return list(expression.args) if isinstance(expression, AddExpression) else [expression]
 
 
+def own_domain(node: Any) -> list[cp.Constraint]:
+    """The part of an atom's `domain` that is not the domain of its arguments. It is empty for any other node."""
+    return list(node._domain()) if isinstance(node, cp.atoms.atom.Atom) else []  # noqa: SLF001
+
+
 def asked_truth_of_constraint(error: Exception) -> bool:
     """Whether `error` came from using a constraint as a bool, as Python does to evaluate 0 <= x <= 1."""
     return any(

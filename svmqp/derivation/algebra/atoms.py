@@ -49,12 +49,21 @@ class Atom(NamedTuple):
     concave: bool = False
     nonnegative: bool = False
     reduces: bool = False  # whether CVXPY's version takes a whole vector, or an axis
+    restricts: slice = slice(0)  # the arguments that must be nonnegative for it to have a value
+
+
+EVERY, LAST = slice(None), slice(-1, None)
 
 
 def apply(name: str, rows: str, *arguments: Expr, order: Fraction = Fraction(0)) -> Expr:
     """An atom of some arguments, as a column with ``rows`` entries."""
     nonnegative = ATOMS[name].nonnegative
     return product([Factor(FactorKind.ATOM, name, rows, "1", positive=nonnegative, arguments=arguments, order=order)])
+
+
+def domain(atom: Factor) -> list[Expr]:
+    """The arguments of an atom that it forces to be nonnegative, whatever it is multiplied by."""
+    return [argument for argument in atom.arguments[ATOMS[atom.name].restricts] if argument != argument.constant()]
 
 
 def stated(atom: Factor, arguments: Sequence[cp.Expression]) -> Stated:
@@ -200,6 +209,7 @@ ATOMS: dict[str, Atom] = {
         _is(cp.quad_over_lin),
         nonnegative=True,
         reduces=True,
+        restricts=LAST,
     ),
     "power": Atom(
         "|#|^#p",
@@ -209,9 +219,9 @@ ATOMS: dict[str, Atom] = {
         lambda node: _exponent(node) > 1 and _exponent(node),
         nonnegative=True,
     ),
-    "power over": Atom("|#1|^#p/@2^#r", "|#1|^{#p}/{@2}^{#r}", _stated_power_over, nonnegative=True),
+    "power over": Atom("|#1|^#p/@2^#r", "|#1|^{#p}/{@2}^{#r}", _stated_power_over, nonnegative=True, restricts=LAST),
     "exp": Atom("exp(#)", r"\exp(#)", _plain(cp.exp), _exp, _is(cp.exp), nonnegative=True),
-    "exp over": Atom("@2∘exp(@1/@2)", r"@2∘\exp(@1/@2)", _stated_exp_over, nonnegative=True),
+    "exp over": Atom("@2∘exp(@1/@2)", r"@2∘\exp(@1/@2)", _stated_exp_over, nonnegative=True, restricts=LAST),
     "logistic": Atom(
         "log(1 + exp(#))", r"\log(1 + \exp(#))", _plain(cp.logistic), _logistic, _is(cp.logistic), nonnegative=True
     ),
@@ -223,16 +233,32 @@ ATOMS: dict[str, Atom] = {
         _is(cp.log_sum_exp),
         reduces=True,
     ),
-    "entropy": Atom("entr(#)", r"\operatorname{entr}(#)", _plain(cp.entr), _entropy, _is(cp.entr), concave=True),
-    "relative entropy": Atom(
-        "@1∘log(@1/@2)", r"@1∘\log(@1/@2)", _plain(cp.rel_entr), _relative_entropy, _is(cp.rel_entr)
+    "entropy": Atom(
+        "entr(#)", r"\operatorname{entr}(#)", _plain(cp.entr), _entropy, _is(cp.entr), concave=True, restricts=EVERY
     ),
-    "log": Atom("log(#)", r"\log(#)", _plain(cp.log), _log, lambda node: type(node) is cp.log, concave=True),
+    "relative entropy": Atom(
+        "@1∘log(@1/@2)", r"@1∘\log(@1/@2)", _plain(cp.rel_entr), _relative_entropy, _is(cp.rel_entr), restricts=EVERY
+    ),
+    "log": Atom(
+        "log(#)", r"\log(#)", _plain(cp.log), _log, lambda node: type(node) is cp.log, concave=True, restricts=EVERY
+    ),
     "reciprocal": Atom(
-        "@⁻¹", "{@}^{-1}", _plain(cp.inv_pos), _reciprocal, lambda node: _exponent(node) == -1, nonnegative=True
+        "@⁻¹",
+        "{@}^{-1}",
+        _plain(cp.inv_pos),
+        _reciprocal,
+        lambda node: _exponent(node) == -1,
+        nonnegative=True,
+        restricts=EVERY,
     ),
     "square root": Atom(
-        "√@", r"\sqrt{#}", _plain(cp.sqrt), _root, lambda node: _exponent(node) == Fraction(1, 2), concave=True
+        "√@",
+        r"\sqrt{#}",
+        _plain(cp.sqrt),
+        _root,
+        lambda node: _exponent(node) == Fraction(1, 2),
+        concave=True,
+        restricts=EVERY,
     ),
-    "geometric mean": Atom("√(@1∘@2)", r"\sqrt{@1∘@2}", _stated_geometric_mean, concave=True),
+    "geometric mean": Atom("√(@1∘@2)", r"\sqrt{@1∘@2}", _stated_geometric_mean, concave=True, restricts=EVERY),
 }

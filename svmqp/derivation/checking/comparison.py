@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, permutations
 from itertools import product as every
 
+from svmqp.derivation.algebra.atoms import domain
 from svmqp.derivation.algebra.expressions import Expr, Term, bare, identity, inverse, product, scale_of
 from svmqp.derivation.algebra.factors import SCALAR, Factor, FactorKind
 from svmqp.derivation.algebra.printing import show, side
@@ -49,6 +50,8 @@ def compare_terms(written: ParsedPrimal, stages: Stages) -> Comparison | None:
     inputs = stages.parsed.inputs
     derived = stages.dual.opposed(written.program.maximize)
     simplified = Elimination.of(written.program, written.names, inputs.ranges).program
+    if _edges(simplified) < _edges(written.program):  # an atom went with a needless variable, and so did its domain
+        simplified = written.program
     forms = list(dict.fromkeys(normal_form(form, inputs) for form in (written.program, simplified)))
     best: Comparison | None = None
     best_rank = (0.0, 0)
@@ -74,6 +77,10 @@ def compare_terms(written: ParsedPrimal, stages: Stages) -> Comparison | None:
         used = (spell(letter.factor.name).text for letter in written.letters)
         return replace(best, remark="".join(f" {name} is a constant of yours that has no formula." for name in used))
     return _with_other_variables(forms[-1], normal_form(derived, inputs), inputs)
+
+
+def _edges(program: SymbolicQP) -> int:
+    return sum(len(domain(atom)) for atom in program.atoms)
 
 
 def _equalities_of(program: SymbolicQP) -> SymbolicQP:

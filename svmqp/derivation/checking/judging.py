@@ -188,7 +188,7 @@ def _sides(reading: _Reading, claim: DualityClaim, experiment: Experiment) -> li
         dual = [as_written]
     else:
         in_symbols = Side.in_symbols("dual", written.program, lambda data: symbols(data) | written.layout.fixed_sizes)
-        dual = [in_symbols, as_written.only_kinks()]
+        dual = [in_symbols, replace(as_written, only_kinks=True)]
     return [
         *dual,
         Side.in_symbols("derived dual", derived.dual, symbols),

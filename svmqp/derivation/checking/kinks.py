@@ -23,17 +23,18 @@ class Border(Inequality):
 def kinks(problem: cp.Problem) -> Iterator[tuple[cp.Expression, list[Border]]]:
     """Each function that has pieces, with the border of each piece."""
     for part in (problem.objective, *problem.constraints):
-        for node in _nodes(part):
+        for node in nodes(part):
             if borders := _borders(node):
                 yield node, borders
 
 
 def form_of(node: cp.Expression) -> frozenset[type]:
     """What the turns of a loop have in common: the kinds of function that an expression is made of."""
-    return frozenset(map(type, _nodes(node)))
+    return frozenset(map(type, nodes(node)))
 
 
-def _nodes(expression: cp.Expression) -> Iterator[cp.Expression]:
+def nodes(expression: cp.Expression) -> Iterator[cp.Expression]:
+    """Each node of a tree, once."""
     waiting, seen = [expression], set()
     while waiting:
         node = waiting.pop()

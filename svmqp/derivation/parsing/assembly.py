@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.derivation.algebra.atoms import apply
+from svmqp.derivation.algebra.atoms import apply, domain
 from svmqp.derivation.algebra.expressions import Expr, identity, product
 from svmqp.derivation.algebra.factors import SCALAR, Chain, Factor, FactorKind, Shape
-from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, fresh, involved, new_letter
+from svmqp.derivation.algebra.symbolic_qp import Constraint, SymbolicQP, fresh, involved, new_letter, unknowns
 from svmqp.derivation.errors import NotDerivableError
 from svmqp.derivation.parsing.block_qp import ColumnBlock
 from svmqp.derivation.parsing.blocks import BlockKey, Layout
@@ -116,6 +117,10 @@ def assembled(
         else:
             constraints.append(Constraint(large, "=" if row.equality else "≥", small, row.label))
     program = SymbolicQP(False, tuple(variables), objective, tuple(constraints))
+    # An atom that is multiplied by zero has left the program, but its domain still binds.
+    lost = [u for column in columns for u in unknowns(column) if u.arguments and u not in program.atoms]
+    edges = [Constraint.arranged(argument) for atom in lost for argument in domain(atom)]
+    program = replace(program, constraints=(*constraints, *edges))
     return program.map(lambda part: part.rewrite(_with_squares_summed)).opposed(layout.maximize), formulas
 
 

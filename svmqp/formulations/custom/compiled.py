@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.derivation import NotDerivableError
+from svmqp.derivation.checking.inequalities import atom_domains
 from svmqp.derivation.optimum import NOT_CONVEX, multiplied_out
 from svmqp.derivation.parsing.calling import BuiltProblem
 from svmqp.errors import DataError, SolveError
@@ -79,13 +80,19 @@ class Named:
     def evaluate(self, values: Values) -> tuple[float, Array]:
         """Return the user's own objective at some values, and how far each of their constraints is from holding.
 
-        The last entry is for the attributes of the variables, such as nonneg=True.
+        The last entry is for the attributes of the variables, such as nonneg=True, and the domains of the atoms.
         """
         self.assign(values)
         with np.errstate(all="ignore"):
             violations = [largest(constraint.violation()) for constraint in self.problem.constraints]
             outside = [largest(v.project(v.value) - v.value) for v in self.variables.values()]
+            outside += [largest(edge.violation()) for edge in self._edges]
             return float(self.problem.objective.value), np.array([*violations, largest(outside)])
+
+    @cached_property
+    def _edges(self) -> list[cp.Constraint]:
+        """Outside its domain an atom such as inv_pos still gives a number."""
+        return atom_domains(self.problem)
 
     @cached_property
     def _places(self) -> dict[str, Array]:

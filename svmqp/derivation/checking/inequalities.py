@@ -1,0 +1,184 @@
+"""Every inequality that a CVXPY problem imposes, whether or not it stands in the list of constraints.
+
+``sqrt(10*C - lam)`` imposes λ ≤ 10C even when it is multiplied by zero. So can a variable's attribute, a cone, and a
+few of the rows of ``G @ lam <= h``. Each gets a name that is the same on all data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.constraints import Equality, Inequality, Zero
+
+from svmqp.derivation.checking.barriers import Barrier, is_steep
+from svmqp.derivation.checking.kinks import form_of, kinks, nodes
+from svmqp.numerics.arrays import dense
+from svmqp.solvers.cvxpy_internals import assign, own_domain
+
+MOST_LISTED = 8  # with more constraints than this they come from a loop, and have no numbers to speak of
+SEALED = ("perspective", "SuppFuncAtom")  # atoms that hold a problem of their own, whose domain CVXPY does not give
+
+
+class Name(NamedTuple):
+    """What to call an inequality, and which ``part`` of its entries is meant."""
+
+    text: str
+    part: Hashable = None
+
+
+Named = dict[Name, list[Inequality]]  # an empty list stands for a constraint whose slack cannot be measured
+
+
+class Loops(NamedTuple):
+    """What a problem has so many of that they go by their form, and not by their number."""
+
+    constraints: bool
+    domains: bool
+    kinks: bool
+
+    @classmethod
+    def of(cls, problem: cp.Problem) -> Loops:
+        found = _constraints(problem), list(_domains(problem)), list(kinks(problem))
+        return cls(*(len(items) > MOST_LISTED for items in found))
+
+
+def inequalities(problem: cp.Problem, loops: Loops) -> Named:
+    """The borders of the kinks, the constraints, the domains of the atoms, and the bounds of the variables."""
+    named: Named = {}
+    numbers: dict[object, int] = {}
+    for node, borders in kinks(problem):
+        number = numbers.setdefault(form_of(node) if loops.kinks else id(node), len(numbers) + 1)
+        for k, border in enumerate(borders, 1):
+            named.setdefault(Name(f"side {k} of kink {number} (in {type(node).__name__})"), []).append(border)
+    for k, constraint in enumerate(_constraints(problem), 1):
+        form = " ≤ ".join(type(side).__name__ for side in constraint.args)
+        text = f"a constraint of the form {form}" if loops.constraints else f"constraint {k}"
+        _add(named, text, constraint, loops.constraints)
+    for i, variable in enumerate(problem.variables(), 1):
+        for k, bound in enumerate(variable.domain, 1):
+            _add(named, f"bound {k} on variable {i}", bound, looped=False)
+    return named | domain_edges(problem, loops.domains)
+
+
+def domain_edges(problem: cp.Problem, looped: bool) -> Named:
+    """The inequalities that the atoms impose on their arguments."""
+    named: Named = {}
+    numbers: dict[object, int] = {}
+    for node, restrictions in _domains(problem):
+        number = numbers.setdefault(form_of(node) if looped else id(node), len(numbers) + 1)
+        atom = type(node).__name__.removesuffix("Approx").lower().replace("power", "sqrt or another power")
+        for k, restriction in enumerate(restrictions, 1):
+            _add(named, f"edge {k} of domain {number} (in {atom})", restriction, looped, node)
+    return named
+
+
+def atom_domains(problem: cp.Problem) -> list[cp.Constraint]:
+    """The constraints that the atoms impose, as CVXPY states them."""
+    return [c for _, restrictions in _domains(problem) for c in restrictions if isinstance(c, cp.Constraint)]
+
+
+def has_domain(constraint: cp.Constraint) -> bool:
+    """Whether a constraint imposes more than it says, through an atom or an ``indicator`` in it."""
+    inside = (node for side in constraint.args for node in nodes(side))
+    return any(isinstance(node, cp.Constraint) or _restrictions(node) for node in inside)
+
+
+def entries_of(inequality: Inequality, entries: np.ndarray) -> Inequality:
+    """Some entries of an inequality, counted row by row."""
+    return Inequality(*(cp.vec(side + np.zeros(inequality.shape), order="C")[entries] for side in inequality.args))
+
+
+def _add(named: Named, text: str, constraint: object, looped: bool, atom: cp.Expression | None = None) -> None:
+    """Enter the parts of a constraint, which may be the domain of an ``atom``. An equality is always tight."""
+    if isinstance(constraint, Equality | Zero):
+        return
+    if (inequality := _as_inequality(constraint)) is None:
+        named[Name(text, "unmeasured")] = []
+        return
+    varying = [argument for argument in atom.args if _varies(argument)] if atom is not None and is_steep(atom) else []
+    for signs, entries, part in _parts(inequality):
+        if atom is not None and len(varying) == 1 and varying[0] is inequality.args[1]:
+            part = Barrier.at(part, atom, varying[0], entries)
+        named.setdefault(Name(text, signs if looped or inequality.size > 1 else None), []).append(part)
+
+
+def _constraints(problem: cp.Problem) -> list[cp.Constraint]:
+    """The listed constraints, and then those inside an ``indicator``."""
+    inner = (node for node in _expressions(problem) if isinstance(node, cp.Constraint))
+    return [*problem.constraints, *inner]
+
+
+def _expressions(problem: cp.Problem) -> Iterator[cp.Expression]:
+    sides = (side for part in (problem.objective, *problem.constraints) for side in part.args)
+    return iter({id(node): node for side in sides for node in nodes(side)}.values())
+
+
+def _domains(problem: cp.Problem) -> Iterator[tuple[cp.Expression, list[object]]]:
+    return ((node, found) for node in _expressions(problem) if (found := _restrictions(node)))
+
+
+def _restrictions(node: cp.Expression) -> list[object]:
+    """What an atom itself demands of its arguments, unless their signs show that it holds."""
+    if type(node).__name__ in SEALED:
+        return [node]
+    return [c for c in own_domain(node) if c.variables() and not (isinstance(c, Inequality) and c.expr.is_nonpos())]
+
+
+def _as_inequality(constraint: object) -> Inequality | None:
+    """An inequality that is tight on the boundary of the same set."""
+    if isinstance(constraint, cp.SOC):
+        t, x = constraint.args
+        return cp.norm(x, 2, axis=constraint.axis if x.ndim > 1 else None) <= t
+    if isinstance(constraint, cp.ExpCone):
+        x, y, z = constraint.args
+        return x <= -cp.rel_entr(y, z)
+    if isinstance(constraint, cp.PowCone3D):
+        (x, y, z), share = constraint.args, constraint.alpha
+        return cp.abs(z) <= cp.exp(cp.multiply(share, cp.log(x)) + cp.multiply(1 - share, cp.log(y)))
+    if isinstance(constraint, cp.PSD):
+        return cp.lambda_min((constraint.expr + constraint.expr.T) / 2) >= 0
+    if isinstance(constraint, cp.NonNeg):
+        return constraint.expr >= 0
+    if isinstance(constraint, cp.constraints.NonPos):
+        return constraint.expr <= 0
+    return constraint if isinstance(constraint, Inequality) else None
+
+
+def _parts(inequality: Inequality) -> Iterator[tuple[Hashable, np.ndarray, Inequality]]:
+    """Tell stacked bounds apart, such as −λ ≤ 0 and λ ≤ C, by the signs of each entry's constant and slope."""
+    if not inequality.expr.is_affine() or has_domain(inequality):
+        yield None, np.arange(inequality.size), inequality
+        return
+    constant = _value_at(inequality.expr, 0.0)
+    small, large = inequality.args
+    if any(side.is_constant() and not dense(side.value).any() for side in (small, large)) and constant.any():
+        # 0 ≤ C − λ is measured as λ ≤ C, which shows its scale.
+        shift = np.where(np.isfinite(constant), constant, 0.0)
+        small, large = inequality.expr - shift, cp.Constant(-shift)
+    with np.errstate(invalid="ignore"):
+        signs = 3 * np.sign(constant) + np.sign(_value_at(inequality.expr, 1.0) - constant)  # NaN for an infinite bound
+    for sign in np.unique(signs[np.isfinite(signs)]):
+        entries = np.flatnonzero(signs == sign)
+        if len(entries) == signs.size:
+            yield sign, entries, Inequality(small, large)
+        else:
+            yield sign, entries, entries_of(Inequality(small, large), entries)
+
+
+def _varies(argument: cp.Expression) -> bool:
+    """A constant row that is picked from a stack of expressions has variables, but does not vary."""
+    if argument.is_constant() or not argument.is_affine():
+        return not argument.is_constant()
+    return not np.array_equal(_value_at(argument, 0.0), _value_at(argument, 1.0))
+
+
+def _value_at(expression: cp.Expression, size: float) -> np.ndarray:
+    """The value at a point of some size, whose entries are so uneven that no sum of them cancels."""
+    start = 0
+    for variable in expression.variables():
+        assign(variable, size * np.log(start + np.pi + np.arange(variable.size)))
+        start += variable.size
+    return np.asarray(dense(expression.value), dtype=float).reshape(expression.shape)
