@@ -258,12 +258,12 @@ def _sparse(X: Any, name: str) -> Sample:
     values = sp.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X, dtype=np.float64, copy=True)
     values.sum_duplicates()
     sample = Sample(values)
-    valid = np.abs(values.data) <= LARGEST_VALUE  # false for NaN too
-    if not valid.all():
-        k = int(np.argmin(valid))
+    extreme = largest([values.data.min(initial=0), values.data.max(initial=0)])  # these need no copy of X
+    if not extreme <= LARGEST_VALUE:  # true for NaN too
+        k = int(np.argmin(np.abs(values.data) <= LARGEST_VALUE))
         row = int(np.searchsorted(values.indptr, k, side="right")) - 1
         raise _bad_value(values.data[k], name, sample.cell_name(row, values.indices[k]))
-    if X.dtype.kind in "iu" and largest(values.data) >= LARGEST_EXACT_INTEGER:
+    if X.dtype.kind in "iu" and extreme >= LARGEST_EXACT_INTEGER:
         warn(f"{name} has integers past 2⁵³, which float64 may round. Any bounds are for the rounded values.")
     return sample
 

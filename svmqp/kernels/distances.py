@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.kernels.base import RelativeRounding
-from svmqp.numerics.arrays import Array, Points, blocks, dense, squared_norms
+from svmqp.numerics.arrays import Array, Points, blocks, dense, most_terms, squared_norms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
 from svmqp.numerics.exponential import REACH
@@ -122,8 +122,7 @@ def _centred(A: Points, B: Points) -> tuple[Points, Points]:
 
 def product_rounding(U: Points, V: Points) -> float:
     """Return c: 4 roundings for the centring, d + 1 for a size, 1 for 2γb, and 2·(d + 2) for the product itself."""
-    d = max(_nonzeros(U).max(), _nonzeros(V).max()) if sp.issparse(U) else U.shape[1]
-    return roundings(3 * int(d) + 10)
+    return roundings(3 * max(most_terms(U), most_terms(V)) + 10)
 
 
 def _nonzeros(M: Points) -> Array:

@@ -16,7 +16,7 @@ from svmqp.inputs.parameters import as_count, as_number, as_positive
 from svmqp.inputs.points import LARGEST_VALUE
 from svmqp.kernels import distances
 from svmqp.kernels.base import Kernel, RelativeRounding
-from svmqp.numerics.arrays import EPS, Array, Points, blocks, dense, squared_norms
+from svmqp.numerics.arrays import EPS, Array, Points, blocks, dense, most_terms, squared_norms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
 from svmqp.numerics.exponential import exp_of_negative
@@ -126,7 +126,7 @@ class Polynomial(_WithGamma):
         return values if np.isfinite(values).all() else super().diagonal(X)  # which names the point that overflows
 
     def rounding(self, X: Points) -> float:
-        return roundings(self.degree * (X.shape[1] + 3))
+        return roundings(self.degree * (most_terms(X) + 3))
 
     def precise_gram(self, A: Points, B: Points) -> Ball:
         return _power(float(self.gamma) * inner_products(A, B) + float(self.coef0), self.degree)

@@ -29,6 +29,11 @@ def squared_norms(A: Points) -> Array:
     return np.einsum("ij,ij->i", A, A)
 
 
+def most_terms(A: Points) -> int:
+    """Return how many terms an inner product with a row of `A` can have. One that is not stored is never rounded."""
+    return int(np.diff(A.indptr).max(initial=0)) if sp.issparse(A) else A.shape[1]
+
+
 def largest(values: Any) -> float:
     """Return max |valueᵢ|, or 0 if there are none. NaN propagates."""
     return float(np.max(np.abs(values), initial=0.0))

@@ -145,3 +145,9 @@ class Ball(Stored):
         count = self.middle.size if axis is None else self.middle.shape[axis]
         rounding = roundings(count + 1) * np.abs(rest).sum(axis)
         return Ball.of_sum(leading.sum(axis), rest.sum(axis), self.radius.sum(axis) + rounding)
+
+    def sum_of_squares(self) -> "Ball":
+        """Add up the squares of all entries. Nothing cancels, so 16 digits do, which is ten times as quick as 32."""
+        squares, error = self.middle * self.middle, self.error
+        rounding = ROUNDOFF * squares + UNDERFLOW
+        return Ball.of(squares, rounding + error * (2 * np.abs(self.middle) + error)).sum()

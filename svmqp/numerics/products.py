@@ -19,33 +19,30 @@ BLOCK_ENTRIES = 2**14
 """A dense matrix is taken in pieces of this many entries, which stay in the processor's cache."""
 COMPILED_ENTRIES = 50_000
 """From this many entries on the sums are compiled, which is ten times as quick. Fewer are not worth importing numba."""
+THIN = 2.0**-73
+"""Radii below this share of x hardly widen a product. Then |A|·|x|, which is at hand, bounds their effect."""
 
 
 def accurate_product(A: Any, x: Array | Ball) -> Ball:
     """Return A·x, for a dense, sparse or ball matrix A, and a vector x or a matrix of a few columns."""
+    x = Ball.of(x)
     if isinstance(A, Ball):
-        x = Ball.of(x)
         return accurate_product(A.middle, x) + Ball.of(A.remainder @ x.middle, A.radius @ x.magnitude)
-    if isinstance(x, Ball):
-        return accurate_product(A, x.middle) + Ball.of(A @ x.remainder, abs(A) @ x.radius)
-    if x.ndim == 2:
-        return Ball.joined([accurate_product(A, column)[:, None] for column in x.T], axis=1)
+    if x.middle.ndim == 2:
+        return Ball.joined([accurate_product(A, x[:, k])[:, None] for k in range(x.middle.shape[1])], axis=1)
     if not math.prod(A.shape):
         return Ball.of(np.zeros(A.shape[0]))
-    if A.size >= COMPILED_ENTRIES:
-        from svmqp.numerics import long_sums
-
-        sums = long_sums.sums(A, x)
-    elif sp.issparse(A):
-        sums = _sparse_sums(sp.csr_array(A), x)
-    else:
-        height = max(BLOCK_ENTRIES // A.shape[1], 1)
-        sums = np.hstack([_dense_sums(A[rows], x) for rows in blocks(A.shape[0], height)])
-    exact, rest, size, count = sums
+    exact, rest, size, count = _sums(A, x.middle)
     # The tails are 2⁻²⁵ of the terms, and the grid cuts at most 8u·size from each head. The other half of 2⁻²⁴ covers
-    # the products with the remainders of balls, above, which are only 2⁻⁵³ of the terms.
+    # the products with the remainders of balls, which are only 2⁻⁵³ of the terms.
     rest_size = (2.0**-24 + 8 * ROUNDOFF * count) * size
-    return Ball.of_sum(exact, rest, roundings(count + 3) * rest_size + count * UNDERFLOW)
+    radius = roundings(count + 4) * rest_size + count * UNDERFLOW
+    if x.remainder.any():
+        rest = rest + A @ x.remainder
+    if x.radius.any():
+        is_thin = np.all(x.radius <= THIN * np.abs(x.middle))
+        radius = radius + (THIN * size if is_thin else abs(A) @ x.radius)
+    return Ball.of_sum(exact, rest, radius)
 
 
 def inner_products(A: Points | Ball, B: Points | Ball) -> Ball:
@@ -65,8 +62,19 @@ def inner_products(A: Points | Ball, B: Points | Ball) -> Ball:
     return Ball.of_sum(A_head @ B_head.T, rest, doubt + d * UNDERFLOW)
 
 
-def _dense_sums(A: Array, x: Array) -> Array:
+def _sums(A: Any, x: Array) -> Any:
     """Return for each row the exact part of its sum, the rest of it, the size of its terms, and their number."""
+    if A.size >= COMPILED_ENTRIES:
+        from svmqp.numerics import long_sums
+
+        return long_sums.sums(A, x)
+    if sp.issparse(A):
+        return _sparse_sums(sp.csr_array(A), x)
+    height = max(BLOCK_ENTRIES // A.shape[1], 1)
+    return np.hstack([_dense_sums(A[rows], x) for rows in blocks(A.shape[0], height)])
+
+
+def _dense_sums(A: Array, x: Array) -> Array:
     (A_head, A_tail), (x_head, x_tail) = halves(A), halves(x)
     terms = A_head * x_head
     size = np.abs(A) @ np.abs(x)
@@ -77,7 +85,6 @@ def _dense_sums(A: Array, x: Array) -> Array:
 
 
 def _sparse_sums(A: Any, x: Array) -> Array:
-    """Return the same for a CSR matrix."""
     count = np.diff(A.indptr)
     x, ones = x[A.indices], np.ones(A.shape[1])
 

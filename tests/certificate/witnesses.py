@@ -20,6 +20,7 @@ from svmqp.numerics.arrays import blocks
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import ROUNDOFF
 from svmqp.numerics.exponential import exp_of_negative
+from svmqp.numerics.products import THIN, accurate_product
 from svmqp.problem.problem import Candidate
 
 N = 40
@@ -72,6 +73,17 @@ def root(width):
 def total(width=0.0):
     ball, truth = edge(floats((N, N)), width)
     return holds(ball.sum(axis=1), truth.sum(axis=1))
+
+
+def squares(width=0.0, scale=1.0):
+    ball, truth = edge(scale * floats(), width)
+    each = [(ball[[i]], truth[i]) if width else (Ball.of(ball.middle[[i]]), exact(ball.middle)[i]) for i in range(N)]
+    return all(holds(one.sum_of_squares(), value * value) for one, value in each)
+
+
+def thin_product():
+    x, truth = edge(floats(1), 0.99 * THIN)
+    return holds(accurate_product(np.ones((1, 1)), x), truth)
 
 
 def total_near_overflow():

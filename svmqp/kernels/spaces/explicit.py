@@ -33,16 +33,24 @@ class ExplicitSpace(Space):
 
     @cached_property
     def Phi(self) -> Points:
+        return self._measured[0]
+
+    @cached_property
+    def _measured(self) -> tuple[Points, Array]:
+        """Φ, and the length of each of its rows."""
         with np.errstate(over="ignore", invalid="ignore"):
             Phi = self.kernel.feature_matrix(self.X)
-            too_long = ~(squared_norms(Phi) < LARGEST_SQUARE)
+            squares = squared_norms(Phi)
+        too_long = ~(squares < LARGEST_SQUARE)
         if too_long.any():
             raise DataError(f"{self.kernel!r} overflows at row {too_long.argmax()}. Rescale it, or lower the degree.")
-        return Phi
+        return Phi, np.sqrt(squares)
 
     @cached_property
     def _centre(self) -> Array:
-        return np.asarray(self.features.mean(axis=0)).ravel() * self.shifts
+        if not self.shifts:
+            return np.zeros(self.Phi.shape[1])
+        return np.asarray(self.features.sum(axis=0)).ravel() / len(self.rows)
 
     @property
     def dimension(self) -> int:
@@ -54,10 +62,10 @@ class ExplicitSpace(Space):
 
     @cached_property
     def radii(self) -> Array:
-        lengths = np.sqrt(squared_norms(self.Phi))
+        lengths = self._measured[1]
         if sp.issparse(self.Phi):
             return lengths + np.sqrt(np.sum(self._centre**2))  # BLAS would wake its threads, which then spin
-        centred = np.sqrt(squared_norms(self.Phi - self._centre))
+        centred = np.sqrt(squared_norms(self.Phi - self._centre)) if self.shifts else lengths
         return centred + lengths if self.kernel.feature_roundings else centred
 
     def finest_spread(self) -> float:
@@ -131,11 +139,17 @@ class ExplicitSpace(Space):
 
     def combine(self, alpha: Array) -> Array:
         """Sum about the centre when 1ᵀα = 0, so that its rounding error is not magnified by a distant origin."""
-        support = np.flatnonzero(by_row(alpha))
-        w, total = accurate_product(self.Phi[support].T, alpha[support]), Ball.of(alpha[support]).sum(axis=0).middle
-        if largest(total) <= BALANCED * largest(alpha):
+        w = accurate_product(*self._terms(Ball.of(alpha)))
+        if self.shifts and largest(total := Ball.of(alpha).sum(axis=0).middle) <= BALANCED * largest(alpha):
             w = w - np.multiply.outer(self._centre, total)
         return w.middle
+
+    def _terms(self, alpha: Ball) -> tuple[Points, Ball]:
+        """Return the two factors of Φᵀα. The points with α = 0 are left out, if they are enough to pay for a copy."""
+        support = np.flatnonzero(by_row(alpha.magnitude))
+        if len(support) > self.Phi.shape[0] / 2:
+            return self.Phi.T, alpha
+        return self.Phi[support].T, alpha[support]
 
     def predict(self, u: Array, Z: Points) -> Array:
         return explicit_scores(self.kernel, Z, u)
@@ -150,21 +164,20 @@ class ExplicitSpace(Space):
         return Weights(w.u, w.scores.replaced(rows, Ball.joined(scores)), sharpened=True)
 
     def squared_norm(self, w: Weights) -> Ball:
-        return (Ball.of(w.u) * w.u).sum()
+        return Ball.of(w.u).sum_of_squares()
 
     def squared_norm_of_combination(self, alpha: Ball, near: Weights) -> Ball:
-        support = np.flatnonzero(by_row(alpha.magnitude))
         if near.sharpened and self.kernel.feature_roundings:
+            support = np.flatnonzero(by_row(alpha.magnitude))
             parts = (accurate_product(Phi.T, alpha[rows]) for rows, Phi in self._precise_features(support))
             v = sum(parts, Ball.of(0.0))
         else:
-            v = self._product(self.Phi[support].T, alpha[support])
-        return (v * v).sum()
+            v = self._product(*self._terms(alpha))
+        return v.sum_of_squares()
 
     def _product(self, part_of_Phi: Points, x: Ball) -> Ball:
         """Multiply by the true features, of which `Phi` holds the rounded ones."""
-        exact = not (x.remainder.any() or x.radius.any())
-        product = accurate_product(part_of_Phi, x.middle if exact else x)
+        product = accurate_product(part_of_Phi, x)
         if not self.kernel.feature_roundings:
             return product
         rounding = roundings(self.kernel.feature_roundings) * (abs(part_of_Phi) @ x.magnitude)

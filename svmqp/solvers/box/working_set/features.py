@@ -191,10 +191,13 @@ def _dot(columns: Any, values: Array, first: float, last: float, w: Array) -> fl
     """Return φᵀw, for the point in values[first:last]. Dense points have no `columns`."""
     if columns is None:
         return _dense_dot(values, np.uint64(first), w)
-    total = 0.0
-    for at in range(np.uint64(first), np.uint64(last)):
-        total += values[at] * w[columns[at]]
-    return total
+    even, odd, one, end = 0.0, 0.0, np.uint64(1), np.uint64(last)  # with two sums, neither waits for the other
+    at = np.uint64(first)
+    while at + one < end:
+        even += values[at] * w[columns[at]]
+        odd += values[at + one] * w[columns[at + one]]
+        at += one + one
+    return even + odd + (values[at] * w[columns[at]] if at < end else 0.0)
 
 
 @compiled(fastmath={"contract", "reassoc"}, forceinline=True)
