@@ -5,7 +5,6 @@ c·(sᵢ + sⱼ), where c is a few roundings for each feature. That is poor for 
 subtracted directly.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,10 +15,8 @@ from svmqp.numerics.arrays import Array, Points, blocks, dense, most_terms, squa
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import roundings
 from svmqp.numerics.exponential import REACH
-from svmqp.numerics.products import inner_products
+from svmqp.numerics.products import SPARSE, inner_products
 
-SPARSE = 0.1
-"""Below this share of nonzeros, a sparse product beats BLAS."""
 MAX_DENSE_COLUMNS = 4096
 SMALLEST_EXPONENT = -600
 """Exponents are floored here, because exp is very slow where it underflows."""
@@ -31,8 +28,8 @@ LARGEST_SIZE = 200
 """Past this size a pair is either subtracted directly or has a tiny value, so the relative error stops growing."""
 EXP_ROUNDINGS = 8
 """The one assumption about exp: it is within 4 units in the last place. Common libraries are within 1."""
-PRECISE = 1e-19
-"""The error in an exponent that the second pass aims for."""
+PRECISE, FEW_TERMS = 1e-19, 16
+"""The error in an exponent that the second pass aims for. Past this many terms it grows as the first pass's does."""
 
 
 def exponents(A: Points, B: Points, gamma: float) -> Iterator[tuple[slice, slice, Array]]:
@@ -94,22 +91,33 @@ def absolute_rounding(X: Points) -> float:
 
 def precise_exponents(A: Points, B: Points, gamma: float) -> Ball:
     """Return −γ‖a − b‖² for all pairs of rows, to about 19 decimal places wherever its exp is not negligible."""
-    if sp.issparse(A):
-        used = np.union1d(A.indices, B.indices)
-        A, B = dense(A[:, used]), dense(B[:, used])
-    # The same product as in `exponents`, with each factor in two floats. A power of two balances their sizes.
-    scale = 2.0 ** (math.frexp(gamma)[1] // 2)
-    sizes, other_sizes = (gamma * (Ball.of(M) * M).sum(axis=1) for M in (A, B))
-    left = Ball.joined([Ball.of(A) * (2 * gamma / scale), sizes[:, None], Ball.of(np.ones((len(A), 1)))], axis=1)
-    right = Ball.joined([Ball.of(B * scale), Ball.of(-np.ones((len(B), 1))), -other_sizes[:, None]], axis=1)
-    exponent = inner_products(left, right)
-    if exponent.radius.max() <= PRECISE:
-        return exponent
-    i, j = np.nonzero(~((exponent.radius <= PRECISE) | (exponent.high < -REACH)))
-    for some in blocks(len(i), 2**16 // max(A.shape[1], 1)):
-        difference = Ball.of(A[i[some]]) - B[j[some]]
+    squares, other_squares = _precise_squares(A), _precise_squares(B)
+    exponent = -gamma * (squares[:, None] + other_squares[None, :] - 2 * inner_products(A, B))
+    aim = PRECISE * max(most_terms(A) / FEW_TERMS, 1)
+    i, j = np.nonzero(~((exponent.radius <= aim) | (exponent.high < -REACH)))
+    for some in blocks(len(i), 2**16 // max(most_terms(A), 1)):
+        first, second = A[i[some]], B[j[some]]
+        if sp.issparse(first):
+            either = abs(first) + abs(second)
+            first, second = _packed(first, either), _packed(second, either)
+        difference = Ball.of(first) - second
         exponent = exponent.replaced((i[some], j[some]), -gamma * (difference * difference).sum(axis=1))
     return exponent
+
+
+def _precise_squares(A: Points) -> Ball:
+    """Return ‖a‖² for each row."""
+    values = _packed(A, A) if sp.issparse(A) else A
+    return (Ball.of(values) * values).sum(axis=1)
+
+
+def _packed(A: Points, pattern: Points) -> Array:
+    """Return the entries of a sparse A at the places that `pattern` stores, each row's side by side."""
+    values = np.zeros((A.shape[0], most_terms(pattern)))
+    if pattern.nnz:
+        rows = np.repeat(np.arange(A.shape[0]), np.diff(pattern.indptr))
+        values[rows, np.arange(pattern.nnz) - pattern.indptr[rows]] = np.ravel(A[rows, pattern.indices])
+    return values
 
 
 def _centred(A: Points, B: Points) -> tuple[Points, Points]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.numerics.arrays import Array
-from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, on_grid, roundings, two_product, two_sum
+from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, halves, on_grid, roundings, two_product, two_sum
 from svmqp.storage import Stored
 
 GROWTH = 1 + 2.0**-20
@@ -147,7 +147,11 @@ class Ball(Stored):
         return Ball.of_sum(leading.sum(axis), rest.sum(axis), self.radius.sum(axis) + rounding)
 
     def sum_of_squares(self) -> "Ball":
-        """Add up the squares of all entries. Nothing cancels, so 16 digits do, which is ten times as quick as 32."""
-        squares, error = self.middle * self.middle, self.error
-        rounding = ROUNDOFF * squares + UNDERFLOW
-        return Ball.of(squares, rounding + error * (2 * np.abs(self.middle) + error)).sum()
+        """Add up the squares of all entries, to about 20 digits. That is several times as quick as a product's 32."""
+        head, tail = halves(self.middle)
+        squares = head * head  # exact
+        rest = tail * (head + self.middle) + 2 * self.middle * self.remainder
+        # The rest is at most 2⁻²⁵ of a square. The other half of 2⁻²⁴ covers the square of the remainder.
+        rounding = roundings(3) * 2.0**-24 * squares + UNDERFLOW
+        inherited = self.radius * (2 * np.abs(self.middle) + self.radius)
+        return Ball(squares, rest, inherited + rounding).sum()

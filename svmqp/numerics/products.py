@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Array, Points, blocks, dense
+from svmqp.numerics.arrays import Array, Points, blocks, dense, most_terms
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import ROUNDOFF, UNDERFLOW, halves, on_grid, roundings
 
@@ -19,6 +19,8 @@ BLOCK_ENTRIES = 2**14
 """A dense matrix is taken in pieces of this many entries, which stay in the processor's cache."""
 COMPILED_ENTRIES = 50_000
 """From this many entries on the sums are compiled, which is ten times as quick. Fewer are not worth importing numba."""
+SPARSE = 0.1
+"""Below this share of nonzeros, a sparse product beats BLAS."""
 THIN = 2.0**-73
 """Radii below this share of x hardly widen a product. Then |A|·|x|, which is at hand, bounds their effect."""
 
@@ -45,21 +47,25 @@ def accurate_product(A: Any, x: Array | Ball) -> Ball:
     return Ball.of_sum(exact, rest, radius)
 
 
-def inner_products(A: Points | Ball, B: Points | Ball) -> Ball:
+def inner_products(A: Points, B: Points) -> Ball:
     """Return aᵢᵀbⱼ for all pairs of rows, to about 22 digits of ‖aᵢ‖·‖bⱼ‖."""
-    if sp.issparse(A) and sp.issparse(B):
-        shared = np.intersect1d(A.indices, B.indices)  # type: ignore[union-attr]
-        A, B = A[:, shared], B[:, shared]
-    A, B = (M if isinstance(M, Ball) else Ball.of(dense(M)) for M in (A, B))
-    d = A.middle.shape[1]
+    is_sparse = sp.issparse(A) and sp.issparse(B) and A.nnz < SPARSE * math.prod(A.shape)
+    A, B = (sp.csr_array(A), sp.csr_array(B)) if is_sparse else (dense(A), dense(B))
+    d = max(most_terms(A), most_terms(B))
     bits = (52 - d.bit_length()) // 2  # so that d products of two heads add up within 53 bits
-    A_head, B_head = (on_grid(M, np.abs(M).max(axis=1, keepdims=True, initial=0.0), bits) for M in (A.middle, B.middle))
-    A_tail, B_tail = (A.middle - A_head) + A.remainder, (B.middle - B_head) + B.remainder
-    rest = np.hstack([A_head, A_tail]) @ np.hstack([B_tail, B.middle]).T
-    # That is one sum of 2d terms, whose factors are each within two roundings of their true values.
-    A_doubt, B_doubt = (roundings(2 * d + 4) * np.abs(tail) + M.radius for tail, M in [(A_tail, A), (B_tail, B)])
-    doubt = np.hstack([np.maximum(np.abs(A_head), A.magnitude), A_doubt]) @ np.hstack([B_doubt, B.magnitude]).T
-    return Ball.of_sum(A_head @ B_head.T, rest, doubt + d * UNDERFLOW)
+    A_head, B_head = _heads(A, bits), _heads(B, bits)
+    A_tail, B_tail = A - A_head, B - B_head
+    rest = dense(A_head @ B_tail.T) + dense(A_tail @ B.T)
+    rest_size = dense(abs(A_head) @ abs(B_tail).T) + dense(abs(A_tail) @ abs(B).T)
+    return Ball.of_sum(dense(A_head @ B_head.T), rest, roundings(d + 1) * rest_size + d * UNDERFLOW)
+
+
+def _heads(A: Points, bits: int) -> Points:
+    """Round each row to a grid on which its largest entry has so many bits."""
+    if not sp.issparse(A):
+        return on_grid(A, np.abs(A).max(axis=1, keepdims=True, initial=0.0), bits)
+    largest_in_row = np.repeat(dense(abs(A).max(axis=1)), np.diff(A.indptr))
+    return sp.csr_array((on_grid(A.data, largest_in_row, bits), A.indices, A.indptr), A.shape)
 
 
 def _sums(A: Any, x: Array) -> Any:

@@ -33,6 +33,7 @@ def by_columns(A, B):
 WIDE, TINY = 1e-3, 1e-160
 CENTRE, AROUND = [[0.0]], 2 * w.floats((20, 1))
 TWO_CLUSTERS = w.floats((12, 1)) + 1e6 * (np.arange(12) % 2)[:, None]
+LONG, SHORT = w.floats((6, 5)) ** 30, np.round(w.floats((3, 5)) * 2**20)  # SHORT has no tails
 SPECKS = [[1.1e-170], [1.3e-170]]
 HUGE, STEEP = Polynomial(3, 1.0, 1e100), Polynomial(9, 0.7, 0.0)
 MAGNIFIED = 1e100 * (1e100 * Linear())
@@ -65,10 +66,11 @@ BALLS = [
     (Ball.sqrt, "(self - guess * guess).magnitude", "0", lambda: w.root(WIDE)),
     (Ball.sum, "+ rounding", "", w.total),
     (Ball.sum, "self.radius.sum(axis) +", "", lambda: w.total(WIDE)),
-    (Ball.sum_of_squares, "ROUNDOFF * squares", "0", w.squares),
+    (Ball.sum_of_squares, "+ 2 * self.middle * self.remainder", "", w.squares),
+    (Ball.sum_of_squares, "roundings(3)", "0", lambda: w.squares(count=3000)),
     (Ball.sum_of_squares, "+ UNDERFLOW", "", lambda: w.squares(scale=TINY)),
     (Ball.sum_of_squares, "2 * np.abs", "np.abs", lambda: w.squares(WIDE)),
-    (Ball.sum_of_squares, "+ error)", ")", lambda: w.squares(WIDE)),
+    (Ball.sum_of_squares, "+ self.radius)", ")", lambda: w.squares(WIDE)),
     (exact.on_grid, "np.nan", "1.0", w.total_near_overflow),
 ]
 PRODUCTS_AND_EXP = [
@@ -77,10 +79,10 @@ PRODUCTS_AND_EXP = [
     (accurate_product, "A.radius @ x.magnitude", "0", lambda: w.matrices(by_columns, left=WIDE)),
     (accurate_product, "abs(A) @ x.radius", "0", lambda: w.matrices(by_columns, right=WIDE)),
     (accurate_product, "THIN * size", "0", w.thin_product),
-    (inner_products, "roundings(2 * d + 4)", "0", lambda: w.matrices(inner_products)),
-    (inner_products, "A_doubt])", "0 * A_doubt])", lambda: w.matrices(inner_products, left=WIDE)),
-    (inner_products, "[B_doubt,", "[0 * B_doubt,", lambda: w.matrices(inner_products, right=WIDE)),
-    (inner_products, "+ d * UNDERFLOW", "", lambda: w.matrices(inner_products, scale=TINY)),
+    (inner_products, "roundings(d + 1)", "0", lambda: w.pairs_of_rows(w.floats((6, 5)), w.floats((3, 5), 2))),
+    (inner_products, "dense(abs(A_head) @ abs(B_tail).T)", "0", lambda: w.pairs_of_rows(SHORT, LONG)),
+    (inner_products, "dense(abs(A_tail) @ abs(B).T)", "0", lambda: w.pairs_of_rows(LONG, SHORT)),
+    (inner_products, "+ d * UNDERFLOW", "", lambda: w.pairs_of_rows(TINY * LONG, TINY * LONG)),
     (exp_of_negative, "ACCURACY +", "", lambda: w.exponential(1)),
     (exp_of_negative, "2 * shift", "shift", lambda: w.exponential(1, WIDE)),
     (exp_of_negative, "shift <= 1", "True", lambda: w.exponential(10, 0.5)),

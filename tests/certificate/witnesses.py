@@ -20,7 +20,7 @@ from svmqp.numerics.arrays import blocks
 from svmqp.numerics.ball import Ball
 from svmqp.numerics.exact import ROUNDOFF
 from svmqp.numerics.exponential import exp_of_negative
-from svmqp.numerics.products import THIN, accurate_product
+from svmqp.numerics.products import THIN, accurate_product, inner_products
 from svmqp.problem.problem import Candidate
 
 N = 40
@@ -54,6 +54,10 @@ def matrices(operation, left=0.0, right=0.0, scale=1.0):
     return holds(operation(A, B), true_A @ true_B.T)
 
 
+def pairs_of_rows(A, B):
+    return holds(inner_products(A, B), exact(A) @ exact(B).T)
+
+
 def ends(width):
     (ball, high), (_, low) = edge(floats(), width), edge(floats(), width, side=-1)
     inside = np.all(exact(ball.low) <= low) and np.all(high <= exact(ball.high))
@@ -75,10 +79,9 @@ def total(width=0.0):
     return holds(ball.sum(axis=1), truth.sum(axis=1))
 
 
-def squares(width=0.0, scale=1.0):
-    ball, truth = edge(scale * floats(), width)
-    each = [(ball[[i]], truth[i]) if width else (Ball.of(ball.middle[[i]]), exact(ball.middle)[i]) for i in range(N)]
-    return all(holds(one.sum_of_squares(), value * value) for one, value in each)
+def squares(width=0.0, scale=1.0, count=N):
+    ball, truth = edge(scale * floats(count), width)
+    return all(holds(ball[[i]].sum_of_squares(), truth[i] ** 2) for i in range(count))
 
 
 def thin_product():

@@ -171,3 +171,17 @@ def test_a_callers_function_stays_out_of_threads():
 def test_a_scale_that_gamma_cannot_follow_is_blamed_on_the_points(scale):
     with pytest.raises(svmqp.DataError, match="Rescale X"):
         svmqp.SVM(scale * points(), ROWS % 2, kernel=RBF())
+
+
+@pytest.mark.parametrize("kernel", [RBF(0.3), Polynomial(3, 0.7, 1.0)], ids=repr)
+@pytest.mark.parametrize("offset", [0.0, 1e7])
+def test_both_passes_hold_on_wide_sparse_points(kernel, offset):
+    """With an offset in one column, the Gaussian kernel has to subtract each pair directly."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10, 300)) * (rng.random((10, 300)) < np.linspace(0, 0.3, 300) ** 2)
+    X[:, 0], X[1], X[2] = offset, X[3], 0.0
+    X, truth = sp.csr_array(X), true_gram(kernel, X)
+    K, lengths = kernel.precise_gram(X, X), np.sqrt(kernel.diagonal(X))
+    assert holds(K, truth)
+    assert np.all(K.radius <= 1e-18 * np.outer(lengths, lengths))
+    assert holds(Ball.of(kernel.gram(X, X), kernel.rounding(X) * np.outer(lengths, lengths)), truth)

@@ -99,7 +99,6 @@ def test_a_product_of_balls(width):
     rng = np.random.default_rng(5)
     (A, true_A), (x, true_x) = balls(rng, (20, 4), width), balls(rng, 4, width)
     assert holds(accurate_product(A, x), true_A @ true_x)
-    assert holds(inner_products(A, A), true_A @ true_A.T)
     assert holds(accurate_product(A.middle, x), exact(A.middle) @ true_x)
 
 
@@ -110,6 +109,16 @@ def test_inner_products(kind, d, decades):
     product = inner_products(kind(A), kind(-B))
     assert holds(product, exact(A) @ exact(-B).T)
     assert np.all(product.radius <= 1e-19 * np.outer(np.linalg.norm(A, axis=1), np.linalg.norm(B, axis=1)))
+
+
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_matrix])
+def test_inner_products_of_rows_that_are_mostly_zero(kind):
+    rng = np.random.default_rng(8)
+    A = floats(rng, (12, 200), 3) * (rng.random((12, 200)) < np.linspace(0, 0.3, 200) ** 2)
+    A[0] = 0.0
+    product, lengths = inner_products(kind(A), kind(A[:5])), np.linalg.norm(A, axis=1)
+    assert holds(product, exact(A) @ exact(A[:5]).T)
+    assert np.all(product.radius <= 1e-21 * np.outer(lengths, lengths[:5]) + 1e-280)
 
 
 def test_underflow_is_covered():
