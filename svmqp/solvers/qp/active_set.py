@@ -32,6 +32,8 @@ HEADWAY, LESS_DAMPING, MORE_DAMPING = 0.8, 0.3, 3.0
 """A damped step that changes under this share of the guesses that the last one did earns less damping, else more."""
 FEW_CHANGES = 0.03
 """So does a step that changes under this share of the free entries."""
+SAFE_STEP = 1 / 4
+"""None is taken if a step down its slope moves each free entry by less than this share of its way to a bound."""
 NEAR_BOUND = 1e-11
 """A free entry within this share of its size from a bound is tried on the bound, where degenerate solutions put it."""
 
@@ -63,6 +65,9 @@ def approach(saddle: Saddle, v: Array, side: Array) -> tuple[Array, Array, Stage
     the Levenberg-Marquardt method.
     """
     scales, bounded = saddle.scales(v), np.isfinite(saddle.lower) | np.isfinite(saddle.upper)
+    room = np.minimum(v - saddle.lower, saddle.upper - v)
+    if np.all((np.abs(scales**2 * saddle.slope(v)) < SAFE_STEP * room)[side == 0]):
+        return v, side, Stage("none needed")
     strength, changes, count = FIRST_DAMPING, len(v), 0
     while count < MAX_DAMPED_STEPS:
         count += 1

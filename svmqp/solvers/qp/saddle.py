@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.numerics.arrays import Array, dense, largest
+from svmqp.numerics.arrays import Array, blocks, dense, largest
 
 VARIABLE, MULTIPLIER = 1.0, -1.0
 """The two values of `sign`."""
 ALWAYS_DENSE = 400
 """Up to this many entries in v, SciPy's overhead on a sparse matrix costs more than its zeros would."""
+BLOCK_ENTRIES = 2**16
+"""A pass over S takes about this many entries at a time, which stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,14 @@ class Saddle:
         return d / np.sqrt(np.maximum(d * self._row_maxima(d), 1.0))
 
     def _row_maxima(self, d: Array) -> Array:
-        if not sp.issparse(self.S):
-            return (self.magnitude * d).max(axis=1, initial=0.0)
-        M = self.magnitude
-        maxima = np.maximum.reduceat(np.append(M.data * d[M.indices], 0.0), M.indptr[:-1])
-        return np.where(np.diff(M.indptr) > 0, maxima, 0.0)
+        """Return the largest |Sᵢⱼ|·dⱼ in each row."""
+        M, maxima = self.magnitude, np.zeros(len(d))
+        for rows in blocks(len(d), BLOCK_ENTRIES * len(d) // max(M.size, 1)):
+            if sp.issparse(M):
+                starts = M.indptr[rows.start : rows.stop + 1]
+                entries = slice(starts[0], starts[-1])
+                products = np.append(M.data[entries] * d[M.indices[entries]], 0.0)
+                maxima[rows] = np.where(np.diff(starts) > 0, np.maximum.reduceat(products, starts[:-1] - starts[0]), 0)
+            else:
+                maxima[rows] = (M[rows] * d).max(axis=1)
+        return maxima
