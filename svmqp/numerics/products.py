@@ -75,7 +75,7 @@ def _sums(A: Any, x: Array) -> Any:
 
         return long_sums.sums(A, x)
     if sp.issparse(A):
-        return _sparse_sums(sp.csr_array(A), x)
+        return _sparse_sums(A.tocsr(), x)
     height = max(BLOCK_ENTRIES // A.shape[1], 1)
     return np.hstack([_dense_sums(A[rows], x) for rows in blocks(A.shape[0], height)])
 
@@ -92,13 +92,13 @@ def _dense_sums(A: Array, x: Array) -> Array:
 
 def _sparse_sums(A: Any, x: Array) -> Array:
     count = np.diff(A.indptr)
-    x, ones = x[A.indices], np.ones(A.shape[1])
+    x, rows = x[A.indices], np.repeat(np.arange(len(count)), count)
 
     def by_row(values: Array) -> Array:
-        return sp.csr_array((values, A.indices, A.indptr), A.shape) @ ones
+        return np.bincount(rows, values, len(count))
 
     (A_head, A_tail), (x_head, x_tail) = halves(A.data), halves(x)
     terms = A_head * x_head
     size = by_row(np.abs(A.data * x))
-    leading = on_grid(terms, np.repeat(size, count))
+    leading = on_grid(terms, size[rows])
     return np.array([by_row(leading), by_row((terms - leading) + (A_head * x_tail + A_tail * x)), size, count])

@@ -79,8 +79,9 @@ def solve_as_written(side: Side[Any], original: cp.Problem, edited: cp.Problem, 
         return side.read_as_given(Entries(original, edited))
 
     options = options._replace(solver=external.installed(options.solver))
-    answer = next(_answers(edited, read, options))
-    solution, converged = _concluded(side, answer, options.tol, refined=False), _converged(answer)
+    with serial_blas():
+        answer = next(_answers(edited, read, options))
+        solution, converged = _concluded(side, answer, options.tol, refined=False), _converged(answer)
     radii = side.problem.space.radii
     last_digits = EPS * largest(radii) * np.sum(np.abs(solution.alpha).T @ radii)
     if options.refine and not (converged and last_digits < RUNAWAY * (side.problem.form.score_scale or np.inf)):
