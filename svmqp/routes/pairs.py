@@ -20,13 +20,18 @@ from svmqp.numerics.arrays import Array, Points
 from svmqp.numerics.threads import for_each, serial_blas
 from svmqp.routes.large_scale import MAX_TILE_NORM, STIFF, formula_of
 from svmqp.solvers.box.box import Box
-from svmqp.solvers.box.working_set.classes import Classes
+from svmqp.solvers.box.working_set.classes import MANY_FEATURES, Classes
 from svmqp.solvers.box.working_set.method import BYTES_PER_VALUE
+from svmqp.solvers.box.working_set.subproblem import MAX_SIZE
+from svmqp.solvers.box.working_set.tiles import padded
 
 MAX_POINTS = 4_000
 """A larger pair is quicker by working sets, whose steps visit only some of its points."""
 MAX_PLAIN_POINTS = 1_500
 """They win sooner on a lone pair, since they use all cores, and with a linear kernel, since they keep w."""
+TRIAL_WORK, ROW_WORK = 15_000, 20
+"""Any other pair is tried here too, for 15,000/(d + 20) rows of K. That solves one with few support vectors, and costs
+the others under half of what posing and judging them will."""
 LEAST_DENSITY, MAX_WRITTEN_OUT = 0.02, 20_000_000
 """A sparse X is written out if at least this share of it is nonzero, and it has at most this many entries."""
 VALUE_WORK, THREADED_WORK = 50, 1e7
@@ -60,47 +65,65 @@ def solve_pairs(
 
     `codes` has the class of each point, or −1 if it is in none. Point i pays ``C * weights[i]``.
     """
-    is_plain = len(pairs) == 1 or isinstance(kernel, Linear)
-    limit = min(MAX_PLAIN_POINTS if is_plain else MAX_POINTS, math.sqrt(memory / 2 / BYTES_PER_VALUE))
-    small = [pair for pair in pairs if len(pair.rows) <= limit]
     formula = formula_of(kernel)
-    if not small or formula is None or not kernel.always_psd:
+    if formula is None or not kernel.always_psd:
+        return [None] * len(pairs)
+    is_plain, d = len(pairs) == 1 or isinstance(kernel, Linear), X.shape[1]
+
+    def allowed(pair: Pair) -> int:
+        return _allowed_rows(len(pair.rows), d, MAX_PLAIN_POINTS if is_plain else MAX_POINTS, memory)
+
+    small = [pair for pair in pairs if allowed(pair)]
+    if not small:
         return [None] * len(pairs)
     if sp.issparse(X):
         entries = math.prod(X.shape)
         if X.nnz < LEAST_DENSITY * entries or entries > MAX_WRITTEN_OUT:
             return [None] * len(pairs)
         X = X.toarray()
-    most, d = max(len(pair.rows) for pair in small), X.shape[1]
+    values = max(allowed(pair) * padded(len(pair.rows)) for pair in small)
 
     in_use = {side for pair in small for side in (pair.negative, pair.positive)}
     members = [np.flatnonzero((codes == side) & (side in in_use)) for side in range(max(in_use) + 1)]
     with serial_blas(), np.errstate(all="ignore"):  # no certificate would accept what an overflow leads to
-        classes, upper = Classes(X, members, formula, most, memory), C * weights
+        classes, upper = Classes(X, members, formula, values, memory), C * weights
         cancels = isinstance(kernel, RBF) and not classes.norms.max() < MAX_TILE_NORM
         if cancels or not classes.diagonal.mean() * upper.max() <= STIFF:
             return [None] * len(pairs)
         # A point that is in no class may be anything, so another stands in for it.
         subsets = Subsets(kernel, X if codes.min() >= 0 else np.where(codes[:, None] >= 0, X, X[small[0].rows[0]]))
 
-        def solve(pair: Pair) -> tuple[Array, Scored]:
+        def solve(pair: Pair) -> tuple[Array, Scored] | None:
             rows = np.concatenate([members[pair.negative], members[pair.positive]])
             y = np.where(codes[rows] == pair.positive, 1.0, -1.0)
             end = y * upper[rows]
             box = Box(np.arange(len(y)), y, np.minimum(end, 0.0), np.maximum(end, 0.0), 0.0)
             with np.errstate(all="ignore"):  # each thread has its own setting
-                a = classes.maximize(pair.negative, pair.positive, box, min(tol, LOOSEST_TOL))
+                a = classes.maximize(pair.negative, pair.positive, box, min(tol, LOOSEST_TOL), allowed(pair))
+                if a is None:
+                    return None
                 alpha = a[np.argsort(rows, kind="stable")]
                 return alpha, subsets.scored(pair.rows, alpha)
 
-        solved = for_each(solve, small) if most**2 * (d + VALUE_WORK) > THREADED_WORK else map(solve, small)
+        solved = for_each(solve, small) if values * (d + VALUE_WORK) > THREADED_WORK else map(solve, small)
         answers, setting = {}, f"{counted(d, 'feature')}, {kernel!r}, C = {C:g}"
         # A certificate is many small steps, with which threads would only hold each other up.
-        for (negative, positive, rows), (alpha, w) in zip(small, solved, strict=True):
+        for (negative, positive, rows), solution in zip(small, solved, strict=True):
+            if solution is None:
+                continue
             title = f"Soft-margin SVM: {len(rows):,} points, {setting}{', weighted' * bool(np.any(weights[rows] != 1))}"
             y = np.where(codes[rows] == positive, 1.0, -1.0)
-            answers[negative, positive] = _certified(title, y, upper[rows], alpha, w, tol)
+            answers[negative, positive] = _certified(title, y, upper[rows], *solution, tol)
     return [answers.get((pair.negative, pair.positive)) for pair in pairs]
+
+
+def _allowed_rows(n: int, d: int, most_points: int, memory: float) -> int:
+    """Return how many rows of K a pair of n points may compute here: all of them, enough for a trial, or none."""
+    affordable = int(memory / 2 / BYTES_PER_VALUE / n)
+    if n <= min(most_points, affordable):
+        return n
+    trial = min(TRIAL_WORK // (d + ROW_WORK), n)
+    return trial if n <= MAX_SIZE and d <= MANY_FEATURES and trial <= affordable else 0
 
 
 def _certified(title: str, y: Array, C: Array, alpha: Array, w: Scored, tol: float) -> Answer | None:

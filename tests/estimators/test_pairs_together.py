@@ -52,8 +52,8 @@ def test_the_reports_are_those_of_pairs_that_are_posed_alone(C, weights, monkeyp
 def test_a_wrong_answer_is_caught_and_its_pair_is_solved_again(kernel, monkeypatch):
     right, maximize = SVC(kernel=kernel).fit(X, y), Classes.maximize
 
-    def faulty(self, first, second, box, tol):
-        return maximize(self, first, second, box, tol) * (0.999 if first == 2 else 1)
+    def faulty(self, first, second, *others):
+        return maximize(self, first, second, *others) * (0.999 if first == 2 else 1)
 
     monkeypatch.setattr(Classes, "maximize", faulty)
     model = SVC(kernel=kernel).fit(X, y)
@@ -82,6 +82,24 @@ def test_a_point_of_no_weight_may_be_anything(monkeypatch):
     settings = {"kernel": "poly", "degree": 4, "gamma": 0.01}
     model = SVC(**settings).fit(np.vstack([X, np.full(4, 1e90)]), np.append(y, 0), np.append(np.ones(150), 0))
     assert_allclose(model.objectives_, SVC(**settings).fit(X, y).objectives_, rtol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_a_large_pair_with_few_support_vectors_is_not_posed(kernel, monkeypatch):
+    forbid_posing(monkeypatch)
+    points, labels = datasets.make_blobs(7_500, 5, centers=3, random_state=1)
+    ours, theirs = (kind(kernel=kernel, tol=1e-8, coef0=1).fit(points, labels) for kind in (SVC, sk.SVC))
+    assert all(ours.certificates_)
+    assert_allclose(ours.decision_function(points), theirs.decision_function(points), atol=1e-4)
+
+
+def test_a_large_pair_that_outgrows_its_trial_is_posed(monkeypatch):
+    answers, maximize = [], Classes.maximize
+    monkeypatch.setattr(Classes, "maximize", lambda *arguments: answers.append(maximize(*arguments)) or answers[-1])
+    points, labels = datasets.make_classification(2_000, 5, flip_y=0.3, random_state=0)
+    ours, theirs = (kind(tol=1e-8).fit(points, labels) for kind in (SVC, sk.SVC))
+    assert answers == [None] and ours.certificates_[0].ok
+    assert_allclose(ours.decision_function(points), theirs.decision_function(points), atol=1e-4)
 
 
 def test_sparse_points_with_few_zeros_are_solved_together(monkeypatch):

@@ -17,7 +17,7 @@ from svmqp.solvers.box.working_set import subproblem
 from svmqp.solvers.box.working_set.block import STRIP
 from svmqp.solvers.box.working_set.method import BYTES_PER_VALUE, GAP_MARGIN, GRADIENT_NOISE, TIGHTEN, VIOLATION_MARGIN
 from svmqp.solvers.box.working_set.panels import Panels
-from svmqp.solvers.box.working_set.rows import Pending, in_tiles
+from svmqp.solvers.box.working_set.rows import Pending, in_tiles, is_full
 from svmqp.solvers.box.working_set.standing import standing
 from svmqp.solvers.box.working_set.tiles import FLOAT_BYTES, Formula, aligned, padded
 
@@ -30,10 +30,10 @@ MAX_TRIES = 3
 class Classes:
     """The points X[members[0]], X[members[1]] and so on, with a kernel. Threads may solve pairs at the same time.
 
-    A pair has at most `most` points, and ``BYTES_PER_VALUE * most**2`` must be at most half of `memory`.
+    A pair holds at most `values` of K, and ``BYTES_PER_VALUE * values`` must be at most half of `memory`.
     """
 
-    def __init__(self, X: Array, members: Sequence[Array], formula: Formula, most: int, memory: float) -> None:
+    def __init__(self, X: Array, members: Sequence[Array], formula: Formula, values: int, memory: float) -> None:
         sizes = np.array([len(rows) for rows in members])
         self._panels = Panels(X, np.concatenate(members), formula)
         self._places = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
@@ -43,31 +43,36 @@ class Classes:
         if X.shape[1] > MANY_FEATURES and FLOAT_BYTES * np.sum(sizes**2) <= memory / 2:
             self._within = for_each(lambda places: self._panels.block(places, places), self._places)
         self._rooms: SimpleQueue[Array] = SimpleQueue()  # memory for K, which a thread borrows for one pair
-        for _ in range(min(cores(), round(memory / 2 / (BYTES_PER_VALUE * most**2)))):
-            self._rooms.put(aligned(most * padded(most)))
+        for _ in range(min(cores(), max(round(memory / 2 / (BYTES_PER_VALUE * values)), 1))):
+            self._rooms.put(aligned(values))
 
-    def maximize(self, first: int, second: int, box: Box, tol: float) -> Array:
-        """Solve `box`, whose entries are the points of two classes in turn. Its targets are ±1, and its sum is 0."""
+    def maximize(self, first: int, second: int, box: Box, tol: float, most_rows: int) -> Array | None:
+        """Solve `box`, whose entries are the points of two classes in turn. Its targets are ±1, and its sum is 0.
+
+        Return None if that needs more than so many rows of K. Points with `MANY_FEATURES` must be allowed all of them.
+        """
         n, panels, room = len(box.t), self._panels, self._rooms.get()
         try:
-            K = room[: n * padded(n)].reshape(n, -1)
+            K = room[: most_rows * padded(n)].reshape(most_rows, -1)
             if self._within:
                 between = panels.block(self._places[first], self._places[second])
                 _join(self._within[first], between, self._within[second], K)
                 return _maximize(box, K, None, self._largest, tol)
             rows = np.concatenate([np.arange(self._places[c].start, self._places[c].stop) for c in (first, second)])
             tiles = in_tiles(panels.points, panels.offsets, rows)
-            pending = Pending(tiles, panels.degree, self.diagonal[rows], np.full(n, -1, dtype=np.int32))
+            pending = Pending(tiles, panels.degree, self.diagonal[rows], np.full(n, -1), np.zeros(1, dtype=int))
             return _maximize(box, K, pending, self._largest, tol)
         finally:
             self._rooms.put(room)
 
 
-def _maximize(box: Box, K: Array, pending: Pending | None, diagonal: float, tol: float) -> Array:
-    a, g = np.zeros(len(K)), box.t.copy()
+def _maximize(box: Box, K: Array, pending: Pending | None, diagonal: float, tol: float) -> Array | None:
+    a, g = np.zeros(len(box.t)), box.t.copy()
     goal = tol / VIOLATION_MARGIN
     for _ in range(MAX_TRIES):
         subproblem.improve(K, a, g, box.low, box.high, goal, lambda: False, pending)
+        if pending is not None and is_full(K, pending):
+            return None
         now = standing(box, a, g)
         if now.violation <= tol / VIOLATION_MARGIN * now.score_range and now.gap <= tol / GAP_MARGIN:
             break

@@ -19,6 +19,8 @@ class Pending(NamedTuple):
     diagonal: Array
     place: Array
     """Where each point's row is stored, or −1."""
+    stored: Array
+    """Its one entry counts the rows that are stored."""
 
 
 @compiled()
@@ -42,17 +44,18 @@ def row_of(K: Array, pending: Pending | None, i: int) -> Array:
     if pending is None:
         return K[i]
     if pending.place[i] < 0:
-        pending.place[i] = _next_place(pending.place)
+        pending.place[i] = pending.stored[0]
+        pending.stored[0] += 1
         _compute(pending, i, K[pending.place[i]])
     return K[pending.place[i]]
 
 
-@compiled()
-def _next_place(place: Array) -> int:
-    last = -1
-    for k in range(len(place)):
-        last = max(last, place[k])
-    return last + 1
+@compiled(forceinline=True)
+def is_full(K: Array, pending: Pending | None) -> bool:
+    """Tell whether K may have no room for the two rows of another step."""
+    if pending is None:
+        return False
+    return len(K) < min(pending.stored[0] + 2, len(pending.place))
 
 
 @compiled()

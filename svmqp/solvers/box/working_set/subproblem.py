@@ -19,7 +19,7 @@ from scipy.linalg.lapack import dpotrf
 
 from svmqp.numerics.arrays import TINY, Array
 from svmqp.numerics.jit import compiled
-from svmqp.solvers.box.working_set.rows import Pending, row_of
+from svmqp.solvers.box.working_set.rows import Pending, is_full, row_of
 
 MAX_ROUNDS = 40
 """After so many turns of each kind of step, a fresh working set is likely to gain more."""
@@ -54,7 +54,8 @@ def improve(
 ) -> None:
     """Change `a` and `g` in place until the largest violation is at most `goal`, or a round limit is reached.
 
-    If the rows of K are `pending`, every entry starts at a bound, and K is only room for them.
+    If the rows of K are `pending`, every entry starts at a bound, and K is only room for them. If that runs out,
+    this stops for good.
     """
     size = len(a)
     diagonal = K.diagonal()[:size].copy() if pending is None else pending.diagonal
@@ -64,9 +65,11 @@ def improve(
         newton_cost = NEWTON_OVERHEAD + NEWTON_SQUARE_COST * len(free) ** 2 + len(free) ** 3 / CHOLESKY_SPEED
         steps = int(size + newton_cost / size)
         done = _pairwise(K, diagonal, a, g, low, high, goal, steps, FLAT * scale, pending) <= goal or stop()
+        if pending is not None and is_full(K, pending):
+            return
         free = np.flatnonzero((low < a) & (a < high))
         if 1 < len(free) <= (CHEAP_NEWTON if done else size):
-            _newton(K, a, g, low, high, free, free if pending is None else pending.place[free].astype(int), scale)
+            _newton(K, a, g, low, high, free, free if pending is None else pending.place[free], scale)
         if done:
             return
 
@@ -129,7 +132,8 @@ def _pairwise(
             widest = max(widest, np.float64(lead).view(np.int64))
         violation = np.int64(widest).view(np.float64)
         j = best & MAX_SIZE
-        if violation <= goal or count == steps or best == j:  # the last means that the best gain is zero
+        no_gain = best == j
+        if violation <= goal or count == steps or no_gain or is_full(K, pending):
             break
         row_j, up, down = row_of(K, pending, j), high[i] - a[i], a[j] - low[j]
         step = min((top - g[j]) / max(own + diagonal[j] - 2 * row_i[j], flat), up, down)
