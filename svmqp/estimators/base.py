@@ -154,7 +154,7 @@ class Estimator(Stored, BaseEstimator):
         """Say here what the fits did not say where they ran."""
         if notes := [note for fit in fits for note in fit.certificate.notes]:
             warn(notes[0])
-        if any(not fit.certificate.ok and fit.steps >= self.max_iter > 0 for fit in fits):
+        if any(fit.steps >= self.max_iter > 0 and not fit.certificate.ok for fit in fits):
             warn(
                 f"Solver terminated early (max_iter={self.max_iter}).  Consider pre-processing your data with "
                 "StandardScaler or MinMaxScaler.",

@@ -36,7 +36,7 @@ def most_terms(A: Points) -> int:
 
 def largest(values: Any) -> float:
     """Return max |valueᵢ|, or 0 if there are none. NaN propagates."""
-    return float(np.max(np.abs(values), initial=0.0))
+    return float(np.abs(values).max(initial=0.0))
 
 
 def blocks(count: int, size: int) -> list[slice]:

@@ -42,8 +42,9 @@ def accurate_product(A: Any, x: Array | Ball) -> Ball:
     if x.remainder.any():
         rest = rest + A @ x.remainder
     if x.radius.any():
-        is_thin = np.all(x.radius <= THIN * np.abs(x.middle))
-        radius = radius + (THIN * size if is_thin else abs(A) @ x.radius)
+        with np.errstate(divide="ignore", over="ignore"):
+            share = np.max(x.radius / np.abs(np.where(x.radius == 0, 1.0, x.middle)))
+        radius = radius + (share * size if share <= THIN else abs(A) @ x.radius)
     return Ball.of_sum(exact, rest, radius)
 
 

@@ -78,7 +78,7 @@ PRODUCTS_AND_EXP = [
     (accurate_product, "+ count * UNDERFLOW", "", lambda: w.matrices(by_columns, scale=TINY)),
     (accurate_product, "A.radius @ x.magnitude", "0", lambda: w.matrices(by_columns, left=WIDE)),
     (accurate_product, "abs(A) @ x.radius", "0", lambda: w.matrices(by_columns, right=WIDE)),
-    (accurate_product, "THIN * size", "0", w.thin_product),
+    (accurate_product, "share * size", "0", w.thin_product),
     (inner_products, "roundings(d + 1)", "0", lambda: w.pairs_of_rows(w.floats((6, 5)), w.floats((3, 5), 2))),
     (inner_products, "dense(abs(A_head) @ abs(B_tail).T)", "0", lambda: w.pairs_of_rows(SHORT, LONG)),
     (inner_products, "dense(abs(A_tail) @ abs(B).T)", "0", lambda: w.pairs_of_rows(LONG, SHORT)),
