@@ -1,4 +1,4 @@
-"""The seeded problems of the sweep: an ordinary family and an extreme one, over all seven formulations."""
+"""The seeded problems of the sweep: an ordinary family and an extreme one, over all the built-in formulations."""
 
 from dataclasses import dataclass, field
 
@@ -17,10 +17,11 @@ FORMULATIONS = (
     "least-squares",
     "crammer-singer",
     "weston-watkins",
+    "nu-svr",
 )
 """Seeds take these in turn. The hard margin and the two multiclass methods each have a turn of their own."""
 MULTICLASS = ("crammer-singer", "weston-watkins")
-REGRESSIONS = ("svr", "least-squares")
+REGRESSIONS = ("svr", "nu-svr", "least-squares")
 UNIX_TIME = 1.7e9
 """A recent time stamp, in seconds."""
 
@@ -54,6 +55,8 @@ class Problem:
                 return svmqp.NuSVM(X, y, self.nu, **common)
             case "svr":
                 return svmqp.EpsilonSVR(X, y, self.C, self.epsilon, **common)
+            case "nu-svr":
+                return svmqp.NuSVR(X, y, self.nu, self.C, **common)
             case "least-squares":
                 return svmqp.KernelLeastSquares(X, y, self.C, **common)
         return svmqp.MulticlassSVM(X, y, self.C, method=self.formulation, **common)
@@ -79,7 +82,7 @@ def ordinary(seed: int) -> Problem:
     """Draw C from 1e-4 to 1e4 and feature scales from 1e-3 to 1e3, with offsets, duplicates, ties and imbalance."""
     rng = np.random.default_rng([1, seed])
     kind = rng.choice(["linear", "rbf", "polynomial"], p=[0.5, 0.3, 0.2])
-    problem = _unscaled(rng, seed, max_features={"linear": None, "rbf": None, "polynomial": 5}[kind])
+    problem = _unscaled(rng, formulation_of(seed), max_features={"linear": None, "rbf": None, "polynomial": 5}[kind])
     problem.X = _in_units(rng, problem.X, may_shift=problem.bias)
     if kind != "linear":
         problem.kernel = _rbf(rng, problem.X) if kind == "rbf" else _polynomial(rng, problem.X)
@@ -92,11 +95,11 @@ def ordinary(seed: int) -> Problem:
     return problem
 
 
-def extreme(seed: int) -> Problem:
+def extreme(seed: int, formulation: str | None = None) -> Problem:
     """Draw time stamps, offsets and outliers to 1e12, C from 1e-12 to 1e12, composite kernels and optima of zero."""
     rng = np.random.default_rng([2, seed])
     kind = rng.choice(["linear", "single", "composite"], p=[0.4, 0.25, 0.35])
-    problem = _unscaled(rng, seed, max_features=None if kind == "linear" else 3)
+    problem = _unscaled(rng, formulation or formulation_of(seed), max_features=None if kind == "linear" else 3)
     if rng.random() < 0.5:
         problem.X = _in_units(rng, problem.X, may_shift=True)
     for _ in range(rng.choice(3, p=[0.2, 0.6, 0.2])):
@@ -130,9 +133,8 @@ def formulation_of(seed: int) -> str:
     return FORMULATIONS[seed % len(FORMULATIONS)]
 
 
-def _unscaled(rng, seed, max_features) -> Problem:
+def _unscaled(rng, formulation, max_features) -> Problem:
     """Draw points and targets of size about 1. Without `max_features`, some have more features than points."""
-    formulation = formulation_of(seed)
     k = int(rng.integers(2, 5)) if formulation in MULTICLASS else 2
     n = int(rng.integers(2 * k, 80 // k + 1))
     wide = max_features is None and rng.random() < 0.2

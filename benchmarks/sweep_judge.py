@@ -26,7 +26,7 @@ BELOW_FLOATS = arb(2) ** -1100
 
 @dataclass
 class Claim:
-    """What one report or certificate says. `answer` is the (w, b, ρ) that its upper bound must cover."""
+    """What one report or certificate says. `answer` is the (w, b, ρ or ε) that its upper bound must cover."""
 
     name: str
     ok: bool
@@ -41,7 +41,8 @@ class Claim:
         """Read a report. Its w and b are those of the first of its `solutions`."""
         first = solutions[0]
         w = first.w if has_features(problem.kernel) else first.candidate.w.u
-        answer = w, first.b, first.rho if problem.formulation == "nu" else None
+        width = {"nu": "rho", "nu-svr": "epsilon"}.get(problem.formulation)
+        answer = w, first.b, getattr(first, width) if width else None
         details = " ".join(check.detail for check in report.checks)
         zero = re.search(r"optimum is zero.*? relative to (\d[\d.]*(?:e[-+]?\d+)?)", details)
         objectives = [solution.objective for solution in solutions]
@@ -107,7 +108,7 @@ def judge(problem: Problem, claims: list[Claim], lam=None) -> Judgement:
 
 
 def _tightened(problem: Problem, lower: arb, upper: arb) -> Judgement:
-    """Use the objective of 0 at a point that is always feasible: w = 0 and ρ = 0 where there is a ν, and else λ = 0."""
+    """Use the objective of 0 at a point that is always feasible: w = 0 and ρ = 0, or λ = λ* in ν-SVR, or λ = 0."""
     if problem.formulation in ("nu", "one-class"):
         return Judgement(lower, min(upper, arb(0)))
     return Judgement(max(lower, arb(0)), upper)

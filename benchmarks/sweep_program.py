@@ -1,7 +1,7 @@
 """A problem's primal and dual objectives, from the caller's exact floats, in Arb's ball arithmetic.
 
 Every formulation is a list of margins. Margin j asks that aⱼᵀf(xᵢ) + (Eᵀβ)ⱼ ≥ pⱼ at one point i, where f = Wᵀφ holds
-the scores and β the biases and ρ. Its shortfall sⱼ costs cⱼ·max(sⱼ, 0), or half of cⱼ·max(sⱼ, 0)².
+the scores and β the biases, ρ and ε. Its shortfall sⱼ costs cⱼ·max(sⱼ, 0), or half of cⱼ·max(sⱼ, 0)².
 
     primal   min ½‖W‖² + eᵀβ + the costs
     dual     max pᵀλ − ½‖Σ λⱼ·φ(xᵢ)aⱼᵀ‖²   s.t. Eλ = e,  0 ≤ λ ≤ c
@@ -49,6 +49,11 @@ class Program:
         elif name == "nu":
             price = 1 / weights.sum()
             self.E, self.e = np.ones((1, len(self.point)), dtype=int), [fractions(problem.nu)]
+        elif name == "nu-svr":  # 1ᵀ(λ + λ*) = Cνn, of which 1ᵀ(λ − λ*) = 0 gives each side of the tube a half
+            total = price * fractions(problem.nu) * weights.sum()
+            self.E, self.e = np.ones((1, len(self.point)), dtype=int), [total]
+            if problem.bias:
+                self.E, self.e = np.array([self.a[:, 0] > 0, self.a[:, 0] < 0], dtype=int), [total / 2, total / 2]
         self.cost = weights[self.point] * price
 
     def _state_single_output(self):
@@ -107,17 +112,22 @@ class Program:
             paid = [reduce(arb.max, of_point) for of_point in paid.reshape(-1, self.a.shape[1])]
         return squared_norm / 2 + sum(e * offset for e, offset in zip(self.e, beta, strict=True)) + sum(paid)
 
-    def primal_value_of_answer(self, w, b, rho=None) -> arb:
-        """Return the primal objective at floats. Without a finite Φ, `w` holds the coefficients of an expansion."""
+    def primal_value_of_answer(self, w, b, width=None) -> arb:
+        """Return the primal objective at floats. `width` is the ρ of a ν-SVM, or the ε of ν-SVR.
+
+        Without a finite Φ, `w` holds the coefficients of an expansion.
+        """
         name = self.problem.formulation
-        if not all(np.isfinite(part).all() for part in (w, b, rho or 0)):
+        if not all(np.isfinite(part).all() for part in (w, b, width or 0)):
             return INFINITY
         w, b = balls(np.reshape(w, (len(w), -1))), balls(np.atleast_1d(b))
         explicit = has_features(self.problem.kernel)
         scores = product(self.Phi if explicit else self.K, w)
         squared_norm = (w * (w if explicit else scores)).sum()
         if name == "nu":
-            beta = [b[0] - rho, -b[0] - rho] if self.problem.bias else [-arb(rho)]
+            beta = [b[0] - width, -b[0] - width] if self.problem.bias else [-arb(width)]
+        elif name == "nu-svr":
+            beta = [b[0] + width, -b[0] + width] if self.problem.bias else [arb(width)]
         elif self.problem.bias:
             beta = b[1:] - b[0] if name in MULTICLASS else b
         else:

@@ -42,6 +42,7 @@ def test_a_slice_has_no_miss_and_no_false_ok(family):
         (on_a_line("squared-hinge"), Fraction(2, 11)),  # the largest 2λ − 9λ²/2 − λ²
         (on_a_line("least-squares"), Fraction(2, 11)),
         (on_a_line("svr", epsilon=0.5), Fraction(1, 18)),  # w = 1/3
+        (on_a_line("nu-svr", C=0.125, nu=0.5), Fraction(55, 512)),  # α = ±Cν, so 2/16 − 9/512
         (on_a_line("nu", nu=0.5), Fraction(-9, 32)),  # w = 3/4
         (on_a_line("one-class", nu=0.75), Fraction(-1, 2)),  # λ = (2/3, 1/3)
         (on_a_line("crammer-singer", y=(0, 1)), Fraction(1, 9)),  # W = (−1/3, 1/3)
@@ -103,7 +104,7 @@ def test_a_crash_fails_the_sweep(monkeypatch, capsys):
     assert sweep.main(arguments) == 0
     monkeypatch.setattr(Problem, "svm", lambda problem: 1 / 0)
     assert sweep.main(arguments) == 1
-    assert "crash: extreme seed 12, nu: cross_check: ZeroDivisionError" in capsys.readouterr().out
+    assert "crash: extreme seed 13, nu: cross_check: ZeroDivisionError" in capsys.readouterr().out
 
 
 def test_a_wide_enclosure_is_reported(monkeypatch):
@@ -123,4 +124,4 @@ def test_the_bounds_of_a_given_answer():
 @pytest.mark.parametrize("seed", [928, 1450])
 def test_a_hard_margin_whose_multipliers_overflow_or_vanish_fails_without_a_crash(seed):
     with contextlib.suppress(svmqp.NotSeparableError):
-        assert not FAMILIES["extreme"](seed).svm().solve().certificate.ok
+        assert not FAMILIES["extreme"](seed, "hard-margin").svm().solve().certificate.ok
