@@ -16,7 +16,7 @@ from svmqp.routes.answer_map import Entries, variables_by_name
 from svmqp.routes.finish import best_of, conclude
 from svmqp.routes.limits import require_size, size_problem
 from svmqp.routes.normalization import Normalization
-from svmqp.routes.rounds import Answer, rounds_pay, solve_in_rounds
+from svmqp.routes.rounds import Answer, rounds_pay, solve_in_rounds, solve_without_repeats
 from svmqp.routes.separability import require_separable
 from svmqp.routes.sides import Side
 from svmqp.solvers.qp import external, pipeline
@@ -44,8 +44,10 @@ def solve_normalized(side: Side[Any], options: SolveOptions) -> Solution:
 
 
 def _attempts(side: Side[Any], options: SolveOptions) -> Iterator[Answer]:
-    """Yield the answer of the rounds, if they pay, and then those of the whole statement, if it can be held."""
+    """Yield the answers without repeats and of the rounds, if those pay, and then those of the whole statement."""
     problem = side.problem
+    if options.refine:
+        yield from solve_without_repeats(side, lambda small: _normalized_answers(small, options))
     if options.refine and rounds_pay(problem):
         if answer := solve_in_rounds(side, lambda small: _first_converged(_normalized_answers(small, options))):
             yield answer

@@ -6,6 +6,7 @@ A guess is a vector `side` with −1 for an entry at its lower bound, +1 at its 
 import numpy as np
 
 from svmqp.numerics.arrays import EPS, TINY, Array
+from svmqp.numerics.products import accurate_product
 from svmqp.solvers.qp.newton import factorize
 from svmqp.solvers.qp.saddle import Saddle
 from svmqp.solvers.stage import Stage
@@ -34,6 +35,8 @@ FEW_CHANGES = 0.03
 """So does a step that changes under this share of the free entries."""
 SAFE_STEP = 1 / 4
 """None is taken if a step down its slope moves each free entry by less than this share of its way to a bound."""
+POLISHES = 2
+"""Steps on accurate slopes. The second removes what damping left of the first."""
 NEAR_BOUND = 1e-11
 """A free entry within this share of its size from a bound is tried on the bound, where degenerate solutions put it."""
 
@@ -56,6 +59,20 @@ def finish(saddle: Saddle, v: Array, side: Array, budget: int) -> tuple[Array, S
         return search.last, Stage("did not converge", converged=False)
     v = search.snap(*found)
     return v, Stage("1 step" if search.guesses == 1 else f"{search.guesses} steps", search.guesses)
+
+
+def polish(saddle: Saddle, v: Array) -> Array:
+    """Correct the last digits of a solution, with slopes that are summed accurately.
+
+    The rounding errors of many equal terms do not cancel, so at repeated points a plain sum loses a digit or two.
+    """
+    search = _Search(saddle, v)
+    is_flat = np.abs(saddle.slope(v)) <= INWARD * search.noise(v)
+    free = np.flatnonzero(search.movable & (is_flat | ((saddle.lower < v) & (v < saddle.upper))))
+    step, v = factorize(saddle, free, search.scales, np.full(len(free), DAMPINGS[0])), v.copy()
+    for _ in range(POLISHES):
+        v[free] += step((saddle.sign * (accurate_product(saddle.S, v) + saddle.c).middle)[free])
+    return search.clip(v)
 
 
 def approach(saddle: Saddle, v: Array, side: Array) -> tuple[Array, Array, Stage]:

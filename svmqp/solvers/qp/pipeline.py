@@ -59,6 +59,10 @@ def answers(
     start = np.zeros(len(saddle.c)) if rough is None else units.restore(sketch.restore(rough))[conditions.kept]
     for v, more in _refinements(saddle, np.clip(start, saddle.lower, saddle.upper), bool(sketch)):
         yield conditions.restore(v), stages | more
+        if all(stage.converged for stage in more.values()):
+            with np.errstate(all="ignore"):
+                polished = active_set.polish(saddle, v)
+            yield conditions.restore(polished), stages | more | {"polish": Stage("the last digits, by accurate sums")}
 
 
 def _refinements(saddle: Saddle, start: Array, sketched: bool) -> Iterator[tuple[Array, dict[str, Stage]]]:
