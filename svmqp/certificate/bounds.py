@@ -70,6 +70,9 @@ def interval(form: StandardForm, primal_values: list[Ball], dual: Ball | None) -
     lower = -np.inf if dual is None or np.isnan(dual.low) else float(dual.low)
     if not any(form.exact_e) and np.all((form.low <= 0) & (form.high >= 0)):
         lower = max(lower, 0.0)  # λ = 0 is feasible, and D(0) = 0
+    elif form.fills_pairs:  # with α = 0, D = Σ λ·(p + p*), and Σ λ is half of the last entry of e
+        least = float(np.min((form.exact_p[:, 0] + form.exact_p[:, 1]).low[form.used[:, 0]]))
+        lower = max(lower, float((Ball.of_fractions(form.exact_e[-1:]) * least * 0.5).low[0]))
     return lower, np.inf if np.isnan(upper) else upper
 
 

@@ -21,6 +21,7 @@ import scipy.sparse as sp
 from svmqp.errors import DataError
 from svmqp.numerics.arrays import Array, largest
 from svmqp.numerics.ball import Ball
+from svmqp.numerics.exact import exact_sum
 from svmqp.storage import Stored
 
 ZERO_SHARE = 1e-6
@@ -90,6 +91,16 @@ class StandardForm(Stored):
     def is_box(self) -> bool:
         """Whether the dual has only a box and at most one equality, which is what the working-set method solves."""
         return self.outputs == 1 and len(self.e) <= 1 and not self.ridge.any()
+
+    @cached_property
+    def fills_pairs(self) -> bool:
+        """Whether λ = λ* can meet the equalities, as in ν-SVR, by filling one share of every box. Then α = 0."""
+        if self.p.shape[1:] != (2,) or self.outputs > 1 or not len(self.e) or self.ridge.any() or self.low.any():
+            return False
+        *others, total = self.exact_e
+        opposite = not (self.A @ np.ones(self.p.size)).any() and np.array_equal(self.E[:-1, ::2], -self.E[:-1, 1::2])
+        alike = np.array_equal(*self.high.T) and np.isfinite(self.high).all() and np.all(self.E[-1] == 1)
+        return bool(opposite and alike and not any(others) and 0 < total <= self.C * exact_sum(self.high.ravel()))
 
     @cached_property
     def used(self) -> Array:

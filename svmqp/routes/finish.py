@@ -105,6 +105,7 @@ def _as_zero(judgement: Judgement) -> Judgement | None:
         zero = Candidate(w, np.zeros(len(form.e)), r.lam)
         cleared = judge(Residuals.of(problem, zero, zero, r.recovered), tol)
     else:
-        zero = candidate_from(problem, np.zeros(r.lam.shape), EXACT, w=w)
+        share = form.e[-1] / form.upper.sum() if form.fills_pairs else 0.0  # either way α = 0
+        zero = candidate_from(problem, share * form.upper if share else np.zeros(r.lam.shape), EXACT, w=w)
         cleared = judge(Residuals.of(problem, zero, zero), tol)
     return cleared if cleared.report.ok else None

@@ -40,6 +40,9 @@ def mended(judgement: Judgement) -> Judgement | None:
     if report.ok and miss <= CLOSE_ENOUGH * allow.score:
         return None
     last_digits = allow.last_digits_of_w * allow.radius + largest(r.problem.space.score_resolution(r.primal.w.u))
+    if r.form.outputs == 1 and r.lam.ndim == 2:  # λ and λ* can both be far larger than α, which then has few digits
+        cancelled = np.abs(r.lam).sum(axis=1) - np.abs(r.form.alpha(r.lam))
+        last_digits += EPS * float(cancelled @ r.problem.space.radii) * allow.radius
     if not miss <= ONLY_ROUNDING * (last_digits + SOLVER_DIGITS * allow.score_scale):
         return None
     if not report.ok and not r.recovered.sharpened and _rounding_matters(r, allow.gap):

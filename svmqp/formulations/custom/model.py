@@ -5,6 +5,7 @@ from typing import Any
 
 from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.certificate.report import Report
+from svmqp.certificate.tolerances import LAST_DIGITS
 from svmqp.display.activity import showing_activity
 from svmqp.formulations.base import Model
 from svmqp.formulations.custom import box, dual_side, other_answers
@@ -15,6 +16,7 @@ from svmqp.formulations.custom.primal_side import Primal
 from svmqp.formulations.custom.statements import ADVICE, CustomStatement
 from svmqp.inputs.parameters import as_flag, as_positive, as_tolerance
 from svmqp.kernels.spaces import ExplicitSpace
+from svmqp.numerics.arrays import largest
 from svmqp.routes.finish import warn_if_uncertified
 from svmqp.routes.through_cvxpy import SolveOptions
 
@@ -153,9 +155,17 @@ class CustomModel(Model):
         solution = box.in_users_terms(self.analysis, standard, tol)
         if standard.certificate.ok and not solution.certificate.ok and not self.posed.excess:
             return self.primal().solve(tol=tol)  # the standard form is not this primal's after all
+        if not solution.certificate.ok and not self.posed.excess and time_limit is None and _is_level(self.analysis):
+            return self.primal().solve(tol=tol)  # CVXPY rounded the targets' multiples, so the box is not quite level
         if not is_compared:
             solution.certificate.notes.append(READ_ON_FEW_FEATURES)
         if has_own_dual:
             solution.certificate.notes.append("The dual that was given is too large to state, so it was not checked.")
         warn_if_uncertified(solution, advice)
         return solution
+
+
+def _is_level(analysis: Analysis) -> bool:
+    """Whether all the kinks of the losses are at one score but for rounding, as they are with constant targets."""
+    losses = analysis.losses
+    return losses is not None and largest(losses.form.p) < LAST_DIGITS * abs(losses.task.offset)

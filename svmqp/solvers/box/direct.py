@@ -17,6 +17,27 @@ from svmqp.solvers.stage import Stage
 
 def attempts(box: Box, Z: Points, watch: Watch) -> Iterator[tuple[Array, Array, dict[str, Stage]]]:
     """Yield ever better answers a, each with its (w, b) and the stages that led to it."""
+    joined, entry = _joined(box)
+    for a, w_and_b, stages in _attempts(joined, Z, watch):
+        yield np.clip(a[entry], box.low, box.high), w_and_b, stages
+
+
+def _joined(box: Box) -> tuple[Box, Array]:
+    """Make one entry of two that differ only in their sign, as λ and −λ* do when ε = 0. Return where each one went.
+
+    An interior-point method would leave both far from zero, and their sum would lose its digits.
+    """
+    order = np.lexsort((box.low, box.t, box.point))
+    below, above = order[:-1], order[1:]
+    meet = (box.high[below] == 0) & (box.low[above] == 0) & (box.low[below] < 0) & (box.high[above] > 0)
+    pairs = meet & (box.point[below] == box.point[above]) & (box.t[below] == box.t[above])
+    owner, low = np.arange(len(box.t)), box.low.copy()
+    owner[below[pairs]], low[above[pairs]] = above[pairs], box.low[below[pairs]]
+    kept, entry = np.unique(owner, return_inverse=True)
+    return Box(box.point[kept], box.t[kept], low[kept], box.high[kept], box.total), entry
+
+
+def _attempts(box: Box, Z: Points, watch: Watch) -> Iterator[tuple[Array, Array, dict[str, Stage]]]:
     d, biases = Z.shape[1], 0 if box.total is None else 1
     rows = -sp.hstack([sp.csr_array(Z)[box.point], sp.csr_array(np.ones((len(box.t), biases)))], format="csr")
     curvature = sp.diags_array(np.repeat([1.0, 0.0], [d, biases]), format="csr")
