@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from random_programs import as_problem, by_clarabel, random_box, random_qp, values
+from sklearn.datasets import load_breast_cancer
 
 from svmqp.solvers.box import direct
 from svmqp.solvers.box.working_set.features import FeatureGram
 from svmqp.solvers.box.working_set.method import maximize
-from svmqp.solvers.qp import active_set, interior, pipeline
+from svmqp.solvers.qp import active_set, interior, pipeline, sketch
 from svmqp.solvers.qp.reductions import ToSaddle
 
 
@@ -38,6 +39,27 @@ def test_the_pipeline_finishes_what_osqp_only_began():
     stages = next(pipeline.attempts(problem, "OSQP", {"max_iter": 3}, refine=True))
     assert stages["OSQP"].steps == 3 and all(stage.converged for stage in stages.values())
     assert_allclose(values(problem), by_clarabel(qp), atol=1e-7)
+
+
+def test_a_sketch_that_the_finish_cannot_mend_gives_way_to_the_true_qp(monkeypatch):
+    """The unknowns are nonnegative coefficients of the columns of an unscaled Gram matrix, which no diagonal mimics."""
+    monkeypatch.setattr(sketch, "RANK", 20)
+    monkeypatch.setattr(sketch, "WORTH_CUTTING", 1_000)
+    X, labels = (part[:100] for part in load_breast_cancer(return_X_y=True))
+    y, a, b, s = 2.0 * labels - 1, cp.Variable(100), cp.Variable(), cp.Variable(100)
+    margins = cp.multiply(y, (X @ X.T * y) @ a + b)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(a) / 2 + cp.sum(s)), [margins >= 1 - s, s >= 0, a >= 0])
+    attempts = pipeline.attempts(problem, "OSQP", {}, refine=True)
+    assert any(stages["active set"].converged for stages in attempts)
+    assert problem.objective.value == pytest.approx(problem.solve(cp.CLARABEL), rel=1e-6)
+
+
+def test_a_long_diagonal_is_not_sketched(monkeypatch):
+    monkeypatch.setattr(sketch, "WORTH_CUTTING", 10)
+    x, target = cp.Variable(30), np.linspace(-1, 1, 30)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(x) / 2 - target @ x), [x >= 0])
+    assert "sketch" not in next(pipeline.attempts(problem, "OSQP", {}, refine=True))
+    assert_allclose(x.value, np.maximum(target, 0), atol=1e-12)
 
 
 def test_an_infeasible_problem_does_not_converge():

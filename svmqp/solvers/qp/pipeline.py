@@ -13,7 +13,7 @@ from svmqp.solvers.qp.matrices import QP, ToMatrices
 from svmqp.solvers.qp.newton import step_cost
 from svmqp.solvers.qp.reductions import ChangeUnits, ToSaddle
 from svmqp.solvers.qp.saddle import Saddle
-from svmqp.solvers.qp.sketch import CUTS, RANK, Sketch
+from svmqp.solvers.qp.sketch import CUTS, RANK, CutColumns, CutRows, Sketch
 from svmqp.solvers.stage import Stage
 
 SEARCH_TIME = 10
@@ -22,6 +22,7 @@ MIN_GUESSES, MAX_GUESSES = 30, 300
 """The limits on that search, since its time is only an estimate."""
 COSTLY_STEP = 5e7
 """Past this `step_cost`, a guess is too large to mend by single changes in that time."""
+POLISH = Stage("the last digits, by accurate sums")
 
 
 def attempts(problem: cp.Problem, solver: str, options: dict[str, Any], refine: bool) -> Iterator[dict[str, Stage]]:
@@ -30,17 +31,18 @@ def attempts(problem: cp.Problem, solver: str, options: dict[str, Any], refine: 
     The caller judges each answer, and stops when one is good enough.
     """
     matrices = ToMatrices(problem)
-    for v, stages in answers(matrices.reduced, solver, options, refine, may_sketch=True):
+    for v, stages in answers(matrices.reduced, solver, options, refine):
         matrices.restore(v)
         yield stages
 
 
 def answers(
-    qp: QP, solver: str, options: dict[str, Any], refine: bool, may_sketch: bool = False
+    qp: QP, solver: str, options: dict[str, Any], refine: bool, hasty: bool = False
 ) -> Iterator[tuple[Array, dict[str, Stage]]]:
     """Yield ever better answers v = (x, y) to a QP, each with the stages that led to it.
 
-    A sketch suits the built-in statements. In a user's own, it can be a start that the finish does not recover from.
+    The solver gets a sketch of a large dense QP. If the finish never converges from that start, it gets the QP itself.
+    A `hasty` caller also gets the inexact answer that a sketch leads to, before the costly interior-point steps.
     """
     conditions = ToSaddle(qp)
     saddle = conditions.reduced
@@ -52,20 +54,25 @@ def answers(
         yield units.restore(v), {solver: stage}
         return
 
-    sketch = Sketch(units.reduced, CUTS if may_sketch else ())
-    rough, stage = external.run(sketch.reduced, solver, options, rough=True)
-    stages = {"sketch": Stage(f"rank {RANK} and a diagonal")} if sketch else {}
-    stages[solver] = stage
-    start = np.zeros(len(saddle.c)) if rough is None else units.restore(sketch.restore(rough))[conditions.kept]
-    for v, more in _refinements(saddle, np.clip(start, saddle.lower, saddle.upper), bool(sketch)):
-        yield conditions.restore(v), stages | more
-        if all(stage.converged for stage in more.values()):
-            with np.errstate(all="ignore"):
-                polished = active_set.polish(saddle, v)
-            yield conditions.restore(polished), stages | more | {"polish": Stage("the last digits, by accurate sums")}
+    is_diagonal = np.diff(qp.P.indptr).max(initial=0) <= 1  # such a P has nothing to cut, however large it is
+    for cuts in ((CutColumns, CutRows) if is_diagonal else CUTS, ()):
+        sketch, converged = Sketch(units.reduced, cuts), False
+        rough, stage = external.run(sketch.reduced, solver, options, rough=True)
+        stages = {"sketch": Stage(f"rank {RANK} and a diagonal")} if sketch else {}
+        stages[solver] = stage
+        start = np.zeros(len(saddle.c)) if rough is None else units.restore(sketch.restore(rough))[conditions.kept]
+        for v, more in _refinements(saddle, np.clip(start, saddle.lower, saddle.upper), bool(sketch), hasty):
+            yield conditions.restore(v), stages | more
+            if all(stage.converged for stage in more.values()):
+                converged = True
+                with np.errstate(all="ignore"):
+                    polished = active_set.polish(saddle, v)
+                yield conditions.restore(polished), stages | more | {"polish": POLISH}
+        if converged or not sketch:
+            return
 
 
-def _refinements(saddle: Saddle, start: Array, sketched: bool) -> Iterator[tuple[Array, dict[str, Stage]]]:
+def _refinements(saddle: Saddle, start: Array, sketched: bool, hasty: bool) -> Iterator[tuple[Array, dict[str, Stage]]]:
     """Try the active set straight from `start`, and then after interior-point steps."""
     movable = saddle.lower < saddle.upper
     with np.errstate(all="ignore"):
@@ -77,7 +84,7 @@ def _refinements(saddle: Saddle, start: Array, sketched: bool) -> Iterator[tuple
             nearer, side, stages["damped steps"] = active_set.approach(saddle, start, side)
         v, stage = active_set.finish(saddle, nearer, side, int(budget) if step < COSTLY_STEP else 0)
     has_bounds = (np.isfinite([saddle.lower, saddle.upper]) & movable).any()
-    if stage.converged or not has_bounds:  # with no bounds, the interior-point method has nothing to add
+    if stage.converged or (sketched and hasty) or not has_bounds:  # interior-point steps add nothing with no bounds
         yield v, stages | {"active set": stage}
     for attempt in interior.finishes(saddle, start):
         yield attempt.v, attempt.stages
