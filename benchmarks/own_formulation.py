@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from sklearn.datasets import make_classification
 
 import svmqp
 from svmqp import kernels
 from svmqp.primal import soft_margin_primal
 
-REPEATS, WARM_UP_POINTS = 3, 4_000
+REPEATS, WARM_UP_POINTS, CROSS_CHECKED = 3, 4_000, (2_000, 10_000)
 
 
 def pinball(X: Any, y: Any, C: float, tau: float) -> cp.Problem:
@@ -33,6 +34,17 @@ def timed(name: str, solve: Callable[[], Any], repeats: int) -> float:
     return min(times)
 
 
+def cross_checks(n: int) -> None:
+    """Time the cross-check on two clouds that overlap little, so that 10% to 15% of the points are support vectors."""
+    rng = np.random.default_rng(0)
+    y = rng.choice([-1.0, 1.0], n)
+    X = rng.normal(size=(n, 20)) + 0.45 * y[:, None]
+    for name, made in (("SVM", svmqp.SVM), ("its primal, formulated", svmqp.formulate(soft_margin_primal))):
+        start = time.process_time()
+        report = made(X, y, kernel=kernels.RBF(), C=1.0).cross_check()
+        print(f"{name:<24}{time.process_time() - start:7.2f} s   cross-check of {n:,} points: {report.ok}", flush=True)
+
+
 def main(n: int) -> None:
     X, y = make_classification(n, 20, n_informative=10, flip_y=0.05, random_state=0)
     kernel, Own, Pinball = kernels.RBF(), svmqp.formulate(soft_margin_primal), svmqp.formulate(pinball)
@@ -41,6 +53,8 @@ def main(n: int) -> None:
     own = timed("its primal, formulated", lambda: Own(X, y, kernel=kernel, C=1.0).solve(progress=False), REPEATS)
     timed("pinball, τ = 0.5", lambda: Pinball(X, y, kernel=kernel, C=1.0, tau=0.5).solve(progress=False), 1)
     print(f"formulated / built in: {own / built_in:.2f}")
+    for size in CROSS_CHECKED:
+        cross_checks(size)
 
 
 if __name__ == "__main__":

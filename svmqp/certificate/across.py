@@ -86,14 +86,13 @@ def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> It
 
     must_match = is_unique or not any(c.name == OPTIMAL_W and c.residual <= tol for c in dual.certificate.checks)
 
-    w = primal.w
     farthest = np.sqrt(2 * tol * primal.answer.objective_scale)
     last_digits = min(SUM_DIGITS * max(_sum_of_terms(primal), _sum_of_terms(dual)), farthest)
     if abs(primal.objective) <= tol * primal.answer.objective_scale:
         # At an optimum of zero, w may be only rounding. It must then be too short to move the score of any point.
         unseen = tol * primal.answer.score_scale / (largest(primal.problem.space.radii) or 1.0)
         last_digits = max(last_digits, min(unseen, farthest))
-    distance, length = float(np.linalg.norm(w - dual.w)), float(np.linalg.norm(w))
+    distance, length = _distance_and_length(primal, dual)
     yield check(dual.answer.formula, distance, share * length + last_digits), must_match
 
     difference = primal.training_scores - dual.training_scores
@@ -110,6 +109,15 @@ def _comparisons(primal: CustomSolution, dual: CustomSolution, tol: float) -> It
         yield check("the biases match", miss, tolerance.mean(), detail), is_unique and interval is not None
         difference = difference - shift
     yield check("equal scores", np.abs(difference), tolerance), must_match
+
+
+def _distance_and_length(primal: CustomSolution, dual: CustomSolution) -> tuple[float, float]:
+    """Return ‖w − w′‖ and ‖w‖. Where a side has no w but only its α, the kernel gives them, with no factor of K."""
+    space, u = primal.problem.space, primal.function.u
+    if all(value is not None for side in (primal, dual) for value in side.answer.values.values()):
+        return float(np.linalg.norm(primal.w - dual.w)), float(np.linalg.norm(primal.w))
+    distance, length = (np.sqrt(abs(space.squared_norm(space.weights(v)).middle)) for v in (u - dual.function.u, u))
+    return float(distance), float(length)
 
 
 def _sum_of_terms(solution: CustomSolution) -> float:

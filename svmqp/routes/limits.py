@@ -10,6 +10,8 @@ MAX_POINTS, MAX_ENTRIES = 100_000, 10_000_000
 """The rows and the entries of an explicit Φ, which CVXPY copies several times."""
 MAX_SCORED_KERNELS, MAX_SCORED_FEATURES = 100_000, 1_000_000
 """The limits above are for one statement. Rounds state few points, but score them all: through the kernel, or Φ."""
+MAX_STAND_IN_POINTS, MAX_STAND_IN_ENTRIES = 50_000, 60_000_000
+"""The rounds of a user's own formulation state every point. Its features are mostly zero, but are held as dense."""
 
 
 def size_problem(problem: Problem) -> str | None:

@@ -18,6 +18,7 @@ from svmqp.routes.null_space import WithoutNullSpace
 from svmqp.routes.through_cvxpy import SolveOptions
 from svmqp.solvers.qp import conic, external, pipeline
 from svmqp.solvers.qp.matrices import QP
+from svmqp.solvers.qp.reductions import ToSaddle
 from svmqp.solvers.qp.substitutions import ShiftSlacks, SubstitutePairs
 from svmqp.solvers.stage import Stage
 
@@ -40,7 +41,7 @@ def solve(program: MatrixProgram, options: SolveOptions, what: str) -> Solved:
     """
     with np.errstate(all="ignore"):
         attempts = _attempts(program, options, what)
-        return _first_certified(attempts) if options.refine else next(attempts)
+        return _first_certified(attempts) if options.refine and not options.hasty else next(attempts)
 
 
 def optimal_range(optimality: Optimality, column: int, fixed: Array) -> tuple[Array, Array] | None:
@@ -72,6 +73,13 @@ def optimal_range(optimality: Optimality, column: int, fixed: Array) -> tuple[Ar
             return None
         steps.append(step)
     return steps[0], steps[1]
+
+
+def always_free(program: MatrixProgram) -> int:
+    """Count the unknowns of a QP that no bound can hold, once its slacks are folded. Each step solves for them all."""
+    pairs = SubstitutePairs(QP(program.P, program.q, program.A, program.b, program.equalities))
+    saddle = ToSaddle(ShiftSlacks(pairs.reduced).reduced).reduced
+    return int(np.sum(np.isinf(saddle.lower) & np.isinf(saddle.upper)))
 
 
 def _attempts(program: MatrixProgram, options: SolveOptions, what: str) -> Iterator[Solved]:
@@ -107,9 +115,11 @@ def _as_qp(program: MatrixProgram, options: SolveOptions) -> Iterator[Solved]:
 
 def _answers(qp: QP, options: SolveOptions) -> Iterator[tuple[Array, dict[str, Stage]]]:
     if smaller := WithoutNullSpace.of(qp):
-        for v, stages in pipeline.answers(smaller.reduced, options.solver, options.for_solver, options.refine):
+        for v, stages in pipeline.answers(
+            smaller.reduced, options.solver, options.for_solver, options.refine, options.hasty
+        ):
             yield smaller.restore(v), stages
-    yield from pipeline.answers(qp, options.solver, options.for_solver, options.refine)
+    yield from pipeline.answers(qp, options.solver, options.for_solver, options.refine, options.hasty)
 
 
 def _newton_steps(start: Solved) -> Iterator[Solved]:

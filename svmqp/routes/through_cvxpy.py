@@ -33,6 +33,8 @@ class SolveOptions(NamedTuple):
     tol: float
     refine: bool
     for_solver: dict[str, Any]
+    hasty: bool = False
+    """Whether to take the first answer, exact or not. It is for a round that only chooses the points of the next."""
 
 
 def solve_normalized(side: Side[Any], options: SolveOptions) -> Solution:

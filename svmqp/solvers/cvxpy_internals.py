@@ -42,6 +42,7 @@ Huber: Any = type(cp.huber(0))  # since CVXPY 1.10, `huber` is a function that c
 PACKED_ATTRIBUTES = ("diag", "symmetric", "PSD", "NSD", "sparsity")  # such a variable has fewer columns than entries
 OSQP_SOLVED = 1  # OSQP's code for the status "solved"
 ROUNDED_EIGENVALUE = 1e-13  # a negative eigenvalue up to this share of the largest is the rounding of eigvalsh
+LARGE_MATRIX, MOSTLY_ZERO = 100_000, 0.25  # past this size, and under this share of nonzeros, sparse is quicker
 
 
 def store_solution(problem: cp.Problem, values: dict[int, Array], optimal: bool) -> None:
@@ -177,6 +178,22 @@ def write_squares_plainly(problem: cp.Problem) -> None:
             elif needs_cones and (factored := _as_factored(argument)) is not None:
                 node.args[index] = factored
         waiting += [(part, needs_cones or not isinstance(part, AffAtom)) for part in node.args]
+
+
+def drop_zeros(problem: cp.Problem) -> None:
+    """Make each large and mostly zero matrix of a product sparse, in place. CVXPY would work through every zero."""
+    waiting, seen = [problem.objective, *problem.constraints], set()
+    while waiting:
+        node = waiting.pop()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        for index, argument in enumerate(node.args if type(node) is MulExpression else []):
+            if type(argument) is cp.Constant and argument.ndim == 2 and argument.size > LARGE_MATRIX:
+                value = argument.value
+                if isinstance(value, np.ndarray) and np.count_nonzero(value) < MOSTLY_ZERO * value.size:
+                    node.args[index] = cp.Constant(sp.csc_array(value))
+        waiting += node.args
 
 
 def _as_factored(node: Any) -> Any:

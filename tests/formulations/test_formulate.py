@@ -256,7 +256,7 @@ MANY = blobs(5_001)
         (lambda: formulated(own.pinball)(X, y, C=1, tau=np.nan), svmqp.DataError, "tau must be a finite"),
         (lambda: formulated(own.pinball)(X, C=1, tau=0), svmqp.DataError, "needs y"),
         (lambda: formulated(own.pinball)(X, THREE, C=1, tau=0), svmqp.DataError, "3 classes"),
-        (lambda: formulated(own.pinball)(*MANY, kernel=RBF, C=1, tau=0).dual(), svmqp.TooLargeError, "5,000"),
+        (lambda: formulated(own.pinball)(*MANY, kernel=RBF, C=1, tau=0).dual().problem, svmqp.TooLargeError, "5,000"),
         (lambda: formulated(own.in_coefficients)(*MANY, C=1).solve(), svmqp.TooLargeError, "5,000"),
         (lambda: svmqp.formulate(own.pinball, task="ranking"), svmqp.DataError, "task must be"),
         (lambda: svmqp.formulate(own.pinball, dual=lambda K, c: 0), svmqp.DataError, "asks for 'c'"),

@@ -30,6 +30,9 @@ SAME_WEIGHTS = 1e-12
 class Analysis:
     """A posed problem, with what probing it shows."""
 
+    has_stand_ins = False
+    """Whether other features stand in for the kernel's. A w in those means nothing outside them, but its α does."""
+
     def __init__(self, posed: Posed) -> None:
         self.posed, self.setting, self.probe = posed, posed.setting, Probe(posed)
         self.score, space = self.probe.score, posed.setting.space
@@ -43,6 +46,13 @@ class Analysis:
             )
         if posed.recipe.score is not None:
             self._warn_if_boundary_differs()
+
+    def on_stand_ins(self, features: Array) -> "Analysis":
+        """Return the same problem, to be stated on other features. Its answers are still scored by the kernel."""
+        other, posed, probe = copy(self), copy(self.posed), copy(self.probe)
+        posed.features, probe.posed = features, posed
+        other.posed, other.probe, other.has_stand_ins = posed, probe, True
+        return other
 
     def _warn_if_boundary_differs(self) -> None:
         """Where the primal adds one bias to each X @ w, a score of just those two should be a multiple of that sum."""
@@ -121,7 +131,10 @@ class Analysis:
             wanted = f"{outputs} scores" if outputs else "one score"
             raise DataError(f"A {self.setting.task.name} task needs {wanted} for each point. Check score= and task=.")
         w = values[self.score.weights[0]]
-        if posed.recipe.takes_gram:
+        if self.has_stand_ins:
+            assert alpha is not None
+            u = alpha
+        elif posed.recipe.takes_gram:
             u = space.combine(np.concatenate([slope, np.zeros((len(space.rows) - len(slope), *slope.shape[1:]))]))
         elif alpha is None or w.shape != slope.shape or largest(w - slope) > SAME_WEIGHTS * largest(w):
             u = space.from_w(slope, np.zeros((len(space.rows), *slope.shape[1:])))
@@ -141,7 +154,8 @@ class Analysis:
         if alpha is None or rows is None or not self.is_provable:
             return None
         problem = self.standard
-        w = problem.space.weights(self.setting.space.from_w(values[self.score.weights[0]], alpha))
+        u = alpha if self.has_stand_ins else self.setting.space.from_w(values[self.score.weights[0]], alpha)
+        w = problem.space.weights(u)
         beta = np.ravel(rows.bias_sign * values[rows.bias] - problem.task.offset) if rows.bias else np.zeros(0)
         candidate = Candidate(w, beta, self._multipliers(alpha))
         with np.errstate(all="ignore"):

@@ -14,7 +14,7 @@ from svmqp.derivation.parsing.calling import BuiltProblem
 from svmqp.errors import DataError, SolveError
 from svmqp.numerics.arrays import Array, largest
 from svmqp.problem.program import MatrixProgram
-from svmqp.solvers.cvxpy_internals import SparseForm, assign, sparse_form, write_squares_plainly
+from svmqp.solvers.cvxpy_internals import SparseForm, assign, drop_zeros, sparse_form, write_squares_plainly
 
 Values = dict[str, Array]
 
@@ -51,6 +51,7 @@ class Named:
         if problem.is_mixed_integer():
             raise DataError(f"The {self.what} has an integer variable, so it is not convex.")
         write_squares_plainly(problem)
+        drop_zeros(problem)
         try:
             return sparse_form(problem if problem.is_dcp() else multiplied_out(problem))
         except NotDerivableError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from svmqp.certificate.across import OPTIMAL_W, accuracy, across_sides, constraint_tolerance
 from svmqp.certificate.custom_solution import CustomSolution, Findings
 from svmqp.certificate.program_conditions import Optimality, check
-from svmqp.certificate.report import Check, Report
+from svmqp.certificate.report import Check
 from svmqp.derivation import NotDerivableError
 from svmqp.derivation.parsing.calling import BuiltProblem, build
 from svmqp.derivation.parsing.inputs import Data
@@ -46,7 +46,7 @@ class Dual:
 
     def __init__(self, analysis: Analysis, for_solver: bool) -> None:
         posed, own = analysis.posed, analysis.posed.recipe.dual
-        self.is_derived = own is None
+        self._analysis, self.is_derived = analysis, own is None
         if own is not None:
             self.data = posed.true_data(own)
             self.named, self.texts = Named.of(build(own, self.data), "dual"), list[str]()
@@ -62,6 +62,14 @@ class Dual:
             raise DataError(f"The derived dual does not hold for this data. {error}") from error
         self.named, self.texts = Named.of(BuiltProblem(problem, {}), "dual"), posed.map.dual_constraints()
 
+    def formulas(self, of_dual: Values) -> list[Recovered]:
+        """Return the derivation's formula for each weight at some answer, or none at all if it lacks one."""
+        derived = self._analysis.posed.map
+        if not self.is_derived or derived is None:
+            return []
+        formulas = [derived.recover(name, self.data, of_dual) for name in self._analysis.score.weights]
+        return [formula for formula in formulas if formula is not None] if all(formulas) else []
+
     @staticmethod
     def _derived_data(analysis: Analysis, for_solver: bool, may_use_gram: bool = True) -> Data:
         posed = analysis.posed
@@ -73,7 +81,7 @@ class Dual:
             features = features - features.mean(axis=0)
         data = posed.data(features)
         gram = next(filter(None, map(posed.map.gram_name, POINTS)), None)
-        is_narrow = is_explicit or features.shape[1] <= LOW_RANK * len(features)
+        is_narrow = is_explicit or analysis.has_stand_ins or features.shape[1] <= LOW_RANK * len(features)
         if gram and may_use_gram and posed.count <= MAX_GRAM_POINTS and not (for_solver and is_narrow):
             data[gram] = posed.gram
         return data
@@ -81,13 +89,20 @@ class Dual:
 
 def solve(
     primal: Primal, dual: Dual, stated: Named, reference: CustomSolution, options: SolveOptions
-) -> tuple[CustomSolution, Report]:
-    """Solve `stated`, which is the dual or an edit of it. Return its solution, and the whole cross-check.
+) -> CustomSolution:
+    """Solve `stated`, which is the dual or an edit of it.
 
     The answer owes nothing to the `reference`, which is the primal's solution. Only its certificate does.
     """
-    tol, is_edited = options.tol, stated is not dual.named
-    optimality, stages = programs.solve(stated.program, options, stated.what)
+    return certified(primal, dual, stated, programs.solve(stated.program, options, stated.what), reference)
+
+
+def certified(
+    primal: Primal, dual: Dual, stated: Named, solved: programs.Solved, reference: CustomSolution
+) -> CustomSolution:
+    """Turn an answer to `stated` into a solution, whose certificate is the whole cross-check."""
+    optimality, stages = solved
+    tol, is_edited = optimality.tol, stated is not dual.named
     x = optimality.point.x
     if any(cone.kind == "exponential" for cone in stated.program.cones):  # an entropy is −∞ just outside its domain
         x = stated.program.within_bounds(x)
@@ -105,7 +120,7 @@ def solve(
 
     is_conic = bool(stated.program.cones or primal.program.cones)
     share, found = accuracy(tol, is_conic), DualAnswer(stated, optimality, of_dual)
-    formulas = _formulas(primal, dual, of_dual)
+    formulas = dual.formulas(of_dual)
     if is_formula := bool(formulas):
         completed: recovery.Completed | None = recovery.from_formulas(primal, formulas, found, tol)
     else:
@@ -136,9 +151,8 @@ def solve(
     if completed and not is_formula and len(primal.weights) == 1:
         solution.certificate.notes.append(ONE_WEIGHT)
 
-    report = across_sides(reference, solution, tol)
-    solution.certificate = replace(report, primal=None, checks=list(report.checks), notes=list(report.notes))
-    return solution, report
+    solution.certificate = replace(across_sides(reference, solution, tol), primal=None)
+    return solution
 
 
 def _own_conditions(optimality: Optimality, violations: np.ndarray, texts: list[str]) -> list[Check]:
@@ -152,12 +166,3 @@ def _own_conditions(optimality: Optimality, violations: np.ndarray, texts: list[
         optimality.stationarity("the dual is stationary", np.arange(len(optimality.point.x))),
         optimality.signs("the dual's multipliers are ≥ 0"),
     ]
-
-
-def _formulas(primal: Primal, dual: Dual, of_dual: Values) -> list[Recovered]:
-    """Return the derivation's formula for each weight, or none at all if it lacks one."""
-    derived = primal.analysis.posed.map
-    if not dual.is_derived or derived is None:
-        return []
-    formulas = [derived.recover(name, dual.data, of_dual) for name in primal.analysis.score.weights]
-    return [formula for formula in formulas if formula is not None] if all(formulas) else []

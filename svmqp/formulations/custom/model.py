@@ -1,18 +1,20 @@
 """A user's own formulation with its data."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from svmqp.certificate.custom_solution import CustomSolution
 from svmqp.certificate.report import Report
 from svmqp.certificate.tolerances import LAST_DIGITS
-from svmqp.display.activity import showing_activity
+from svmqp.display.activity import report_activity, showing_activity
 from svmqp.formulations.base import Model
-from svmqp.formulations.custom import box, dual_side, other_answers
+from svmqp.formulations.custom import box, dual_side, in_rounds, other_answers
 from svmqp.formulations.custom.analysis import Analysis
 from svmqp.formulations.custom.dual_side import Dual
 from svmqp.formulations.custom.posing import Posed
 from svmqp.formulations.custom.primal_side import Primal
+from svmqp.formulations.custom.probing import READ_ON_FEW_FEATURES
 from svmqp.formulations.custom.statements import ADVICE, CustomStatement
 from svmqp.inputs.parameters import as_flag, as_positive, as_tolerance
 from svmqp.kernels.spaces import ExplicitSpace
@@ -24,10 +26,6 @@ NO_BOX = "Only a primal whose dual is a box with at most one equality is solved 
 MAY_BE_BOX = "If the dual is a box with at most one equality, model.solve() certifies it at any size."
 MOST_COMPARED = 250_000
 """Up to this many entries of Φ or K, it is cheap to compile the primal on them and compare it with its box."""
-READ_ON_FEW_FEATURES = (
-    "The primal was read on a few made-up features. This report assumes that it does not branch on the number or the "
-    "values of the features."
-)
 
 
 class CustomModel(Model):
@@ -50,6 +48,24 @@ class CustomModel(Model):
         self.posed.require_size(MAY_BE_BOX)
         return Primal(self.analysis)
 
+    def primal_solution(self, options: SolveOptions) -> CustomSolution:
+        """Solve the user's primal, in rounds if they pay. It is for svmqp's own use."""
+        self._require_size(MAY_BE_BOX)
+        return in_rounds.primal(self.analysis, options) or self.reference.solve(options)
+
+    def dual_solution(self, reference: CustomSolution, options: SolveOptions) -> CustomSolution:
+        """Solve the dual likewise, and check it against the primal's solution. It is for svmqp's own use."""
+        if solution := in_rounds.dual(self.analysis, reference, options):
+            return solution
+        report_activity(f"dual, on all {self.posed.count:,} points")
+        primal, dual = self.reference, Dual(self.analysis, for_solver=True)
+        return dual_side.solve(primal, dual, dual.named, reference, options)
+
+    def _require_size(self, advice: str) -> None:
+        """Raise `TooLargeError` if the problem can be solved neither whole nor in rounds."""
+        if self.posed.excess and not (in_rounds.may_suit(self.posed) and in_rounds.suit(self.analysis)):
+            self.posed.require_size(advice)
+
     def primal(self) -> CustomStatement:
         """State the user's own problem, in an explicit Φ where that is small, and otherwise in a factor of K = FFᵀ.
 
@@ -58,7 +74,7 @@ class CustomModel(Model):
         TooLargeError
             If the problem is past the limits of the CVXPY route.
         """
-        self.posed.require_size(MAY_BE_BOX)
+        self._require_size(MAY_BE_BOX)
         return CustomStatement(self, "primal")
 
     def dual(self) -> CustomStatement:
@@ -69,7 +85,7 @@ class CustomModel(Model):
         TooLargeError
             If the problem is past the limits of the CVXPY route.
         """
-        self.posed.require_size(MAY_BE_BOX)
+        self._require_size(MAY_BE_BOX)
         return CustomStatement(self, "dual")
 
     def cross_check(
@@ -91,10 +107,11 @@ class CustomModel(Model):
         """
         options = SolveOptions(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
         with showing_activity():
-            reference, dual = self.reference.solve(options), Dual(self.analysis, for_solver=True)
-            solution, report = dual_side.solve(self.reference, dual, dual.named, reference, options)
+            reference = self.primal_solution(options)
+            solution = self.dual_solution(reference, options)
         warn_if_uncertified(solution if reference.certificate.ok else reference, ADVICE)
-        return report
+        report = solution.certificate
+        return replace(report, primal=reference, checks=list(report.checks), notes=list(report.notes))
 
     def certify(self, *, tol: float = 1e-8, **values: Any) -> Report:
         """Judge an answer from anywhere: is it feasible in the primal, and is its objective the optimum?
@@ -142,7 +159,7 @@ class CustomModel(Model):
         if has_own_dual and not self.posed.excess:
             return self.dual().solve(tol=tol)
         if self.analysis.losses is None or not self.analysis.has_plain_score:
-            self.posed.require_size(NO_BOX)
+            self._require_size(NO_BOX)
             return self.primal().solve(tol=tol)
         space = self.problem.space
         width = space.Phi.shape[1] if isinstance(space, ExplicitSpace) else self.posed.count

@@ -11,7 +11,9 @@ from svmqp.certificate.across import EVIDENCE, GAP, accuracy, constraint_toleran
 from svmqp.certificate.custom_solution import CustomSolution, Findings
 from svmqp.certificate.program_conditions import Optimality, check
 from svmqp.certificate.report import Check, Report
+from svmqp.display.activity import report_activity
 from svmqp.display.typesetting import spell
+from svmqp.formulations.custom import stand_in_checks
 from svmqp.formulations.custom.analysis import SAME_WEIGHTS, Analysis
 from svmqp.formulations.custom.compiled import Values
 from svmqp.kernels.spaces import ExplicitSpace
@@ -54,11 +56,15 @@ class Primal:
         return self.named.program.substituted(self.centring)
 
     def solve(self, options: SolveOptions) -> CustomSolution:
-        solved = programs.solve(self.program, options, "primal")
+        report_activity(f"primal, on all {self.analysis.posed.count:,} points")
+        return self.certified(programs.solve(self.program, options, "primal"), options)
+
+    def certified(self, solved: programs.Solved, options: SolveOptions) -> CustomSolution:
+        """Turn an answer to the `program` into a solution, with its certificate."""
         optimality, stages = weak_directions.improved(solved, self.weights, self.named.program, options)
         x, extremes = self.at_midpoint(optimality, self.bias_column, self.weights, optimality.ok)
         optimality = replace(optimality, point=optimality.point._replace(x=x))
-        values, alpha = self.named.values(self.centring @ x), self._alpha(optimality.point.z)
+        values, alpha = self.named.values(self.centring @ x), self.alpha(optimality.point.z)
         ends = [self.named.values(self.centring @ end) for end in extremes]
         objective, violations = self.named.evaluate(values)
         miss = abs(self.named.sign * objective - optimality.value) / optimality.scale
@@ -129,7 +135,9 @@ class Primal:
             function, own_scores = analysis.function(values, answer.alpha, is_expansion=side == "dual")
             scores = function.at(setting.space, setting.sample.values)
             solution.answer = replace(answer, function=function, scores=scores, bias_interval=self._interval(ends))
-            if not isinstance(setting.space, ExplicitSpace):
+            if analysis.has_stand_ins:
+                stand_in_checks.extend(solution, analysis, self.named, values, own_scores, tol)
+            elif not isinstance(setting.space, ExplicitSpace):
                 allowed = score_tolerance(solution, accuracy(tol, answer.is_conic))
                 checks.append(check(f"the kernel gives the {side}'s scores", np.abs(scores - own_scores), allowed))
             report.bounds = analysis.proved_bounds(values, answer.alpha, tol) if self.is_as_probed else None
@@ -156,7 +164,7 @@ class Primal:
             return False
         rest = np.delete(np.arange(len(true.q)), self.weights)
         probed_rest = np.delete(np.arange(len(probed.program.q)), probed.columns(*self.analysis.score.weights))
-        expected = rows.of_scores @ self.analysis.posed.features
+        expected = rows.of_scores @ sp.csr_array(self.analysis.posed.features)
         return bool(
             (true.offset, true.equalities, true.inequalities)
             == (probed.program.offset, probed.program.equalities, probed.program.inequalities)
@@ -166,10 +174,10 @@ class Primal:
             and not (true.P[:, rest][rest] - probed.program.P[:, probed_rest][probed_rest]).count_nonzero()
             and not (true.A[:, rest] - probed.program.A[:, probed_rest]).count_nonzero()
             and np.all(true.P.diagonal()[self.weights] == rows.curvature)
-            and np.allclose(true.A[:, self.weights].toarray(), expected, rtol=SAME_WEIGHTS, atol=0)
+            and not (abs(true.A[:, self.weights] - expected) > SAME_WEIGHTS * abs(expected)).count_nonzero()
         )
 
-    def _alpha(self, z: Array) -> Array | None:
+    def alpha(self, z: Array) -> Array | None:
         """∂L/∂w = 0 says that c·w = −Σ (multiplier × factor × point), summed over the constraints."""
         rows = self.analysis.probe.rows
         if rows is None or not self.is_as_probed:

@@ -24,6 +24,10 @@ SAME_VALUE = 1e-11
 """Two values that should be equal may differ by this share of the largest, which allows for a rotation's rounding."""
 LENGTHS = (1.0, 1e-4, 1e3, 1e6, 1e12)
 """The sizes of w at which a rotation is tried. A Huber penalty on each weight is ‖w‖² until w is long enough."""
+READ_ON_FEW_FEATURES = (
+    "The primal was read on a few made-up features. This report assumes that it does not branch on the number or the "
+    "values of the features."
+)
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class CustomStatement(Editable):
 
     def _built(self) -> Draft:
         if self._draft is None:
+            self._model.posed.require_size("The whole statement cannot be built, but solve() does not need it.")
             texts: list[str] = []
             if self.side == "primal":
                 self._named = self._model.analysis.probe.stated()
@@ -91,18 +92,19 @@ class CustomStatement(Editable):
             If the problem is infeasible or unbounded.
         """
         options = SolveOptions(solver, as_tolerance(tol), as_flag(refine, "refine"), solver_options)
-        primal = self._model.reference
+        model, usual = self._model, SolveOptions("OSQP", options.tol, True, {})
         with showing_activity():
-            if self.side == "primal" and not self._edited:
-                solution = primal.solve(options)
+            if not self._edited and self.side == "primal":
+                solution = model.primal_solution(options)
+            elif not self._edited:
+                solution = model.dual_solution(model.primal_solution(usual), options)
             else:
-                reference = primal.solve(SolveOptions("OSQP", options.tol, True, {}))
-                edited = Named(self.problem, self.variables, f"edited {self.side}") if self._edited else None
-                if edited and self.side == "primal":
-                    solution = other_answers.of_edited(primal, edited, reference, options)
+                primal, edited = model.reference, Named(self.problem, self.variables, f"edited {self.side}")
+                if self.side == "primal":
+                    solution = other_answers.of_edited(primal, edited, primal.solve(usual), options)
                 else:
-                    dual = Dual(self._model.analysis, for_solver=edited is None)
-                    solution, _ = dual_side.solve(primal, dual, edited or dual.named, reference, options)
+                    dual = Dual(model.analysis, for_solver=False)
+                    solution = dual_side.solve(primal, dual, edited, primal.solve(usual), options)
         if not self._edited:
             self._solution = solution
             self._show_solution()

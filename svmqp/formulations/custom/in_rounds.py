@@ -1,0 +1,139 @@
+"""Solve each side of a large kernel problem in rounds, so that the cost follows the support vectors.
+
+A round calls the user's primal, or states the derived dual, on all the points but with `StandIns` for their features.
+The rounds end when the kernel gives the scores that the stand-ins gave. A side uses only its own earlier answers. If
+its rounds end in anything but a certified answer, it is stated whole, as far as the limits allow.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.certificate.custom_solution import CustomSolution
+from svmqp.display.activity import report_activity
+from svmqp.display.words import counted
+from svmqp.errors import SolveError, TooLargeError
+from svmqp.formulations.custom import dual_side
+from svmqp.formulations.custom.analysis import Analysis
+from svmqp.formulations.custom.dual_side import Dual
+from svmqp.formulations.custom.posing import Posed
+from svmqp.formulations.custom.primal_side import Primal
+from svmqp.kernels.spaces import ExplicitSpace
+from svmqp.numerics.arrays import Array
+from svmqp.routes import programs
+from svmqp.routes.limits import MAX_GRAM_POINTS, MAX_STAND_IN_ENTRIES, MAX_STAND_IN_POINTS
+from svmqp.routes.stand_ins import StandIns
+from svmqp.routes.through_cvxpy import SolveOptions
+
+MANY_POINTS = 1_200
+"""With fewer points, the whole statement is solved about as quickly as the rounds take."""
+MOST = 0.6
+"""If this share of the points would have to be exact, the rounds would cost more than the whole statement."""
+ROUGH_ROUNDS, MAX_ROUNDS = 4, 20
+"""The first rounds may stop at a rough answer. After them an exact point stays so, or it might come and go for ever."""
+
+
+class Round(NamedTuple):
+    """One side's answer on some stand-ins, with the α of its w = Φ̃ᵀα if it has one."""
+
+    solved: programs.Solved
+    alpha: Array | None
+    certified: Callable[[programs.Solved], CustomSolution]
+
+
+def may_suit(posed: Posed) -> bool:
+    """Tell whether the data and the functions' arguments allow rounds. Unlike `suit`, this builds no problem."""
+    if isinstance(posed.setting.space, ExplicitSpace) or not MANY_POINTS <= posed.count <= MAX_STAND_IN_POINTS:
+        return False
+    return not (posed.recipe.dual or posed.recipe.takes_gram or posed.slices)  # each side must give the points' α
+
+
+def suit(analysis: Analysis) -> bool:
+    """Tell whether a problem can be solved in rounds, and may gain by it."""
+    if not may_suit(analysis.posed):
+        return False
+    probed = analysis.probe.primal
+    if probed is None or analysis.probe.rows is None or not analysis.has_plain_score or probed.program.cones:
+        return False
+    if analysis.losses is not None and analysis.losses.form.hard.any():  # projected points are seldom separable
+        return False
+    # A loop over the points, or an unknown for each that no bound holds, costs as much on stand-ins as on the whole.
+    return max(len(probed.problem.constraints), programs.always_free(probed.program)) < analysis.posed.count / 2
+
+
+def primal(analysis: Analysis, options: SolveOptions) -> CustomSolution | None:
+    """Return the primal's solution, or None if the whole statement is the better way."""
+
+    def solve(stood_in: Analysis, options: SolveOptions) -> Round:
+        stated = Primal(stood_in)
+        solved = programs.solve(stated.program, options, "primal")
+        return Round(
+            solved,
+            stated.alpha(solved.optimality.point.z),
+            partial(stated.certified, options=options._replace(hasty=False)),
+        )
+
+    return _rounds(analysis, "primal", solve, options)
+
+
+def dual(analysis: Analysis, reference: CustomSolution, options: SolveOptions) -> CustomSolution | None:
+    """Return the derived dual's solution, or None likewise. Only its certificate sees the primal's, the `reference`."""
+
+    def solve(stood_in: Analysis, options: SolveOptions) -> Round:
+        stated = Dual(stood_in, for_solver=True)
+        solved = programs.solve(stated.named.program, options, "dual")
+        formulas = stated.formulas(stated.named.values(solved.optimality.point.x))
+
+        def certified(solved: programs.Solved) -> CustomSolution:
+            return dual_side.certified(Primal(stood_in), stated, stated.named, solved, reference)
+
+        return Round(solved, formulas[0].alpha if formulas else None, certified)
+
+    return _rounds(analysis, "dual", solve, options)
+
+
+def _rounds(
+    analysis: Analysis, side: str, solve: Callable[[Analysis, SolveOptions], Round], options: SolveOptions
+) -> CustomSolution | None:
+    if not options.refine or not suit(analysis):
+        return None
+    setting, n, fits_whole = analysis.setting, analysis.posed.count, not analysis.posed.excess
+    setting.space.require_mercer()  # a round sees too little of K to notice that it is indefinite
+    stand_ins = StandIns.first(setting.space)
+    with suppress(SolveError):  # on stand-ins, a side may be infeasible or unbounded when the true one is not
+        for count in range(1, MAX_ROUNDS + 1):
+            size = len(stand_ins.exact)
+            if fits_whole and size > MOST * n:
+                break
+            _require_size(stand_ins, n)
+            report_activity(f"{side}, round {count}: {size:,} of the {n:,} points are exact")
+            options = options._replace(hasty=count <= ROUGH_ROUNDS)
+            solved, alpha, certified = solve(analysis.on_stand_ins(stand_ins.features()), options)
+            if alpha is None or not np.isfinite(alpha).all():
+                break
+            if (solved.optimality.ok or not options.hasty) and stand_ins.are_faithful(alpha, options.tol):
+                summary = f"{counted(count, 'round')}, the last with {size:,} of the {n:,} points exact"
+                solution = certified(solved._replace(stages={"rounds": summary} | solved.stages))
+                return solution if solution.certificate.ok or not fits_whole else None
+            stand_ins = stand_ins.next(alpha, setting.task, keep=count >= ROUGH_ROUNDS)
+            del certified  # it holds this round's features
+    analysis.posed.require_size(f"The {side}'s rounds, which need none, reached no optimum. Try a subset.")
+    return None
+
+
+def _require_size(stand_ins: StandIns, n: int) -> None:
+    """Raise `TooLargeError` before a round that is past the limits allocates its features."""
+    size = len(stand_ins.exact)
+    if size > MAX_GRAM_POINTS:
+        excess = f"{size:,} of them need a whole Gram matrix, and the limit is {MAX_GRAM_POINTS:,}"
+    elif n * stand_ins.width > MAX_STAND_IN_ENTRIES:
+        excess = f"{n:,} points need {stand_ins.width:,} features, and the limit is {MAX_STAND_IN_ENTRIES:,} entries"
+    else:
+        return
+    raise TooLargeError(
+        f"This is too large for CVXPY and OSQP, since so many points are support vectors. {excess}. Use a subset, or "
+        "model.solve() if the dual is a box with at most one equality."
+    )

@@ -1,0 +1,72 @@
+"""The checks that carry an answer from stand-in features over to the kernel's own.
+
+The answer has met its conditions on features Φ̃, with w = Φ̃ᵀα. They hold for w = Φᵀα too, as far as Kα = Φ̃w. An error δ
+in those scores changes c·‖w‖², and the price of the constraints, by at most c·Σᵢ|αᵢδᵢ| each.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.certificate.across import accuracy, score_tolerance
+from svmqp.certificate.custom_solution import CustomSolution
+from svmqp.certificate.program_conditions import check
+from svmqp.certificate.report import Check
+from svmqp.formulations.custom.analysis import Analysis
+from svmqp.formulations.custom.compiled import Named, Values
+from svmqp.formulations.custom.probing import READ_ON_FEW_FEATURES
+from svmqp.numerics.arrays import TINY, Array, dense, largest
+
+SAME_PRIMAL = "the primal is the same on the kernel's features"
+STRETCHES = (-3.0, 3.0)
+"""Two primals are compared at these multiples of w, since most losses are zero at the answer itself."""
+
+
+def extend(
+    solution: CustomSolution, analysis: Analysis, primal: Named, values: Values, own_scores: Array, tol: float
+) -> None:
+    """Add the checks to a solution's certificate. `primal`, its `values` and `own_scores` are on the stand-ins."""
+    rows, (w,), report, side = analysis.probe.rows, analysis.score.weights, solution.certificate, solution.side
+    assert rows is not None
+    solution.answer = replace(solution.answer, values={**solution.answer.values, w: None})
+    errors = np.abs(solution.training_scores - own_scores)
+    report.gap += float(2 * rows.curvature * np.abs(solution.alpha) @ errors / solution.answer.objective_scale)
+    report.checks += [
+        check(f"the kernel gives the {side}'s scores", errors, score_tolerance(solution, tol)),
+        check(f"the kernel gives the {side}'s objective", report.gap, tol),
+    ]
+    if side == "primal":
+        report.checks.append(_same_primal(solution, analysis, primal, values, tol))
+    if analysis.posed.excess:
+        report.notes.append(READ_ON_FEW_FEATURES)
+
+
+def _same_primal(solution: CustomSolution, analysis: Analysis, primal: Named, values: Values, tol: float) -> Check:
+    """A primal may branch on its features. So compare it, away from the answer, with the one on the kernel's."""
+    (w,), rng = analysis.score.weights, np.random.default_rng(0)
+    features, true_w = _kernels_features(solution, analysis, float(np.linalg.norm(values[w])))
+    true, errors = analysis.probe.stated(features), []
+    for stretch in STRETCHES:
+        others = {k: v + rng.uniform(0, largest(v) or 1.0, v.shape) for k, v in values.items() if k != w}
+        if any(name not in true.variables or true.variables[name].shape != others[name].shape for name in others):
+            return check(SAME_PRIMAL, np.inf, 0.0)
+        ours, theirs = _sides(primal, others | {w: stretch * values[w]}), _sides(true, others | {w: stretch * true_w})
+        if [side.shape for side in ours] != [side.shape for side in theirs]:
+            return check(SAME_PRIMAL, np.inf, 0.0)
+        errors += [largest(a - b) / max(largest(a), TINY) for a, b in zip(ours, theirs, strict=True)]
+    return check(SAME_PRIMAL, np.array(errors), accuracy(tol, is_conic=False))
+
+
+def _kernels_features(solution: CustomSolution, analysis: Analysis, length: float) -> tuple[Array, Array]:
+    """Return a factor of K, and w in it. If that is too large, two columns give each point its score and its length."""
+    space = analysis.setting.space
+    if not analysis.posed.excess:
+        return dense(space.features), solution.w
+    along = (solution.training_scores - solution.b) / (length or 1.0)
+    return np.column_stack([along, np.sqrt(np.maximum(space.radii**2 - along**2, 0.0))]), np.array([length, 0.0])
+
+
+def _sides(primal: Named, values: Values) -> list[Array]:
+    """Return the value of the objective, and of each side of each constraint."""
+    primal.assign(values)
+    return [dense(side.value) for part in (primal.problem.objective, *primal.problem.constraints) for side in part.args]
