@@ -37,8 +37,9 @@ class WithoutNullSpace:
         is_coupled = (qp.P != 0).sum(axis=0) > 1
         is_coupled[A[np.flatnonzero(np.diff(A.indptr) == 1)].indices] = False
         coupled = np.flatnonzero(is_coupled)
-        if not len(coupled):
-            return None
+        held = sp.csr_array(A[:, coupled] != 0)
+        if len(np.unique(held[np.flatnonzero(np.diff(held.indptr) == 1)].indices)) == len(coupled):
+            return None  # each is the only one of them in some row, as where CVXPY names the argument of a form
         uses = sp.vstack([qp.P, A, sp.csr_array([qp.q])], "csc")[:, coupled]
         basis = _row_space(uses[np.unique(uses.indices)].toarray())
         return cls(qp, coupled, basis) if basis.shape[1] < len(coupled) else None
