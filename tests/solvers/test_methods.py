@@ -41,17 +41,31 @@ def test_the_pipeline_finishes_what_osqp_only_began():
     assert_allclose(values(problem), by_clarabel(qp), atol=1e-7)
 
 
-def test_a_sketch_that_the_finish_cannot_mend_gives_way_to_the_true_qp(monkeypatch):
+@pytest.fixture
+def badly_sketched(monkeypatch):
     """The unknowns are nonnegative coefficients of the columns of an unscaled Gram matrix, which no diagonal mimics."""
     monkeypatch.setattr(sketch, "RANK", 20)
     monkeypatch.setattr(sketch, "WORTH_CUTTING", 1_000)
     X, labels = (part[:100] for part in load_breast_cancer(return_X_y=True))
     y, a, b, s = 2.0 * labels - 1, cp.Variable(100), cp.Variable(), cp.Variable(100)
     margins = cp.multiply(y, (X @ X.T * y) @ a + b)
-    problem = cp.Problem(cp.Minimize(cp.sum_squares(a) / 2 + cp.sum(s)), [margins >= 1 - s, s >= 0, a >= 0])
-    attempts = pipeline.attempts(problem, "OSQP", {}, refine=True)
-    assert any(stages["active set"].converged for stages in attempts)
-    assert problem.objective.value == pytest.approx(problem.solve(cp.CLARABEL), rel=1e-6)
+    return cp.Problem(cp.Minimize(cp.sum_squares(a) / 2 + cp.sum(s)), [margins >= 1 - s, s >= 0, a >= 0])
+
+
+def test_the_finish_recovers_from_a_bad_sketch(badly_sketched):
+    stages = next(pipeline.attempts(badly_sketched, "OSQP", {}, refine=True))
+    assert "sketch" in stages and stages["active set"].converged
+    assert badly_sketched.objective.value == pytest.approx(badly_sketched.solve(cp.CLARABEL), rel=1e-6)
+
+
+def test_a_sketch_that_leads_to_no_answer_gives_way_to_the_true_qp(badly_sketched, monkeypatch):
+    monkeypatch.setattr(interior, "MAX_STEPS", 1)
+    attempts = pipeline.attempts(badly_sketched, "OSQP", {}, refine=True)
+    first = next(attempts)
+    assert "sketch" in first and not first["active set"].converged
+    monkeypatch.setattr(interior, "MAX_STEPS", 150)
+    second = next(attempts)
+    assert "sketch" not in second and second["active set"].converged
 
 
 def test_a_long_diagonal_is_not_sketched(monkeypatch):

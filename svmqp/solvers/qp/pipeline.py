@@ -86,5 +86,7 @@ def _refinements(saddle: Saddle, start: Array, sketched: bool, hasty: bool) -> I
     has_bounds = (np.isfinite([saddle.lower, saddle.upper]) & movable).any()
     if stage.converged or (sketched and hasty) or not has_bounds:  # interior-point steps add nothing with no bounds
         yield v, stages | {"active set": stage}
+    if sketched:  # a sketch that led nowhere is a worse start than none
+        start = np.clip(np.zeros(len(start)), saddle.lower, saddle.upper)
     for attempt in interior.finishes(saddle, start):
         yield attempt.v, attempt.stages
