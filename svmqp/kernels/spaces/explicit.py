@@ -87,9 +87,7 @@ class ExplicitSpace(Space):
             if len(columns) > 4 * len(rows) and len(columns) * len(rows) > MAX_DENSE_ENTRIES:  # too wide to write out
                 return self._wide_coordinates(Phi, rows)
             Phi = Phi[:, columns].toarray()
-        if self.shifts:
-            Phi = Phi - Phi.mean(axis=0)
-            Phi -= Phi.mean(axis=0)  # the rounding error of the first mean would look like a direction of the data
+        Phi = Phi - Phi.mean(axis=0) * self.shifts
         V = scipy.linalg.svd(np.linalg.qr(Phi, "r") if len(Phi) > len(columns) else Phi, full_matrices=False)[2].T
         points = Phi @ V
         rounding = 16 * EPS * (np.abs(Phi).max(axis=0) @ np.abs(V))  # of the product above
