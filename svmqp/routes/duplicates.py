@@ -58,7 +58,7 @@ def merge_duplicates(problem: Problem) -> Merged:
     """Merge the multipliers that have the same point, sign and target. Entries come in a fixed, shuffled order."""
     form, used = problem.form, problem.form.used
     rows, point = np.unique(
-        _first_copies(problem.space.X, problem.space.rows)[np.nonzero(used)[0]], return_inverse=True
+        first_copies(problem.space.X, problem.space.rows)[np.nonzero(used)[0]], return_inverse=True
     )
     sign = (form.A.T @ np.ones(form.A.shape[0]))[used.ravel()]
     t = sign * form.p[used]
@@ -73,7 +73,7 @@ def merge_duplicates(problem: Problem) -> Merged:
     return Merged(box, rows, group, form.upper, used, form.lower, sign[first])
 
 
-def _first_copies(X: Points, rows: Array) -> Array:
+def first_copies(X: Points, rows: Array) -> Array:
     """Return, for each row, an earlier one of `rows` that equals it, or itself."""
     first = np.arange(X.shape[0])
     if X.ndim == 1:

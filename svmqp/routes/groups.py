@@ -41,13 +41,13 @@ class Groups:
         self._problem = problem = whole.problem
         self.names, self.members = names, np.flatnonzero(names != LEFT_OUT)
         _, first, self._group = np.unique(names[self.members], return_index=True, return_inverse=True)
-        self._leaders = self.members[first]
+        self.leaders = self.members[first]
         self.alone = np.zeros(len(names), dtype=bool)
         self.alone[self.members] = np.bincount(self._group)[self._group] == 1
 
         weights = problem.sample_weights[self.members]
         totals = np.bincount(self._group, weights)
-        self._heavier = totals / problem.sample_weights[self._leaders]
+        self._heavier = totals / problem.sample_weights[self.leaders]
         self._shares = sp.csc_array(
             (weights / totals[self._group], (self.members, self._group)), (len(names), len(first))
         )
@@ -56,7 +56,7 @@ class Groups:
         self.reduced = Grouped(whole.statements, small, self._arguments(whole))
 
     def __len__(self) -> int:
-        return len(self._leaders)
+        return len(self.leaders)
 
     def count(self, points: Array) -> int:
         """Count the groups that some members belong to."""
@@ -64,7 +64,7 @@ class Groups:
 
     def _form(self) -> StandardForm:
         """A group has the constraints of any one member, at the members' mean target and their total price."""
-        form, leaders = self._problem.form, self._leaders
+        form, leaders = self._problem.form, self.leaders
         multipliers = np.arange(form.p.size).reshape(form.p.shape)[leaders].ravel()
         scores = np.arange(form.A.shape[0]).reshape(len(form.p), -1)[leaders].ravel()
         heavier = self._heavier.reshape(-1, *[1] * (form.p.ndim - 1))
@@ -87,14 +87,14 @@ class Groups:
         for name in (name for name, value in given.items() if np.ndim(value)):
             values = np.zeros(len(self.names), dtype=given[name].dtype)
             values[self._problem.space.rows] = given[name]
-            arguments[name] = self._mean(values) if name == "y" else values[self._leaders] * self._heavier
+            arguments[name] = self._mean(values) if name == "y" else values[self.leaders] * self._heavier
         return arguments
 
     def _mean(self, values: Array) -> Array:
         """Return each group's weighted mean. It is taken about one member, so equal values stay exactly as they are."""
         differences = np.zeros(values.shape)
-        differences[self.members] = values[self.members] - values[self._leaders][self._group]
-        return values[self._leaders] + (self._shares.T @ differences).astype(values.dtype)
+        differences[self.members] = values[self.members] - values[self.leaders][self._group]
+        return values[self.leaders] + (self._shares.T @ differences).astype(values.dtype)
 
     def restore(self, small: Candidate) -> Candidate:
         """Share each group's multiplier out among its members, and score all the points."""

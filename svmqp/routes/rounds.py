@@ -65,7 +65,7 @@ def solve_in_rounds(side: Side[Any], solve: Callable[[Side[Any]], Answer]) -> An
         report_activity(f"{side.solution_type.side}, round {count}: {size:,} means stand for {n:,} points")
         groups = Groups(side.source, names)
         if problem.form.hard.any():
-            require_separable(problem, groups.members, groups.reduced.problem.space.basis)
+            require_separable(problem, groups.leaders, groups.reduced.problem.space.basis)
         small, stages = solve(replace(side, source=groups.reduced))
         answer = groups.restore(small)
         steps += sum(stage.steps for stage in stages.values())
@@ -73,8 +73,12 @@ def solve_in_rounds(side: Side[Any], solve: Callable[[Side[Any]], Answer]) -> An
         if not wrong.any():
             break
         if fits_whole and count > 1 and _whole_is_quicker(problem, groups, answer, wrong):  # round 1 is too rough
-            return None
-        names = regrouping.next(groups, answer, wrong)
+            everything = regrouping.everything()
+            if everything.max() + 1 in (n, size):  # no point is repeated, or this round has stated them all
+                return None
+            names = everything
+        else:
+            names = regrouping.next(groups, answer, wrong)
 
     earlier_steps = steps - sum(stage.steps for stage in stages.values())
     summary = Stage(f"{counted(count, 'round')}, the last on {size:,} means of the {n:,} points", earlier_steps)
