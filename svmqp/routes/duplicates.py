@@ -57,9 +57,7 @@ class Merged(Stored):
 def merge_duplicates(problem: Problem) -> Merged:
     """Merge the multipliers that have the same point, sign and target. Entries come in a fixed, shuffled order."""
     form, used = problem.form, problem.form.used
-    rows, point = np.unique(
-        first_copies(problem.space.X, problem.space.rows)[np.nonzero(used)[0]], return_inverse=True
-    )
+    rows, point = np.unique(first_copies(problem.space.X, problem.space.rows)[np.nonzero(used)[0]], return_inverse=True)
     sign = (form.A.T @ np.ones(form.A.shape[0]))[used.ravel()]
     t = sign * form.p[used]
     key = np.random.default_rng(0).permutation(len(rows))[point]  # files are often sorted, which is the worst order

@@ -27,14 +27,6 @@ INWARD = 2
 """A bound is released only by a slope of this many times its noise, so that rounding cannot undo the change."""
 MAX_SWAPS, MAX_SETBACKS = 30, 2
 """Changing all wrong guesses at once can cycle. It ends after this many guesses, or this many that are no better."""
-FIRST_DAMPING, LAST_DAMPING, MAX_DAMPED_STEPS = 1e-2, 1e-4, 30
-"""Damped steps start with the first damping. They end if no guess changes under it or the last, or at this count."""
-HEADWAY, LESS_DAMPING, MORE_DAMPING = 0.8, 0.3, 3.0
-"""A damped step that changes under this share of the guesses that the last one did earns less damping, else more."""
-FEW_CHANGES = 0.03
-"""So does a step that changes under this share of the free entries."""
-SAFE_STEP = 1 / 4
-"""None is taken if a step down its slope moves each free entry by less than this share of its way to a bound."""
 POLISHES = 2
 """Steps on accurate slopes. The second removes what damping left of the first."""
 NEAR_BOUND = 1e-11
@@ -73,33 +65,6 @@ def polish(saddle: Saddle, v: Array) -> Array:
     for _ in range(POLISHES):
         v[free] += step((saddle.sign * (accurate_product(saddle.S, v) + saddle.c).middle)[free])
     return search.clip(v)
-
-
-def approach(saddle: Saddle, v: Array, side: Array) -> tuple[Array, Array, Stage]:
-    """Improve a guess that is too far off for `finish`, by steps that are damped toward the last point.
-
-    Where K is nearly singular, an undamped step throws hundreds of entries across the box. The damping adapts as in
-    the Levenberg-Marquardt method.
-    """
-    scales, bounded = saddle.scales(v), np.isfinite(saddle.lower) | np.isfinite(saddle.upper)
-    room = np.minimum(v - saddle.lower, saddle.upper - v)
-    if np.all((np.abs(scales**2 * saddle.slope(v)) < SAFE_STEP * room)[side == 0]):
-        return v, side, Stage("none needed")
-    strength, changes, count = FIRST_DAMPING, len(v), 0
-    while count < MAX_DAMPED_STEPS:
-        count += 1
-        damping, free = np.where(bounded, strength, DAMPINGS[0]), np.flatnonzero(side == 0)
-        ahead = np.where(side < 0, saddle.lower, np.where(side > 0, saddle.upper, v))
-        ahead[free] += factorize(saddle, free, scales, damping[free])(saddle.slope(ahead)[free])
-        inward = (saddle.lower < saddle.upper) & (side * (saddle.slope(ahead) + damping * (ahead - v) / scales**2) > 0)
-        guess = np.where(ahead < saddle.lower, -1, np.where(ahead > saddle.upper, 1, np.where(inward, 0, side)))
-        before, changes = changes, int(np.sum(guess != side))
-        v, side = np.clip(ahead, saddle.lower, saddle.upper), guess
-        if not changes and (count == 1 or strength < LAST_DAMPING):
-            break
-        is_settling = changes < max(HEADWAY * before, FEW_CHANGES * len(free))
-        strength *= LESS_DAMPING if is_settling else MORE_DAMPING
-    return v, side, Stage("1 step" if count == 1 else f"{count} steps", count)
 
 
 class _Search:

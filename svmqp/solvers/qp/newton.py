@@ -69,11 +69,11 @@ def _scaled(M: Any, left: Array, right: Array) -> Any:
 def _product(A: Any, B: Any) -> Any:
     """Return A·Bᵀ, where A is B with its columns scaled. The few full rows of a sparse one go through BLAS."""
     if not sp.issparse(A):
-        return _symmetric_product(A, B)
+        return symmetric_product(A, B)
     full = np.diff(A.indptr) > FULL_ROW * A.shape[1]
     if full.mean() > MANY_FULL_ROWS:
-        return _symmetric_product(dense(A), dense(B))
-    block = sp.coo_array(_symmetric_product(dense(A[full]), dense(B[full])))
+        return symmetric_product(dense(A), dense(B))
+    block = sp.coo_array(symmetric_product(dense(A[full]), dense(B[full])))
     among_full = sp.csr_array(
         (block.data, tuple(np.flatnonzero(full)[axis] for axis in block.coords)), (len(full),) * 2
     )
@@ -81,7 +81,7 @@ def _product(A: Any, B: Any) -> Any:
     return among_full + (thin @ A) @ B.T + (thick @ A) @ (thin @ B).T
 
 
-def _symmetric_product(A: Array, B: Array) -> Array:
+def symmetric_product(A: Array, B: Array) -> Array:
     """Return an A·Bᵀ that is known to be symmetric. A large one is computed below its diagonal, on all cores."""
     if len(A) <= STRIP:
         return A @ B.T

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmqp.errors import SolveError
 from svmqp.numerics.arrays import Array
-from svmqp.solvers.qp import active_set, external, interior
+from svmqp.solvers.qp import active_set, damped, external, interior
 from svmqp.solvers.qp.matrices import QP, ToMatrices
 from svmqp.solvers.qp.newton import step_cost
 from svmqp.solvers.qp.reductions import ChangeUnits, ToSaddle
@@ -81,7 +81,7 @@ def _refinements(saddle: Saddle, start: Array, sketched: bool, hasty: bool) -> I
         budget = np.clip(SEARCH_TIME * step_cost(saddle, movable) / step, MIN_GUESSES, MAX_GUESSES)
         stages, nearer = {}, start
         if sketched:
-            nearer, side, stages["damped steps"] = active_set.approach(saddle, start, side)
+            nearer, side, stages["damped steps"] = damped.approach(saddle, start, side)
         v, stage = active_set.finish(saddle, nearer, side, int(budget) if step < COSTLY_STEP else 0)
     has_bounds = (np.isfinite([saddle.lower, saddle.upper]) & movable).any()
     if stage.converged or (sketched and hasty) or not has_bounds:  # interior-point steps add nothing with no bounds
