@@ -30,7 +30,7 @@ LARGE_STATEMENT = 200_000
 """A statement with fewer entries in its points is solved whole about as quickly as the rounds take."""
 EXPLICIT_GAIN = 5
 """An explicit Φ needs no factoring, so its statement may have this many times the entries."""
-MOST = 0.55
+MOST = 0.47
 """If this share of the points seems to end on the margin, the rounds would cost more than the whole statement."""
 TALL, MANY = 10, 0.3
 """With this many points for each dimension, a statement's cost grows only as its points do. Rounds then gain nothing

@@ -81,6 +81,30 @@ def test_awkward_points_give_clarabels_optimum(points, kernel, K, only_rounds):
     assert report.primal.objective == pytest.approx(clarabel_optimum(K, y, 2)[0], rel=1e-7)
 
 
+@pytest.mark.parametrize("gamma", [0.5, 30], ids=["few on the margin", "all on the margin"])
+@pytest.mark.parametrize("C", [2, np.inf])
+def test_repeats_of_a_point_are_stated_once(C, gamma):
+    points, labels = X + y[:, None] * np.isinf(C) * 3, y
+    repeats, kernel = np.random.default_rng(0).integers(0, 200, 600), kernels.RBF(gamma)
+    report = SVM(points[repeats], labels[repeats], C, kernel).cross_check()
+    assert in_rounds(report), report
+    assert int(report.primal.stages["rounds"].split("the last on ")[1].split()[0]) <= len(set(repeats))
+    theirs = sk.SVC(C=min(C, 1e6), gamma=gamma, tol=1e-9).fit(points[repeats], labels[repeats])
+    np.testing.assert_allclose(report.primal.decision_function(points), theirs.decision_function(points), atol=1e-5)
+
+
+def test_a_repeated_point_with_two_targets_is_two_points(only_rounds):
+    points, kernel = np.tile(X[:100], (3, 1)), RBF
+    targets = np.concatenate([TARGETS[:100], TARGETS[:100], TARGETS[:100] + 1])
+    expected = sk.SVR(gamma=0.2, epsilon=0.2, tol=1e-9).fit(points, targets).predict(X)
+    only_rounds()
+    report = svmqp.EpsilonSVR(points, targets, 1, 0.2, kernel).cross_check()
+    assert in_rounds(report), report
+    np.testing.assert_allclose(report.primal.predict(X), expected, atol=1e-5)
+    with pytest.raises(svmqp.NotSeparableError):
+        SVM(points, np.concatenate([y[:100], y[:100], -y[:100]]), np.inf, kernel).cross_check()
+
+
 def test_more_points_than_one_statement_holds():
     X, y = blobs(6000, distance=1.5)
     svm = SVM(X, y, 1, RBF)
@@ -153,6 +177,13 @@ def test_a_sketch_of_a_dense_gram_matrix_is_finished_on_the_true_one(kernel, mon
     report = SVM(X, y, 1, kernel).cross_check()
     assert report.ok and "sketch" in report.primal.stages and "sketch" in report.dual.stages
     assert report.dual.objective == pytest.approx(clarabel_optimum(kernel(X), y, 1)[0], rel=1e-8)
+
+
+def test_a_sketch_that_is_nearly_exact_needs_no_damped_steps(monkeypatch):
+    monkeypatch.setattr(rounds, "LARGE_STATEMENT", np.inf)
+    X, y = blobs(550, 20, distance=0.1)
+    report = SVM(X, y, 10, kernels.RBF(1.0)).cross_check()
+    assert report.ok and report.primal.stages["damped steps"] == report.dual.stages["damped steps"] == "none needed"
 
 
 def test_a_long_run_says_what_it_is_doing_and_a_short_one_is_silent(monkeypatch, capsys):
