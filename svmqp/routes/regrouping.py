@@ -16,8 +16,8 @@ from svmqp.kernels.spaces.base import by_row
 from svmqp.numerics.arrays import Array, blocks, largest
 from svmqp.problem.bias import EXACT
 from svmqp.problem.problem import Candidate, Problem
-from svmqp.routes.duplicates import first_copies
 from svmqp.routes.groups import LEFT_OUT, Groups
+from svmqp.routes.repeats import names_of_repeats
 
 SAMPLE = 2_000
 """The first round clusters this many points. Its answer is too rough to be worth the kernel values of more."""
@@ -47,8 +47,7 @@ class Regrouping:
         form, task, n = problem.form, problem.task, len(problem.sample_weights)
         has_labels = task.classes is not None and task.y is not None
         self._labels = np.unique(task.y, return_inverse=True)[1] if has_labels else np.zeros(n, dtype=int)
-        targets = np.unique(form.p.reshape(n, -1)[:, 0], return_inverse=True)[1]
-        self._copies = _distinct(first_copies(problem.space.X, problem.space.rows), self._labels, targets)
+        self._repeats = names_of_repeats(problem)
         self._few = math.ceil(FEW / form.p[0].size)
         self._times_freed = np.zeros(n, dtype=int)
         self._room, self._last_wrong = self._few, math.inf
@@ -64,12 +63,6 @@ class Regrouping:
             enough = np.searchsorted(np.cumsum(by_row(form.price)[own]), needed) + 2
             chosen[own[: max(enough, wanted // len(labels))]] = True
         return self._names(np.where(chosen, self._labels, LEFT_OUT), np.zeros_like(chosen), chosen, self._few)
-
-    def everything(self) -> Array:
-        """Take every point with its repeats. The names count from 0."""
-        rows, names = self._problem.space.rows, np.full(len(self._copies), LEFT_OUT)
-        names[rows] = _distinct(self._copies[rows])
-        return names
 
     def wrong(self, groups: Groups, answer: Candidate) -> Array:
         """Return the points that are not on the side of the margin that their λ demands, for either value of b."""
@@ -144,9 +137,13 @@ class Regrouping:
         if len(points) > room and not self._problem.form.hard.any():  # a refusal of a hard margin names single points
             one_of_each_cell = points[np.unique(cells[points], return_index=True)[1]]
             names[points] = self._nearest(points, np.union1d(one_of_each_cell, points[:room]), cells)
-        of_copies, stated = np.full(n, np.iinfo(int).max), np.flatnonzero(names != LEFT_OUT)
-        np.minimum.at(of_copies, self._copies[stated], names[stated])
-        return np.where(np.isin(self._copies, self._copies[stated]), of_copies[self._copies], LEFT_OUT)
+        return self._with_repeats(names)
+
+    def _with_repeats(self, names: Array) -> Array:
+        """Give the repeats of each stated point the least of their names. So if one is stated singly, all join it."""
+        stated, least = names != LEFT_OUT, np.full(len(names), np.iinfo(int).max)
+        np.minimum.at(least, self._repeats[stated], names[stated])
+        return np.where(np.isin(self._repeats, self._repeats[stated]), least[self._repeats], LEFT_OUT)
 
     def _nearest(self, rows: Array, centres: Array, cells: Array) -> Array:
         """Return the nearest centre in each point's cell: the c with the least k(c, c) − 2k(x, c)."""

@@ -4,12 +4,11 @@ A round states the side in CVXPY on some groups of the points, solves it, and sc
 no point is on the wrong side of the margin. A side's rounds use nothing but its own earlier answers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.display.activity import report_activity
 from svmqp.display.words import counted
@@ -21,10 +20,8 @@ from svmqp.routes.groups import LEFT_OUT, Groups
 from svmqp.routes.limits import require_round_size, size_problem
 from svmqp.routes.regrouping import Regrouping, on_margin
 from svmqp.routes.separability import require_separable
-from svmqp.routes.sides import Side
+from svmqp.routes.sides import Answer, Side
 from svmqp.solvers.stage import Stage
-
-Answer: TypeAlias = tuple[Candidate, dict[str, Stage]]
 
 LARGE_STATEMENT = 200_000
 """A statement with fewer entries in its points is solved whole about as quickly as the rounds take."""
@@ -35,8 +32,6 @@ MOST = 0.47
 TALL, MANY = 10, 0.3
 """With this many points for each dimension, a statement's cost grows only as its points do. Rounds then gain nothing
 if the second share of the points are support vectors."""
-MANY_COPIES, MOST_DISTINCT = 10, 500
-"""Repeats are merged if a typical point comes this many times, and so few remain that they need no rounds."""
 MAX_ROUNDS = 60
 """Several times what a problem takes, unless rounding hides which points are wrong."""
 
@@ -73,52 +68,13 @@ def solve_in_rounds(side: Side[Any], solve: Callable[[Side[Any]], Answer]) -> An
         if not wrong.any():
             break
         if fits_whole and count > 1 and _whole_is_quicker(problem, groups, answer, wrong):  # round 1 is too rough
-            everything = regrouping.everything()
-            if everything.max() + 1 in (n, size):  # no point is repeated, or this round has stated them all
-                return None
-            names = everything
-        else:
-            names = regrouping.next(groups, answer, wrong)
+            return None
+        names = regrouping.next(groups, answer, wrong)
 
     earlier_steps = steps - sum(stage.steps for stage in stages.values())
     summary = Stage(f"{counted(count, 'round')}, the last on {size:,} means of the {n:,} points", earlier_steps)
     answer = replace(answer, w=problem.space.weights(answer.w.u))
     return groups.with_slack(answer, small), {"rounds": summary} | stages
-
-
-def solve_without_repeats(side: Side[Any], answers: Callable[[Side[Any]], Iterator[Answer]]) -> Iterator[Answer]:
-    """If most points are repeats, yield the answers of a statement that has each once, at its total weight.
-
-    That is the same problem, without the hundreds of equal constraints in which an active set can lose its way.
-    """
-    problem, n = side.problem, len(side.problem.space.rows)
-    names = _names_of_copies(problem, min(n // MANY_COPIES, MOST_DISTINCT))
-    if names is None:
-        return
-    problem.space.require_mercer()
-    groups = Groups(side.source, names)
-    if problem.form.hard.any():
-        require_separable(problem, np.unique(names[groups.members]), groups.reduced.problem.space.basis)
-    summary = Stage(f"{counted(len(groups), 'distinct point')} of {n:,}")
-    for small, stages in answers(replace(side, source=groups.reduced)):
-        answer = groups.restore(small)
-        answer = replace(answer, w=problem.space.weights(answer.w.u))
-        yield groups.with_slack(answer, small), {"merge": summary} | stages
-
-
-def _names_of_copies(problem: Problem, most: int) -> Array | None:
-    """Name each point after the first with the same features and y. Return None if over `most` points differ."""
-    X, y = problem.space.X, problem.task.y
-    if X.dtype == object:  # only the kernel can compare such points
-        return None
-    names, first = np.full(X.shape[0], LEFT_OUT), dict[object, int]()
-    for i in problem.space.rows:
-        entries = slice(X.indptr[i], X.indptr[i + 1]) if sp.issparse(X) else None
-        point = X[i].tobytes() if entries is None else (X.indices[entries].tobytes(), X.data[entries].tobytes())
-        names[i] = first.setdefault((point, None if y is None else y[i]), i)
-        if len(first) > most:
-            return None
-    return names
 
 
 def _whole_is_quicker(problem: Problem, groups: Groups, answer: Candidate, wrong: Array) -> bool:

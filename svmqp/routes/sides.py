@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import cvxpy as cp
 import numpy as np
@@ -17,9 +17,12 @@ from svmqp.routes.answer_map import AnswerMap, Entries
 from svmqp.routes.finish import candidate_from
 from svmqp.routes.limits import MAX_GRAM_POINTS
 from svmqp.routes.normalization import Normalization
+from svmqp.solvers.stage import Stage
 from svmqp.storage import Stored
 
 S = TypeVar("S", bound=Solution)
+Answer: TypeAlias = tuple[Candidate, dict[str, Stage]]
+"""A candidate, with the stages that led to it."""
 
 
 @dataclass(frozen=True)

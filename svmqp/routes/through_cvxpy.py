@@ -1,6 +1,7 @@
 """Solve one side through CVXPY: state it, run the solver's stages, and stop at the first certified answer."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -16,14 +17,17 @@ from svmqp.routes.answer_map import Entries, variables_by_name
 from svmqp.routes.finish import best_of, conclude
 from svmqp.routes.limits import require_size, size_problem
 from svmqp.routes.normalization import Normalization
-from svmqp.routes.rounds import Answer, rounds_pay, solve_in_rounds, solve_without_repeats
+from svmqp.routes.repeats import solve_without_repeats
+from svmqp.routes.rounds import rounds_pay, solve_in_rounds
 from svmqp.routes.separability import require_separable
-from svmqp.routes.sides import Side
+from svmqp.routes.sides import Answer, Side
 from svmqp.solvers.qp import external, pipeline
 from svmqp.solvers.stage import Stage
 
 RUNAWAY = 1e-4
 """If the last digits of λ move a score by this share of its scale, λ has run off along an unbounded direction."""
+MANY_COPIES, MOST_DISTINCT = 10, 500
+"""Repeats are merged at once if a typical point comes this many times, and so few remain that they need no rounds."""
 
 
 class SolveOptions(NamedTuple):
@@ -47,19 +51,22 @@ def solve_normalized(side: Side[Any], options: SolveOptions) -> Solution:
 
 def _attempts(side: Side[Any], options: SolveOptions) -> Iterator[Answer]:
     """Yield the answers without repeats and of the rounds, if those pay, and then those of the whole statement."""
-    problem = side.problem
+    problem, n = side.problem, len(side.problem.space.rows)
+    answers = partial(_normalized_answers, options=options)
     if options.refine:
-        yield from solve_without_repeats(side, lambda small: _normalized_answers(small, options))
+        yield from solve_without_repeats(side, min(n // MANY_COPIES, MOST_DISTINCT), answers)
     if options.refine and rounds_pay(problem):
-        if answer := solve_in_rounds(side, lambda small: _first_converged(_normalized_answers(small, options))):
+        if answer := solve_in_rounds(side, lambda small: _first_converged(answers(small))):
             yield answer
         if size_problem(problem):
             return
+        if not answer:  # in a statement this large, even a few repeats can cost minutes
+            yield from solve_without_repeats(side, n - 1, answers)
     require_size(problem, "refine=False needs the whole statement. Leave it out to solve in rounds.")
-    report_activity(f"{side.solution_type.side}, on all {len(problem.space.rows):,} points")
+    report_activity(f"{side.solution_type.side}, on all {n:,} points")
     if problem.form.hard.any():
         require_separable(problem, problem.space.rows, problem.space.basis)
-    yield from _normalized_answers(side, options)
+    yield from answers(side)
 
 
 def _normalized_answers(side: Side[Any], options: SolveOptions) -> Iterator[Answer]:

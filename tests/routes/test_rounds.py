@@ -87,8 +87,10 @@ def test_repeats_of_a_point_are_stated_once(C, gamma):
     points, labels = X + y[:, None] * np.isinf(C) * 3, y
     repeats, kernel = np.random.default_rng(0).integers(0, 200, 600), kernels.RBF(gamma)
     report = SVM(points[repeats], labels[repeats], C, kernel).cross_check()
-    assert in_rounds(report), report
-    assert int(report.primal.stages["rounds"].split("the last on ")[1].split()[0]) <= len(set(repeats))
+    assert report.ok, report
+    for stages in (report.primal.stages, report.dual.stages):
+        stated = stages.get("merge") or stages["rounds"].split("the last on ")[1]
+        assert int(stated.split()[0]) <= len(set(repeats))
     theirs = sk.SVC(C=min(C, 1e6), gamma=gamma, tol=1e-9).fit(points[repeats], labels[repeats])
     np.testing.assert_allclose(report.primal.decision_function(points), theirs.decision_function(points), atol=1e-5)
 
