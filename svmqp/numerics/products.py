@@ -44,7 +44,8 @@ def accurate_product(A: Any, x: Array | Ball) -> Ball:
     if x.radius.any():
         with np.errstate(divide="ignore", over="ignore"):
             share = np.max(x.radius / np.abs(np.where(x.radius == 0, 1.0, x.middle)))
-        radius = radius + (share * size if share <= THIN else abs(A) @ x.radius)
+        # `count` may leave out the columns whose middle is 0, and their radii can underflow too.
+        radius = radius + (share * size if share <= THIN else abs(A) @ x.radius + A.shape[1] * UNDERFLOW)
     return Ball.of_sum(exact, rest, radius)
 
 
@@ -96,7 +97,7 @@ def _sparse_sums(A: Any, x: Array) -> Array:
     x, rows = x[A.indices], np.repeat(np.arange(len(count)), count)
 
     def by_row(values: Array) -> Array:
-        return np.bincount(rows, values, len(count))
+        return np.bincount(rows, values, len(count)).astype(float, copy=False)  # with no values, it gives integers
 
     (A_head, A_tail), (x_head, x_tail) = halves(A.data), halves(x)
     terms = A_head * x_head

@@ -126,3 +126,8 @@ def test_underflow_is_covered():
     assert holds(Ball.of(a) * a, exact(a) * exact(a))
     assert holds(accurate_product(a, a[0]), exact(a) @ exact(a[0]))
     assert holds(inner_products(a, a), exact(a) @ exact(a).T)
+
+
+def test_a_matrix_that_stores_nothing_gives_a_ball_of_floats():
+    ball = accurate_product(sp.csr_array((2, 3)), np.ones(3))
+    assert ball.replaced(0, 0.5).middle.tolist() == [0.5, 0.0]

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from truth import exact, holds
 
 from svmqp.numerics import products
+from svmqp.numerics.ball import Ball
 
 FORMS = [np.ascontiguousarray, np.asfortranarray, sp.csr_array, sp.csc_array, sp.coo_array]
 
@@ -32,3 +33,9 @@ def test_overflow_gives_no_number(form):
     with np.errstate(all="ignore"):
         ball = products.accurate_product(form(np.array([[1e200, -1e200], [1.0, 2.0]])), np.full(2, 1e200))
     assert np.isnan(ball.middle[0]) and ball.middle[1] == pytest.approx(3e200)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_radius_about_zero_counts_even_if_its_product_underflows(form):
+    A, edge = np.array([[1e-200, 0.0], [0.0, 1e-200]]), np.full(2, 1e-200)
+    assert holds(products.accurate_product(form(A), Ball.of(np.zeros(2), edge)), exact(A) @ exact(edge))
