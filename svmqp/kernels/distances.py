@@ -93,9 +93,10 @@ def precise_exponents(A: Points, B: Points, gamma: float) -> Ball:
     """Return −γ‖a − b‖² for all pairs of rows, to about 19 decimal places wherever its exp is not negligible."""
     squares, other_squares = _precise_squares(A), _precise_squares(B)
     exponent = -gamma * (squares[:, None] + other_squares[None, :] - 2 * inner_products(A, B))
-    aim = PRECISE * max(most_terms(A) / FEW_TERMS, 1)
+    terms = max(most_terms(A), most_terms(B), 1)
+    aim = PRECISE * max(terms / FEW_TERMS, 1)
     i, j = np.nonzero(~((exponent.radius <= aim) | (exponent.high < -REACH)))
-    for some in blocks(len(i), 2**16 // max(most_terms(A), 1)):
+    for some in blocks(len(i), 2**16 // terms):
         first, second = A[i[some]], B[j[some]]
         if sp.issparse(first):
             either = abs(first) + abs(second)

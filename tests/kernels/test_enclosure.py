@@ -1,5 +1,7 @@
 """Both passes hold the true scores of every kernel, by arithmetic in fractions, and are tight enough to be of use."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -185,3 +187,19 @@ def test_both_passes_hold_on_wide_sparse_points(kernel, offset):
     assert holds(K, truth)
     assert np.all(K.radius <= 1e-18 * np.outer(lengths, lengths))
     assert holds(Ball.of(kernel.gram(X, X), kernel.rounding(X) * np.outer(lengths, lengths)), truth)
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e7])
+def test_one_long_sparse_point_does_not_widen_every_pair(offset):
+    """Written out at its length, the 3,600 differences would take 29 MB, and the arithmetic on them 260 MB."""
+    rng = np.random.default_rng(0)
+    X = np.zeros((120, 1000))
+    X[-1] = rng.random(1000) / 30
+    X[:, :4] = offset + rng.normal(size=(120, 4))
+    short, mixed = sp.csr_array(X[:60]), sp.csr_array(X[60:])
+    tracemalloc.start()
+    K = RBF(1.0).precise_gram(short, mixed)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+    assert holds(K[:2, -2:], true_gram(RBF(1.0), X[:2], X[-2:]))
