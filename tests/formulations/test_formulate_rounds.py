@@ -178,6 +178,15 @@ def test_a_primal_that_branches_on_the_lengths_of_the_points_fails(only_rounds):
     assert failed(svmqp.formulate(on_a_sphere)(X, y, kernel=RBF, C=300.0).cross_check()) == {SAME_PRIMAL}
 
 
+@pytest.mark.parametrize("size", [lambda X: (X * X).sum(axis=1).mean(), lambda X: X.var(axis=0).sum()])
+def test_a_price_that_follows_the_size_of_many_points_is_not_read_from_made_up_ones(size):
+    def scaled(X, y):
+        return mean_hinge(X, y, len(y) / size(X))
+
+    with pytest.raises(svmqp.TooLargeError, match="whole Gram matrix"):
+        svmqp.formulate(scaled)(*blobs(6000, distance=1.5), kernel=RBF).solve()
+
+
 def test_a_kernel_of_zeros_has_stand_ins_too():
     report = formulated(mean_hinge)(np.zeros((N, N)), y, kernel=kernels.Precomputed(), C=N).cross_check()
     assert report.ok and report.primal.objective == pytest.approx(2 * np.sum(y < 0))

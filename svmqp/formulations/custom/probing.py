@@ -95,8 +95,12 @@ class Probe:
 
     @cached_property
     def sees_only_scores(self) -> bool:
-        """Whether the primal is also unchanged by a new feature that w gives no weight to."""
-        return self._unchanged(self.primal, self.points, self._rng.normal(size=len(self.points)))
+        """Whether the primal is also unchanged by a new feature that w gives no weight to.
+
+        The feature is as large as the row numbers, or it would hardly change the lengths of many points.
+        """
+        feature = largest(self.points) * self._rng.normal(size=len(self.points))
+        return self._unchanged(self.primal, self.points, feature)
 
     @cached_property
     def rows(self) -> Rows | None:
