@@ -21,6 +21,8 @@ SAFE_PIVOT = 1e-6
 """Eliminating with a smaller pivot, in a matrix scaled to entries of 1, would magnify rounding too much."""
 MIN_ELIMINATED = 1 / 4
 """Eliminating a smaller share of the entries saves less than it costs."""
+LINK = 8
+"""An entry with at most this many nonzeros in its row belongs to one point's own loss."""
 SPARSE_SHARE = 0.1
 """Below this share of nonzeros, a large matrix is quicker to use in sparse form."""
 FULL_ROW, MANY_FULL_ROWS = 1 / 20, 0.3
@@ -122,17 +124,29 @@ def _by_elimination(core: Array, B: Any, pivots: Array, gone: Array) -> LinearSo
     return solve
 
 
+def _uncoupled(M: Any) -> Array:
+    """Return some entries whose block of M is diagonal. Of those in a chain, as a Huber loss makes, it takes part."""
+    coupled, pivots = M != 0, np.abs(M.diagonal())
+    counts = coupled.sum(axis=1)
+    few = counts < len(counts) / 2
+    chosen = few & (pivots != 0) & (coupled[:, few].sum(axis=1) == 1)
+    links = np.flatnonzero((counts <= LINK) & (pivots >= SAFE_PIVOT))
+    follows_another = sp.tril(sp.coo_array(coupled[links][:, links]), -1).sum(axis=1) > 0
+    chosen[links[~follows_another]] = True
+    return chosen
+
+
 def _core_solver(M: Any) -> LinearSolve:
     size = M.shape[0]
     if not size:
         return lambda right: right
     if size > LARGE:  # one elimination can expose another diagonal block, such as the shared slacks
         M = sp.csr_array(M) if sp.issparse(M) else M
-        coupled = M != 0
-        few = coupled.sum(axis=1) < size / 2
-        gone = _worth_eliminating(few & (M.diagonal() != 0) & (coupled[:, few].sum(axis=1) == 1), M.diagonal())
+        gone = _worth_eliminating(_uncoupled(M), M.diagonal())
         if gone.any():
-            return _by_elimination(dense(M[~gone][:, ~gone]), dense(M[~gone][:, gone]), M.diagonal()[gone], gone)
+            rows, ones = M[~gone], np.ones(size)
+            core, B = (_scaled(rows[:, part], ones[~gone], ones[part]) for part in (~gone, gone))
+            return _by_elimination(core, B, M.diagonal()[gone], gone)
     lu, order, _ = dgetrf(dense(M).T, overwrite_a=True)
     zero = np.flatnonzero(lu.diagonal() == 0)
     lu[zero, zero] = 1.0

@@ -13,7 +13,7 @@ from svmqp.solvers.qp.matrices import QP, ToMatrices
 from svmqp.solvers.qp.newton import step_cost
 from svmqp.solvers.qp.reductions import ChangeUnits, ToSaddle
 from svmqp.solvers.qp.saddle import Saddle
-from svmqp.solvers.qp.sketch import CUTS, RANK, CutColumns, CutRows, Sketch
+from svmqp.solvers.qp.sketch import RANK, Sketch
 from svmqp.solvers.stage import Stage
 
 SEARCH_TIME = 10
@@ -54,9 +54,8 @@ def answers(
         yield units.restore(v), {solver: stage}
         return
 
-    is_diagonal = np.diff(qp.P.indptr).max(initial=0) <= 1  # such a P has nothing to cut, however large it is
-    for cuts in ((CutColumns, CutRows) if is_diagonal else CUTS, ()):
-        sketch, converged = Sketch(units.reduced, cuts), False
+    for cut in (True, False):
+        sketch, converged = Sketch(units.reduced, cut), False
         rough, stage = external.run(sketch.reduced, solver, options, rough=True)
         stages = {"sketch": Stage(f"rank {RANK} and a diagonal")} if sketch else {}
         stages[solver] = stage

@@ -21,11 +21,11 @@ WORTH_CUTTING = 50_000
 
 
 class Sketch:
-    """The QP `reduced`, which is `qp` itself unless that is large and dense."""
+    """The QP `reduced`, which is `qp` itself unless that is large and dense, and may be `cut`."""
 
-    def __init__(self, qp: QP, cuts: "tuple[type[CutHessian | CutColumns | CutRows], ...]") -> None:
+    def __init__(self, qp: QP, cut: bool) -> None:
         self._steps: list[CutHessian | CutColumns | CutRows] = []
-        for kind in cuts:
+        for kind in (CutColumns, CutRows, CutHessian) if cut else ():
             step = kind(qp)
             if step.entries_saved > WORTH_CUTTING:
                 self._steps.append(step)
@@ -104,7 +104,8 @@ class CutHessian:
 
     def __init__(self, qp: QP) -> None:
         self._qp = qp
-        self.entries_saved = qp.P.nnz // 2 - RANK * np.count_nonzero(np.diff(qp.P.indptr) > 1)
+        counts = np.diff(qp.P.indptr)
+        self.entries_saved = np.sum(counts[counts > 1] / 2 - RANK)
 
     def reduced(self) -> QP:
         qp, n = self._qp, len(self._qp.q)
@@ -123,9 +124,6 @@ class CutHessian:
         """Drop t and the multipliers of its definition."""
         n = len(self._qp.q)
         return np.concatenate([v[:n], v[n + 2 * RANK :]])
-
-
-CUTS = (CutColumns, CutRows, CutHessian)
 
 
 def _curved_alone(qp: QP) -> Array:
