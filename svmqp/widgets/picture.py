@@ -11,6 +11,7 @@ from svmqp.errors import DataError
 from svmqp.kernels import RBF
 from svmqp.kernels.spaces.implicit import KernelSpace
 from svmqp.numerics.arrays import Array, largest
+from svmqp.numerics.threads import serial_blas
 from svmqp.widgets.outcome import Outcome
 from svmqp.widgets.scene import GRID, Window
 
@@ -112,7 +113,8 @@ def _gaussian_sums(gamma: float, X: Any, alpha: Array, axes: list[Array]) -> Arr
     """Σ αᵢ·exp(−γ‖z − xᵢ‖²) on a grid. A Gaussian is one factor across times one up, so this is a matrix product."""
     exponents = (gamma * np.subtract.outer(axis, feature) ** 2 for axis, feature in zip(axes, X.T, strict=True))
     across, up = (np.exp(-np.minimum(exponent, _FAINTEST)) for exponent in exponents)
-    return (up * alpha) @ across.T
+    with serial_blas():  # the product takes less time than waking BLAS's threads, which would then spin
+        return (up * alpha) @ across.T
 
 
 def _path(lines: Any) -> str:
