@@ -124,7 +124,7 @@ def _gram(space: Space, rows: Array, memory: float) -> tuple[Gram, float]:
         return FeatureGram(space.features[np.searchsorted(space.rows, rows)]), memory
     kernel, X = space.kernel, space.X
     if isinstance(space, ExplicitSpace) and not isinstance(kernel, Polynomial):
-        Phi = space.Phi if len(rows) == X.shape[0] else space.Phi[rows]
+        Phi = space.packed[1] if len(rows) == X.shape[0] else space.packed[1][rows]
         return FeatureGram(Phi - Phi.mean(axis=0) if space.shifts and not sp.issparse(Phi) else Phi), memory
 
     def by_formula(which: Array, columns: Array, out: Array, places: Array) -> None:

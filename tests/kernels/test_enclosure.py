@@ -104,6 +104,23 @@ def test_lengths_through_the_features(kernel, kind, place):
         assert square.radius <= digits * (np.abs(alpha) @ space.radii) ** 2
 
 
+@pytest.mark.parametrize("shifts", [False, True])
+@pytest.mark.parametrize("outputs", [0, slice(None)])
+def test_columns_that_no_point_uses_change_nothing(shifts, outputs):
+    X, alpha, columns = points(), coefficients()[:, outputs], 5 + 97 * np.arange(points().shape[1])
+    alpha = alpha - shifts * alpha.mean(axis=0)
+    wide = np.zeros((N, 1000))
+    wide[:, columns] = X
+    space = ExplicitSpace(Linear(), sp.csr_array(wide), ROWS, shifts)
+    assert space.packed[1].shape == X.shape
+    np.testing.assert_allclose(space.combine(alpha), wide.T @ alpha, rtol=1e-9)
+
+    w = space.weights(np.random.default_rng(0).normal(size=(1000, *alpha.shape[1:])))
+    assert holds(w.scores, exact(X) @ exact(w.u[columns]))
+    assert holds(space.squared_norm(w), np.sum(exact(w.u) ** 2))  # a weight on an empty column is paid for too
+    assert holds(space.squared_norm_of_combination(Ball.of(alpha), w), np.sum((exact(X).T @ exact(alpha)) ** 2))
+
+
 def test_threads_and_the_compiled_exp(monkeypatch):
     for name in ("SYMMETRIC", "THREADED", "COMPILED"):
         monkeypatch.setattr(enclosure, name, 0)

@@ -26,6 +26,8 @@ DRAGGED = 100
 """An outlier has dragged the mean if it is this many times further from the median, squared, than a typical point."""
 SWAMPING, MAX_SWAMPING = 30, 50
 """A column this many times the typical one would swamp a Gram matrix, and up to so many are kept out of it."""
+FEW_PER_COLUMN = 10
+"""With fewer entries for each column than this, a pass over w costs more than a pass over a sparse Φ."""
 
 
 class ExplicitSpace(Space):
@@ -45,6 +47,18 @@ class ExplicitSpace(Space):
         if too_long.any():
             raise DataError(f"{self.kernel!r} overflows at row {too_long.argmax()}. Rescale it, or lower the degree.")
         return Phi, np.sqrt(squares)
+
+    @cached_property
+    def packed(self) -> tuple[Array | slice, Points]:
+        """The columns of Φ that some point uses, and Φ with only those. Hashed words leave most of a million empty."""
+        Phi, width = self.Phi, self.Phi.shape[1]
+        # A rounded feature may be missing only because it underflowed.
+        if not sp.issparse(Phi) or self.kernel.feature_roundings or not 0 < Phi.nnz < FEW_PER_COLUMN * width:
+            return slice(None), Phi
+        is_used = np.zeros(width, dtype=bool)
+        is_used[Phi.indices] = True
+        columns = np.flatnonzero(is_used)
+        return (slice(None), Phi) if len(columns) > width / 2 else (columns, Phi[:, columns])
 
     @cached_property
     def _centre(self) -> Array:
@@ -139,23 +153,26 @@ class ExplicitSpace(Space):
 
     def combine(self, alpha: Array) -> Array:
         """Sum about the centre when 1ᵀα = 0, so that its rounding error is not magnified by a distant origin."""
-        w = accurate_product(*self._terms(Ball.of(alpha)))
+        columns, w = self.packed[0], accurate_product(*self._terms(Ball.of(alpha)))
         if self.shifts and largest(total := Ball.of(alpha).sum(axis=0).middle) <= BALANCED * largest(alpha):
-            w = w - np.multiply.outer(self._centre, total)
-        return w.middle
+            w = w - np.multiply.outer(self._centre[columns], total)
+        u = np.zeros((self.Phi.shape[1], *alpha.shape[1:]))
+        u[columns] = w.middle
+        return u
 
     def _terms(self, alpha: Ball) -> tuple[Points, Ball]:
-        """Return the two factors of Φᵀα. The points with α = 0 are left out, if they are enough to pay for a copy."""
-        support = np.flatnonzero(by_row(alpha.magnitude))
-        if len(support) > self.Phi.shape[0] / 2:
-            return self.Phi.T, alpha
-        return self.Phi[support].T, alpha[support]
+        """Return the two factors of Φᵀα, packed. Points with α = 0 are left out, if that pays for a copy."""
+        Phi, support = self.packed[1], np.flatnonzero(by_row(alpha.magnitude))
+        if len(support) > Phi.shape[0] / 2:
+            return Phi.T, alpha
+        return Phi[support].T, alpha[support]
 
     def predict(self, u: Array, Z: Points) -> Array:
         return explicit_scores(self.kernel, Z, u)
 
     def weights(self, u: Array) -> Weights:
-        return Weights(u, self._product(self.Phi, Ball.of(u)))
+        columns, Phi = self.packed
+        return Weights(u, self._product(Phi, Ball.of(u[columns])))
 
     def sharpened(self, w: Weights, rows: Array) -> Weights:
         if not self.kernel.feature_roundings or not len(rows):
@@ -164,7 +181,7 @@ class ExplicitSpace(Space):
         return Weights(w.u, w.scores.replaced(rows, Ball.joined(scores)), sharpened=True)
 
     def squared_norm(self, w: Weights) -> Ball:
-        return Ball.of(w.u).sum_of_squares()
+        return Ball.of(w.u[w.u != 0]).sum_of_squares()
 
     def squared_norm_of_combination(self, alpha: Ball, near: Weights) -> Ball:
         if near.sharpened and self.kernel.feature_roundings:
