@@ -5,7 +5,7 @@ When a new CVXPY breaks svmqp, this is the file to mend.
 
 import importlib
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -19,6 +19,7 @@ from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.index import index as Index
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.transforms.partial_optimize import PartialProblem
 
 from svmqp.numerics.arrays import EPS, Array, dense
 from svmqp.solvers.qp.conic import Cone, ConicProgram
@@ -84,21 +85,31 @@ def conic_form(problem: cp.Problem) -> ConicForm:
     return ConicForm(program, inverse[-1]["offset"], slice(dims.zero, dims.zero + dims.nonneg), store)
 
 
-def vouch_for_semidefinite(problem: cp.Problem) -> None:
-    """Wrap each semidefinite matrix of a quad_form in place, since CVXPY's iterative test can fail on it, and print."""
+def holds_inner_problem(problem: cp.Problem) -> bool:
+    """Whether `partial_optimize` has put a whole problem where an expression would be."""
+    return any(isinstance(node, PartialProblem) for node in _nodes(problem))
+
+
+def _nodes(problem: cp.Problem) -> Iterator[Any]:
+    """Yield each node of a problem once, before its arguments are looked at."""
     waiting, seen = [problem.objective, *problem.constraints], set()
     while waiting:
         node = waiting.pop()
-        if id(node) in seen:
-            continue
-        seen.add(id(node))
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            waiting += node.args
+
+
+def vouch_for_semidefinite(problem: cp.Problem) -> None:
+    """Wrap each semidefinite matrix of a quad_form in place, since CVXPY's iterative test can fail on it, and print."""
+    for node in _nodes(problem):
         if isinstance(node, QuadForm) and isinstance(node.args[1], cp.Constant):
             matrix = dense(node.args[1].value)
             if matrix.ndim == 2 and np.isfinite(matrix).all():
                 eigenvalues = np.linalg.eigvalsh(matrix)
                 if eigenvalues[0] >= -ROUNDED_EIGENVALUE * eigenvalues[-1] and eigenvalues[-1] > 0:
                     node.args[1] = cp.psd_wrap(node.args[1])
-        waiting += node.args
 
 
 def summands(expression: cp.Expression) -> list[cp.Expression]:

@@ -3,8 +3,9 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from cvxpy.transforms.partial_optimize import partial_optimize
 
-from svmqp import check_dual, check_steps, derive, formulate
+from svmqp import DataError, check_dual, check_steps, derive, formulate
 from svmqp.derivation.checking import judging
 
 PARAMS = {"a": (0.5, 2)}
@@ -96,3 +97,22 @@ def test_an_answer_outside_a_domain_is_not_certified():
     model = formulate(with_positive_bias)([[1.0], [-1.0]], [1, -1])  # w = 0.2, with any b from −0.25 to 0.8
     assert model.certify(w=[0.2], b=0.5).ok
     assert not model.certify(w=[0.2], b=-0.5).ok
+
+
+def largest_entry(lam):
+    t = cp.Variable()
+    return partial_optimize(cp.Problem(cp.Minimize(t), [lam <= t]), opt_vars=[t])
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        claimed(term=lambda lam: -largest_entry(lam)),
+        claimed(more=lambda lam: [largest_entry(lam) <= 10]),
+        claimed(term=lambda lam: -cp.transforms.indicator([largest_entry(lam) <= 10])),
+    ],
+)
+def test_an_inner_problem_is_refused_by_name(nested):
+    for use in (lambda: check_dual(nested, primal, PARAMS), lambda: derive(nested, PARAMS)):
+        with pytest.raises(DataError, match="dual uses partial_optimize"):
+            use()

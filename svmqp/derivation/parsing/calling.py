@@ -18,7 +18,7 @@ from svmqp.derivation.parsing.columns import OnColumns, names_of_points, transpo
 from svmqp.derivation.parsing.double_sums import gather_double_sums
 from svmqp.derivation.parsing.inputs import Data, ProblemFunction, arguments, data_name
 from svmqp.errors import DataError
-from svmqp.solvers.cvxpy_internals import asked_truth_of_constraint, vouch_for_semidefinite
+from svmqp.solvers.cvxpy_internals import asked_truth_of_constraint, holds_inner_problem, vouch_for_semidefinite
 
 
 class BuiltProblem(NamedTuple):
@@ -77,6 +77,11 @@ def build(function: ProblemFunction, data: Data) -> BuiltProblem:
             sys.setprofile(None)
     if not isinstance(problem, cp.Problem):
         raise DataError(f"{title} must return a cvxpy.Problem, but it returned a {type(problem).__name__}.")
+    if holds_inner_problem(problem):
+        raise DataError(
+            f"{title} uses partial_optimize, whose inner problem svmqp cannot read. Move the inner objective and "
+            "constraints into the problem itself, which then optimizes over the inner variables too."
+        )
     for part in (problem.objective, *problem.constraints):
         for expression in part.args:
             gather_double_sums(expression)
