@@ -175,7 +175,30 @@ def test_a_primal_that_branches_on_the_lengths_of_the_points_fails(only_rounds):
     def on_a_sphere(X, y, C):
         return mean_hinge(X, y, 3 * C if np.allclose((X * X).sum(axis=1), 1) else C)
 
-    assert failed(svmqp.formulate(on_a_sphere)(X, y, kernel=RBF, C=300.0).cross_check()) == {SAME_PRIMAL}
+    report = svmqp.formulate(on_a_sphere)(X, y, kernel=RBF, C=300.0).cross_check()
+    assert failed(report) == {SAME_PRIMAL}
+    assert report.bounds is None and report.primal.certificate.bounds is None  # they would be those of another primal
+
+
+@pytest.mark.parametrize("kernel", [0.04 * RBF, 0.001 * kernels.Linear()])
+def test_a_price_that_is_level_on_long_points_is_noticed_where_no_point_pays_it(kernel, monkeypatch):
+    """At the price that the made-up points show, the margin is hard. So both primals have one value there."""
+
+    def capped(X, y, C):
+        w, b, lengths = cp.Variable(X.shape[1]), cp.Variable(), np.linalg.norm(X, axis=1)
+        losses = cp.pos(1 - cp.multiply(y, X @ w + b))
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * np.minimum(lengths, 1) @ losses))
+
+    monkeypatch.setattr("svmqp.formulations.custom.model.MOST_COMPARED", 0)
+    points, labels = blobs(N, 4, distance=3.0)
+    C = 1.1 * svmqp.SVM(points, labels, C=1e6, kernel=kernel).solve().lam.max()
+    true = svmqp.SVM(points, labels, C, kernel, sample_weight=np.sqrt(kernel(points).diagonal())).solve()
+    made = svmqp.formulate(capped)
+    assert made(points, labels, kernel=kernel, C=C).solve().objective == pytest.approx(true.objective, rel=1e-7)
+
+    monkeypatch.setattr("svmqp.formulations.custom.posing.excess_size", lambda *_: "Too many points")
+    report = made(points, labels, kernel=kernel, C=C).solve().certificate
+    assert failed(report) == {SAME_PRIMAL} and report.bounds is None
 
 
 @pytest.mark.parametrize("size", [lambda X: (X * X).sum(axis=1).mean(), lambda X: X.var(axis=0).sum()])

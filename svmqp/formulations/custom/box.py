@@ -16,6 +16,7 @@ from svmqp.certificate.solution import DualSolution
 from svmqp.formulations.custom.analysis import Analysis
 from svmqp.formulations.custom.compiled import Values
 from svmqp.formulations.custom.losses import slack_columns
+from svmqp.formulations.custom.stand_in_checks import same_on_two_features
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.numerics.arrays import Array, largest
 
@@ -23,8 +24,11 @@ NESTING = 2
 """A slack is bounded by the scores, or by a slack that is. `losses` recognizes nothing deeper."""
 
 
-def in_users_terms(analysis: Analysis, standard: DualSolution, tol: float) -> CustomSolution:
-    """Return a solution of the standard form as one of the user's primal, with its certificate extended to that."""
+def in_users_terms(analysis: Analysis, standard: DualSolution, tol: float, is_compared: bool) -> CustomSolution:
+    """Return a solution of the standard form as one of the user's primal, with its certificate extended to that.
+
+    `is_compared` says that the primal on the true features is known to compile to the one that was read.
+    """
     losses, rows, probed = analysis.losses, analysis.probe.rows, analysis.probe.primal
     assert losses is not None and rows is not None and probed is not None
     (name,), space, w = analysis.score.weights, standard.problem.space, standard.candidate.w
@@ -42,12 +46,13 @@ def in_users_terms(analysis: Analysis, standard: DualSolution, tol: float) -> Cu
 
     report = standard.certificate
     checks = [
-        *report.checks,
         check("the primal's constraints, as written", violations, tol * (losses.form.score_scale or 0) + last_digits),
         check("the primal's objective, as written", abs(written - objective), tol * scale, f"it is {written:.9g}"),
     ]
-    bounds = analysis.in_users_units(report.bounds) if checks[-1].ok and checks[-2].ok else None
-    report = replace(report, title=analysis.setting.describe(), checks=checks, bounds=bounds)
+    if not is_compared:
+        checks.append(same_on_two_features(analysis, w.scores.middle, length))
+    bounds = analysis.in_users_units(report.bounds) if all(item.ok for item in checks) else None
+    report = replace(report, title=analysis.setting.describe(), checks=[*report.checks, *checks], bounds=bounds)
     report.notes = report.notes if bounds else [*report.notes, EVIDENCE]
 
     def constant(b: float) -> float:

@@ -169,7 +169,7 @@ class CustomModel(Model):
         from svmqp.routes import large_scale  # numba takes a while to import
 
         standard, advice = large_scale.best_answer(self.analysis.standard, tol, time_limit, memory, progress)
-        solution = box.in_users_terms(self.analysis, standard, tol)
+        solution = box.in_users_terms(self.analysis, standard, tol, is_compared)
         if standard.certificate.ok and not solution.certificate.ok and not self.posed.excess:
             return self.primal().solve(tol=tol)  # the standard form is not this primal's after all
         if not solution.certificate.ok and not self.posed.excess and time_limit is None and _is_level(self.analysis):

@@ -14,7 +14,7 @@ from svmqp.certificate.report import Check, Report
 from svmqp.display.activity import report_activity
 from svmqp.display.typesetting import spell
 from svmqp.formulations.custom import stand_in_checks
-from svmqp.formulations.custom.analysis import SAME_WEIGHTS, Analysis
+from svmqp.formulations.custom.analysis import Analysis
 from svmqp.formulations.custom.compiled import Values
 from svmqp.kernels.spaces import ExplicitSpace
 from svmqp.numerics.arrays import Array, largest
@@ -140,7 +140,8 @@ class Primal:
             elif not isinstance(setting.space, ExplicitSpace):
                 allowed = score_tolerance(solution, accuracy(tol, answer.is_conic))
                 checks.append(check(f"the kernel gives the {side}'s scores", np.abs(scores - own_scores), allowed))
-            report.bounds = analysis.proved_bounds(values, answer.alpha, tol) if self.is_as_probed else None
+            if self.is_as_probed and stand_in_checks.is_same_primal(checks):
+                report.bounds = analysis.proved_bounds(values, answer.alpha, tol)
         if report.bounds:
             outside = max(report.bounds[0] - objective, objective - report.bounds[1], 0.0) / answer.objective_scale
             checks.append(check(f"the {side} objective is within the bounds", outside, tol))
@@ -159,23 +160,7 @@ class Primal:
     @cached_property
     def is_as_probed(self) -> bool:
         """Whether the program on the true features is the one that was read on made-up ones."""
-        rows, probed, true = self.analysis.probe.rows, self.analysis.probe.primal, self.named.program
-        if rows is None or probed is None or not np.array_equal(probed.program.b, true.b):
-            return False
-        rest = np.delete(np.arange(len(true.q)), self.weights)
-        probed_rest = np.delete(np.arange(len(probed.program.q)), probed.columns(*self.analysis.score.weights))
-        expected = rows.of_scores @ sp.csr_array(self.analysis.posed.features)
-        return bool(
-            (true.offset, true.equalities, true.inequalities)
-            == (probed.program.offset, probed.program.equalities, probed.program.inequalities)
-            and np.array_equal(true.q[rest], probed.program.q[probed_rest])
-            and not true.q[self.weights].any()
-            and true.P[:, self.weights].count_nonzero() == len(self.weights)
-            and not (true.P[:, rest][rest] - probed.program.P[:, probed_rest][probed_rest]).count_nonzero()
-            and not (true.A[:, rest] - probed.program.A[:, probed_rest]).count_nonzero()
-            and np.all(true.P.diagonal()[self.weights] == rows.curvature)
-            and not (abs(true.A[:, self.weights] - expected) > SAME_WEIGHTS * abs(expected)).count_nonzero()
-        )
+        return self.analysis.probe.agrees_with(self.named, self.analysis.posed.features)
 
     def alpha(self, z: Array) -> Array | None:
         """∂L/∂w = 0 says that c·w = −Σ (multiplier × factor × point), summed over the constraints."""

@@ -22,6 +22,8 @@ from svmqp.solvers.cvxpy_internals import AddExpression
 
 SAME_VALUE = 1e-11
 """Two values that should be equal may differ by this share of the largest, which allows for a rotation's rounding."""
+SAME_ENTRY = 1e-12
+"""CVXPY's product of a feature and its factor may differ from ours by this share."""
 LENGTHS = (1.0, 1e-4, 1e3, 1e6, 1e12)
 """The sizes of w at which a rotation is tried. A Huber penalty on each weight is ‖w‖² until w is long enough."""
 READ_ON_FEW_FEATURES = (
@@ -128,6 +130,25 @@ class Probe:
                 if not program.P[b, b] and np.array_equal(sign * dense(program.A[:, [b]])[:, 0], factor):
                     return Rows(of_scores, curvature, name, sign)
         return Rows(of_scores, curvature, None, 0.0)
+
+    def agrees_with(self, other: Named, features: Array) -> bool:
+        """Tell whether `other`, the primal on some features, compiles to the program that was read here."""
+        rows, probed = self.rows, self.primal
+        if rows is None or probed is None or not np.array_equal(probed.program.b, other.program.b):
+            return False
+        ours, theirs, w = probed.program, other.program, other.columns(*self.score.weights)
+        our_rest = np.delete(np.arange(len(ours.q)), probed.columns(*self.score.weights))
+        rest, expected = np.delete(np.arange(len(theirs.q)), w), rows.of_scores @ sp.csr_array(features)
+        return bool(
+            (theirs.offset, theirs.equalities, theirs.inequalities) == (ours.offset, ours.equalities, ours.inequalities)
+            and np.array_equal(theirs.q[rest], ours.q[our_rest])
+            and not theirs.q[w].any()
+            and theirs.P[:, w].count_nonzero() == len(w)
+            and not (theirs.P[:, rest][rest] - ours.P[:, our_rest][our_rest]).count_nonzero()
+            and not (theirs.A[:, rest] - ours.A[:, our_rest]).count_nonzero()
+            and np.all(theirs.P.diagonal()[w] == rows.curvature)
+            and not (abs(theirs.A[:, w] - expected) > SAME_ENTRY * abs(expected)).count_nonzero()
+        )
 
     @property
     def shifts(self) -> bool:

@@ -15,9 +15,11 @@ from svmqp.certificate.report import Check
 from svmqp.formulations.custom.analysis import Analysis
 from svmqp.formulations.custom.compiled import Named, Values
 from svmqp.formulations.custom.probing import READ_ON_FEW_FEATURES
-from svmqp.numerics.arrays import TINY, Array, dense, largest
+from svmqp.kernels.spaces import ExplicitSpace
+from svmqp.numerics.arrays import TINY, Array, dense, largest, squared_norms
 
 SAME_PRIMAL = "the primal is the same on the kernel's features"
+DEPENDS_ON_FEATURES = "Its constants depend on the features. Compute them outside it, and pass them as parameters"
 STRETCHES = (-3.0, 3.0)
 """Two primals are compared at these multiples of w, since most losses are zero at the answer itself."""
 
@@ -35,17 +37,37 @@ def extend(
         check(f"the kernel gives the {side}'s scores", errors, score_tolerance(solution, tol)),
         check(f"the kernel gives the {side}'s objective", report.gap, tol),
     ]
-    if side == "primal":
-        report.checks.append(_same_primal(solution, analysis, primal, values, tol))
+    length = float(np.linalg.norm(values[w]))
+    same = same_on_two_features(analysis, solution.training_scores - solution.b, length)
+    if same.ok and not analysis.posed.excess:
+        same = _same_on_a_factor(solution, analysis, primal, values, tol)
+    report.checks.append(same)
     if analysis.posed.excess:
         report.notes.append(READ_ON_FEW_FEATURES)
 
 
-def _same_primal(solution: CustomSolution, analysis: Analysis, primal: Named, values: Values, tol: float) -> Check:
-    """A primal may branch on its features. So compare it, away from the answer, with the one on the kernel's."""
+def is_same_primal(checks: list[Check]) -> bool:
+    """Tell whether the checks leave the reading of the primal in no doubt. Bounds are proved only for that reading."""
+    return all(item.ok for item in checks if item.name == SAME_PRIMAL)
+
+
+def same_on_two_features(analysis: Analysis, scores: Array, length: float) -> Check:
+    """Compile the primal on two columns that give each point its true length, and its score under a w of some `length`.
+
+    The made-up points are long and far apart, so a price such as min(‖x‖, 1) looks constant on them. Its value at the
+    answer need not show that either, since most losses are zero there.
+    """
+    space, along = analysis.setting.space, scores / (length or 1.0)
+    squares = squared_norms(space.Phi) if isinstance(space, ExplicitSpace) else space.radii**2
+    features = np.column_stack([along, np.sqrt(np.maximum(squares - along**2, 0.0))])
+    is_same = np.isfinite(features).all() and analysis.probe.agrees_with(analysis.probe.stated(features), features)
+    return check(SAME_PRIMAL, 0.0, 0.0) if is_same else check(SAME_PRIMAL, np.inf, 0.0, DEPENDS_ON_FEATURES)
+
+
+def _same_on_a_factor(solution: CustomSolution, analysis: Analysis, primal: Named, values: Values, tol: float) -> Check:
+    """Compiling the primal on a factor of K is slow. So compare only its values, away from the answer."""
     (w,), rng = analysis.score.weights, np.random.default_rng(0)
-    features, true_w = _kernels_features(solution, analysis, float(np.linalg.norm(values[w])))
-    true, errors = analysis.probe.stated(features), []
+    true, true_w, errors = analysis.probe.stated(dense(analysis.setting.space.features)), solution.w, []
     for stretch in STRETCHES:
         others = {k: v + rng.uniform(0, largest(v) or 1.0, v.shape) for k, v in values.items() if k != w}
         if any(name not in true.variables or true.variables[name].shape != others[name].shape for name in others):
@@ -55,15 +77,6 @@ def _same_primal(solution: CustomSolution, analysis: Analysis, primal: Named, va
             return check(SAME_PRIMAL, np.inf, 0.0)
         errors += [largest(a - b) / max(largest(a), TINY) for a, b in zip(ours, theirs, strict=True)]
     return check(SAME_PRIMAL, np.array(errors), accuracy(tol, is_conic=False))
-
-
-def _kernels_features(solution: CustomSolution, analysis: Analysis, length: float) -> tuple[Array, Array]:
-    """Return a factor of K, and w in it. If that is too large, two columns give each point its score and its length."""
-    space = analysis.setting.space
-    if not analysis.posed.excess:
-        return dense(space.features), solution.w
-    along = (solution.training_scores - solution.b) / (length or 1.0)
-    return np.column_stack([along, np.sqrt(np.maximum(space.radii**2 - along**2, 0.0))]), np.array([length, 0.0])
 
 
 def _sides(primal: Named, values: Values) -> list[Array]:
