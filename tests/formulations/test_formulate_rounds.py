@@ -1,6 +1,7 @@
 """A large model from `formulate` is solved in rounds on stand-in features, to the optimum of its whole statement."""
 
 import pickle
+from dataclasses import replace
 from functools import cache
 
 import cvxpy as cp
@@ -15,7 +16,7 @@ from svmqp import kernels
 from svmqp.display import activity
 from svmqp.formulations.custom import in_rounds
 from svmqp.formulations.custom.stand_in_checks import SAME_PRIMAL
-from svmqp.routes import limits, stand_ins
+from svmqp.routes import limits, programs, stand_ins
 
 pytestmark = pytest.mark.filterwarnings("ignore::svmqp.errors.UncertifiedWarning")
 N, RBF = 160, kernels.RBF(0.2)
@@ -230,3 +231,19 @@ def test_what_the_rounds_cannot_hold_is_refused(only_rounds, monkeypatch):
     monkeypatch.setattr(in_rounds, "MAX_STAND_IN_ENTRIES", 100 * N)
     with pytest.raises(svmqp.TooLargeError, match="so many points are support vectors"):
         formulated(own.pinball)(X, y, kernel=RBF, C=1, tau=0.5).cross_check()
+
+
+def test_a_rough_answer_with_no_zeros_does_not_end_the_rounds(only_rounds, monkeypatch):
+    """A sketch leads to such an answer when the targets are far from zero."""
+    solve = programs.solve
+
+    def roughly(program, options, what):
+        solved = solve(program, options, what)
+        point = solved.optimality.point
+        blurred = replace(solved.optimality, point=point._replace(x=point.x + 0.01, z=point.z + 0.01))
+        return solved._replace(optimality=blurred) if options.hasty else solved
+
+    monkeypatch.setattr(programs, "solve", roughly)
+    monkeypatch.setattr(in_rounds, "MAX_GRAM_POINTS", N - 1)
+    report = hinge().cross_check()
+    assert report.ok and report.primal.objective == pytest.approx(clarabel_optimum(RBF(X), y, 300 / N)[0], rel=1e-8)

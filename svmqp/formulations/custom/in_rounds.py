@@ -34,6 +34,8 @@ MOST = 0.6
 """If this share of the points would have to be exact, the rounds would cost more than the whole statement."""
 ROUGH_ROUNDS, MAX_ROUNDS = 4, 20
 """The first rounds may stop at a rough answer. After them an exact point stays so, or it might come and go for ever."""
+SURGE = 2
+"""A rough answer with this many support vectors for each exact point is no guide. It may not have set any α to zero."""
 
 
 class Round(NamedTuple):
@@ -112,6 +114,10 @@ def _rounds(
             report_activity(f"{side}, round {count}: {size:,} of the {n:,} points are exact")
             options = options._replace(hasty=count <= ROUGH_ROUNDS)
             solved, alpha, certified = solve(analysis.on_stand_ins(stand_ins.features()), options)
+            is_rough = options.hasty and not solved.optimality.ok
+            if is_rough and alpha is not None and np.count_nonzero(alpha) > SURGE * size:
+                options = options._replace(hasty=False)
+                solved, alpha, certified = solve(analysis.on_stand_ins(stand_ins.features()), options)
             if alpha is None or not np.isfinite(alpha).all():
                 break
             if (solved.optimality.ok or not options.hasty) and stand_ins.are_faithful(alpha, options.tol):
