@@ -247,3 +247,12 @@ def test_a_rough_answer_with_no_zeros_does_not_end_the_rounds(only_rounds, monke
     monkeypatch.setattr(in_rounds, "MAX_GRAM_POINTS", N - 1)
     report = hinge().cross_check()
     assert report.ok and report.primal.objective == pytest.approx(clarabel_optimum(RBF(X), y, 300 / N)[0], rel=1e-8)
+
+
+@pytest.mark.parametrize("many_points", [N, N + 1])
+def test_a_float32_gram_matrix_is_checked_as_it_was_repaired(many_points, monkeypatch):
+    monkeypatch.setattr(in_rounds, "MANY_POINTS", many_points)
+    K = kernels.RBF(0.02)(X).astype(np.float32)
+    with pytest.warns(svmqp.DataWarning, match="float32"):
+        report = formulated(mean_hinge)(K, y, kernel=kernels.Precomputed(), C=100.0 * N).cross_check()
+    assert report.ok and ("rounds" in report.primal.stages) == (many_points == N)

@@ -133,7 +133,8 @@ class Primal:
         setattr(report, side, solution)
         if values:
             function, own_scores = analysis.function(values, answer.alpha, is_expansion=side == "dual")
-            scores = function.at(setting.space, setting.sample.values)
+            points = setting.space.X[: analysis.posed.count]  # not the caller's, if those are a K that was repaired
+            scores = function.at(setting.space, points)
             solution.answer = replace(answer, function=function, scores=scores, bias_interval=self._interval(ends))
             if analysis.has_stand_ins:
                 stand_in_checks.extend(solution, analysis, self.named, values, own_scores, tol)
