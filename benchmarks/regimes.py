@@ -55,6 +55,13 @@ def documents(n: int, words: int, length: int) -> tuple[Any, Any]:
     return X, score > np.median(score)
 
 
+def renumbered(X: Any, y: Any, width: int, sort: bool) -> tuple[Any, Any]:
+    """Give each word a random column. HashingVectorizer sorts each row, and TfidfVectorizer does not."""
+    places = np.random.default_rng(0).permutation(width).astype(X.indices.dtype)
+    X = sp.csr_matrix((X.data, places[X.indices], X.indptr), shape=(X.shape[0], width))
+    return X.sorted_indices() if sort else X, y
+
+
 def classes(n: int, d: int, k: int) -> tuple[Any, Any]:
     X, y = datasets.make_classification(n, d, n_informative=12, n_classes=k, class_sep=1.5, random_state=0)
     return standardized(X), y
@@ -101,6 +108,8 @@ def cases(folder: Path | None) -> dict[tuple[str, str], Callable[[], Case]]:
         ("text", "messages"): lambda: linear(*documents(50_000, 20_000, 15)),
         ("text", "articles, C = 10"): lambda: linear(*documents(10_000, 40_000, 200), C=10),
         ("text", "articles, bias"): lambda: linear(*documents(10_000, 40_000, 80), bias=True),
+        ("text", "articles, hashed"): lambda: linear(*renumbered(*documents(20_000, 40_000, 80), 2**20, sort=True)),
+        ("text", "articles, unsorted"): lambda: linear(*renumbered(*documents(20_000, 40_000, 80), 40_000, sort=False)),
         ("multiclass", "digits"): lambda: Case(*datasets.load_digits(return_X_y=True), {}),
         ("multiclass", "five classes"): lambda: Case(*classes(5_000, 20, 5), {}),
         ("multiclass", "twelve wide classes"): lambda: Case(*classes(3_600, 400, 12), {}),
@@ -109,6 +118,9 @@ def cases(folder: Path | None) -> dict[tuple[str, str], Callable[[], Case]]:
         ("polynomial", "quadratic"): lambda: polynomial(*clusters(5_000, 10), 2),
         ("wide", "wider"): lambda: Case(*clusters(3_000, 2_000), {}),
         ("small", "iris"): lambda: Case(*datasets.load_iris(return_X_y=True), {}),
+        ("small", "thirty classes"): lambda: Case(*datasets.make_blobs(1_500, 10, centers=30, random_state=0), {}),
+        ("small", "fewest articles"): lambda: linear(*documents(2_000, 20_000, 80)),
+        ("small", "articles, C = 0.1"): lambda: linear(*documents(10_000, 40_000, 80), C=0.1),
     }
     from_folder = {
         ("linear", "a9a"): lambda: linear(*sparse("a9a")),
