@@ -48,7 +48,9 @@ def _across_columns(
     starts: Array, rows: Any, values: Array, x: Array, height: int
 ) -> tuple[Array, Array, Array, Array]:
     """The entries are stored column by column. A dense matrix has no `rows`. A column whose x is 0 is not read."""
-    exact, rest, size, count = np.zeros(height), np.zeros(height), np.zeros(height), np.zeros(height)
+    # Dense rows come in order, which suits vector instructions. A sparse one's four totals are best fetched together.
+    totals = np.zeros((4, height)).T if rows is None else np.zeros((height, 4))
+    exact, rest, size, count = totals[:, 0], totals[:, 1], totals[:, 2], totals[:, 3]
     for j in np.flatnonzero(x):
         first, factor = np.uint64(starts[j]), x[j]
         for k in range(np.uint64(starts[j + 1] - starts[j])):
