@@ -121,6 +121,12 @@ def test_columns_that_no_point_uses_change_nothing(shifts, outputs):
     assert holds(space.squared_norm_of_combination(Ball.of(alpha), w), np.sum((exact(X).T @ exact(alpha)) ** 2))
 
 
+def test_a_solvers_nan_reaches_the_certificate():
+    space = KernelSpace(RBF(0.7), points(), ROWS, shifts=True)
+    w = space.from_w(np.full(space.features.shape[1], np.nan), np.full(N, np.nan))
+    assert np.isnan(space.weights(w).scores.middle).all()
+
+
 def test_threads_and_the_compiled_exp(monkeypatch):
     for name in ("SYMMETRIC", "THREADED", "COMPILED"):
         monkeypatch.setattr(enclosure, name, 0)

@@ -198,8 +198,9 @@ def factor_coordinates(
         missing = w - F.T @ a[rows]
         if triangle is None:
             a[rows] += (F / np.maximum(squared_norms(F.T), TINY)) @ missing
-        else:
-            a[rows[triangle]] += scipy.linalg.solve_triangular(F[triangle], missing, lower=True, trans="T")
+        else:  # a solver's NaN is passed on, for the certificate to refuse
+            corner = F[triangle]
+            a[rows[triangle]] += scipy.linalg.solve_triangular(corner, missing, "T", lower=True, check_finite=False)
         return a
 
     coordinate_error = np.full(F.shape[1], np.sqrt(largest(K.diagonal())))
